@@ -1,0 +1,1 @@
+"""The posterior: PyMC models, sampling, diagnostics and the result."""

@@ -1,0 +1,1 @@
+"""Tables: checks, compositions, files and the bundled data sets."""

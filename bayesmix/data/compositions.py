@@ -1,0 +1,86 @@
+"""Closure, log-ratios and zeros."""
+
+from collections.abc import Mapping
+from functools import cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.linalg import helmert
+
+from ..arrays import Array
+from ..errors import DataError, listing
+from .checks import refuse_negative_or_empty, refuse_strays
+from .table import as_table
+
+ilr_basis = cache(helmert)
+
+
+def log_closed(values: Array) -> Array:
+    """Logs of the rows of `values` (..., n_parts) scaled to sum to one. Tiny parts are never clipped."""
+    return np.log(values) - np.log(values.sum(axis=-1, keepdims=True))
+
+
+def from_logs(logs: Array) -> Array:
+    """Compositions from their unnormalised logs. A part too small for a float becomes the smallest one."""
+    parts = np.exp(logs - logs.max(axis=-1, keepdims=True))
+    return np.maximum(parts / parts.sum(axis=-1, keepdims=True), np.finfo(float).tiny)
+
+
+def ilr(values: Array) -> Array:
+    """Isometric log-ratio coordinates (..., n_parts - 1) in the Helmert basis."""
+    return np.log(values) @ ilr_basis(values.shape[-1]).T
+
+
+def clr(values: Array) -> Array:
+    """Centred log-ratios (..., n_parts)."""
+    logs = np.log(values)
+    return logs - logs.mean(axis=-1, keepdims=True)
+
+
+def replace_zeros(data: Any, detection_limit: Any = None) -> Any:
+    """Replace zeros that mean "below the detection limit", multiplicatively.
+
+    Each zero becomes 0.65 of its column's limit. The other parts of that row shrink by one common
+    factor, so the row's total and their ratios are unchanged.
+
+    Parameters
+    ----------
+    data : DataFrame or array of shape (n_rows, n_parts)
+        Parts only, in any unit.
+    detection_limit : float, array of shape (n_parts,) or mapping from column to float, optional
+        In the data's unit. Defaults to each column's smallest positive value.
+
+    Returns
+    -------
+    DataFrame or array of shape (n_rows, n_parts)
+        A copy, of the same type as `data`.
+    """
+    table = as_table(data)
+    refuse_negative_or_empty(table)
+    refuse_strays(table, "compositional")
+    values, zero = table.values, table.values == 0
+    limits = np.where(zero, np.inf, values).min(axis=0)
+    if isinstance(detection_limit, Mapping | pd.Series):
+        given = {str(name): limit for name, limit in detection_limit.items()}
+        if unknown := [name for name in given if name not in table.columns]:
+            raise DataError(f"detection_limit names {listing(unknown)}, which the data do not have.")
+        limits = np.array([given.get(name, limit) for name, limit in zip(table.columns, limits)], float)
+    elif detection_limit is not None:
+        if np.shape(detection_limit) not in ((), limits.shape):
+            raise DataError(f"detection_limit must be one number, or one for each of {len(limits)} columns.")
+        limits = np.broadcast_to(np.asarray(detection_limit, float), limits.shape)
+    if (unusable := zero.any(axis=0) & ~((limits > 0) & np.isfinite(limits))).any():
+        raise DataError(
+            f"No positive detection limit for {listing(np.array(table.columns)[unusable])}. "
+            "Give one with detection_limit, or leave out a column that is zero throughout."
+        )
+    filled = np.where(zero, 0.65 * limits, 0.0)
+    shrink = 1 - filled.sum(axis=1) / values.sum(axis=1)
+    if (shrink <= 0).any():
+        raise DataError(
+            f"The replacements would exceed the total of {table.name_rows(shrink <= 0)}. "
+            "Give a smaller detection_limit, or use the dirichlet_multinomial family for counts."
+        )
+    result = filled + values * shrink[:, None]
+    return pd.DataFrame(result, data.index, data.columns) if isinstance(data, pd.DataFrame) else result

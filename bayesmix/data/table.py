@@ -1,0 +1,127 @@
+"""The package's one form of a data set: named rows and columns of floats."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..arrays import Array, frozen
+from ..errors import DataError, listing
+
+MAX_COLUMNS = 20_000
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Values (n_rows, n_columns) with their names.
+
+    `named` is False when the columns came without names. `kind` is the kind of data that the table has
+    passed the checks for, and `notes` what those checks have to tell the user.
+    """
+
+    values: Array
+    columns: tuple[str, ...]
+    index: pd.Index
+    named: bool = True
+    kind: str | None = None
+    notes: tuple[str, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def take(self, rows: Array) -> "Table":
+        """The rows at these positions."""
+        return replace(self, values=self.values[rows], index=self.index[rows])
+
+    def frame(self) -> pd.DataFrame:
+        """The table as a DataFrame."""
+        return pd.DataFrame(self.values, index=self.index, columns=list(self.columns))
+
+    def name_rows(self, mask: Array) -> str:
+        """``row 3`` or ``rows 3, 7``, by the user's own row names."""
+        return ("row " if mask.sum() == 1 else "rows ") + listing(self.index[mask])
+
+    def name_cells(self, mask: Array) -> str:
+        """The rows and columns in which `mask` (n_rows, n_columns) is set."""
+        names = [name for name, hit in zip(self.columns, mask.any(axis=0)) if hit]
+        return f"{self.name_rows(mask.any(axis=1))} (column{'s' * (len(names) > 1)} {listing(names)})"
+
+
+def as_table(data: Any, columns: Sequence[str] | None = None) -> Table:
+    """Copy an array, Series or DataFrame into a Table, refusing whatever is not a finite number.
+
+    With `columns`, a DataFrame's columns are picked by name and an array's are counted.
+    """
+    if isinstance(data, Table):
+        return data
+    frame = _as_frame(data)
+    named = not frame.columns.equals(pd.RangeIndex(frame.shape[1]))
+    frame = frame.set_axis([str(name) if named else f"x{name}" for name in frame.columns], axis=1)
+    if columns is not None:
+        frame = _match_columns(frame, list(columns), named)
+    if frame.columns.has_duplicates:
+        repeated = frame.columns[frame.columns.duplicated()].unique()
+        raise DataError(f"More than one column is called {listing(repeated)}. Give each its own name.")
+    if 0 in frame.shape:
+        raise DataError(f"The table has no {'rows' if len(frame) == 0 else 'columns'}.")
+    if frame.shape[1] > MAX_COLUMNS:
+        raise DataError(
+            f"The table has {frame.shape[1]:,} columns and the limit is {MAX_COLUMNS:,}. "
+            "If the samples are in columns, transpose it."
+        )
+    table = Table(frozen(_numbers(frame)), tuple(frame.columns), frame.index, named)
+    if not np.isfinite(table.values).all():
+        missing = np.isnan(table.values)
+        what, mask = ("Missing (NaN)", missing) if missing.any() else ("Infinite", np.isinf(table.values))
+        raise DataError(f"{what} values in {table.name_cells(mask)}. Fill them in or remove those rows.")
+    return table
+
+
+def _as_frame(data: Any) -> pd.DataFrame:
+    if isinstance(data, pd.DataFrame):
+        return data
+    if isinstance(data, pd.Series):
+        return data.to_frame()
+    if is_partitioned(data):
+        raise DataError("Only fit and predict take Dask collections. Pass rows that fit in memory.")
+    if isinstance(data, np.ma.MaskedArray):
+        data = data.astype(float).filled(np.nan)
+    try:
+        array = np.asarray(data)
+    except ValueError:
+        raise DataError("The rows differ in length. Give every row one value per column.") from None
+    if array.ndim not in (1, 2):
+        given = f"an array of shape {array.shape}" if array.ndim else f"a {type(data).__name__}"
+        raise DataError(f"Data must be a table of rows and columns, not {given}. For files, use read_table.")
+    return pd.DataFrame(array, columns=getattr(data, "columns", None), copy=False)
+
+
+def _match_columns(frame: pd.DataFrame, columns: list[str], named: bool) -> pd.DataFrame:
+    if not named:
+        if frame.shape[1] != len(columns):
+            raise DataError(f"The fit has {len(columns)} columns ({listing(columns)}), not {frame.shape[1]}.")
+        return frame.set_axis(columns, axis=1)
+    if missing := [name for name in columns if name not in frame.columns]:
+        raise DataError(f"The data lack the fitted column{'s' * (len(missing) > 1)} {listing(missing)}.")
+    return frame[columns]
+
+
+def _numbers(frame: pd.DataFrame) -> Array:
+    for name in frame.columns[[dtype.kind not in "fiub" for dtype in frame.dtypes]]:
+        column = frame[name]
+        if column.dtype.kind in "mMc":
+            raise DataError(f"Column {name!r} holds {column.dtype} values, not real numbers. Leave it out.")
+        text = column[pd.to_numeric(column.astype(object), errors="coerce").isna() & column.notna()]
+        if len(text):
+            raise DataError(
+                f"Column {name!r} holds text, such as {text.iloc[0]!r} in row {listing(text.index[:1])}. "
+                "Leave the column out, or put numbers in those cells."
+            )
+    return np.array(frame.to_numpy(dtype=float, na_value=np.nan), order="C")
+
+
+def is_partitioned(data: Any) -> bool:
+    """Whether `data` is a Dask collection, found without importing Dask."""
+    return hasattr(data, "to_delayed")

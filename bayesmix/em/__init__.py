@@ -1,0 +1,1 @@
+"""Point estimates: starts, allocation rules, the one loop and its result."""

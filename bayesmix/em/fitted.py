@@ -1,0 +1,184 @@
+"""What a point fit and a posterior fit have in common."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from os import PathLike
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .. import storage
+from ..arrays import Array, Params, Seed, frozen
+from ..data.checks import check_rows
+from ..data.table import Table, as_table, is_partitioned
+from ..display import Printable, count
+from ..errors import DataError, settle_seed, whole_number
+from ..mixture import Mixture
+from .blocks import Partitioned
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit(Printable):
+    """A fitted mixture. Components are numbered from 0, by falling weight.
+
+    Attributes
+    ----------
+    model : Mixture
+    weights : array of shape (n_components,)
+    params : dict from name to array of shape (n_components, ...)
+    random_seed : int
+        The seed that reproduces the fit, whether or not one was given.
+    """
+
+    model: Mixture
+    table: Table
+    weights: Array
+    params: Params
+    random_seed: int
+
+    def __post_init__(self) -> None:
+        for array in (self.weights, *self.params.values()):
+            frozen(array)
+
+    @abstractmethod
+    def _assess(self, values: Array) -> tuple[Array, Array, Array]:
+        """Labels (n,), memberships (n, n_components) and log densities (n,) of checked rows."""
+
+    @abstractmethod
+    def _components(self, n_rows: int, rng: np.random.Generator) -> tuple[Params, Array]:
+        """Parameters, and the index in them of the component behind each new row."""
+
+    @abstractmethod
+    def summary(self) -> pd.DataFrame:
+        """The estimates as a table."""
+
+    @abstractmethod
+    def _saved(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The groups and the record that this kind of fit adds to its file."""
+
+    @cached_property
+    def _own_rows(self) -> tuple[Array, ...]:
+        return tuple(map(frozen, self._assess(self.table.values)))
+
+    @property
+    def data(self) -> pd.DataFrame:
+        """The fitted rows, of shape (n_rows, n_columns)."""
+        return self.table.frame()
+
+    @property
+    def labels(self) -> Array:
+        """Each fitted row's component, of shape (n_rows,)."""
+        return self._own_rows[0]
+
+    @property
+    def memberships(self) -> Array:
+        """Each fitted row's probability of each component, of shape (n_rows, n_components)."""
+        return self._own_rows[1]
+
+    @property
+    def uncertainty(self) -> Array:
+        """The probability that each row's label is wrong, of shape (n_rows,)."""
+        return 1 - np.take_along_axis(self.memberships, self.labels[:, None], axis=1)[:, 0]
+
+    def predict(self, data: Any) -> Any:
+        """Label new rows, by the fit's own rule of allocation.
+
+        Parameters
+        ----------
+        data : DataFrame, array or Dask collection of shape (n_rows, n_columns)
+            Named columns are matched by name, and others are ignored.
+
+        Returns
+        -------
+        array of shape (n_rows,)
+            A lazy Dask array if `data` is a Dask collection.
+        """
+        return self._on_rows(data, 0)
+
+    def predict_proba(self, data: Any) -> Any:
+        """Memberships of new rows, of shape (n_rows, n_components). `data` is as for `predict`."""
+        return self._on_rows(data, 1)
+
+    def score_samples(self, data: Any) -> Any:
+        """Log density of new rows, of shape (n_rows,). `data` is as for `predict`."""
+        return self._on_rows(data, 2)
+
+    def _on_rows(self, data: Any, which: int) -> Any:
+        if not self.table.named and hasattr(data, "columns") and not set(self.table.columns) <= set(data.columns):
+            data = data.values  # the fit has no names to match, so columns go by position
+        if is_partitioned(data):
+            function = self._without_rows()._picker(which)
+            return Partitioned(self.model.family, data, self.table.columns).map(function, function(self.table.values[:1]))
+        table = as_table(data, self.table.columns)
+        check_rows(table, self.model.family.kind)
+        return self._assess(table.values)[which]
+
+    def _without_rows(self) -> "Fit":
+        """A copy light enough to send to workers."""
+        return replace(self, table=self.table.take(np.arange(1)))
+
+    def _picker(self, which: int) -> Callable[[Array], Array]:
+        return lambda values: self._assess(values)[which]
+
+    def simulate(self, n_rows: int | None = None, *, return_labels: bool = False, random_seed: Seed = None) -> Any:
+        """Make new rows from the fit. Counts take their totals from the fitted rows.
+
+        Parameters
+        ----------
+        n_rows : int, optional
+            As many as were fitted, by default.
+        return_labels : bool
+            Also return each row's component.
+        random_seed : int or Generator, optional
+
+        Returns
+        -------
+        data : DataFrame of shape (n_rows, n_columns)
+        labels : array of shape (n_rows,)
+            Only with `return_labels`.
+        """
+        rng = np.random.default_rng(settle_seed(random_seed))
+        n_rows = len(self.table) if n_rows is None else whole_number("n_rows", n_rows)
+        params, chosen = self._components(n_rows, rng)
+        values = self.model.family.simulate(params, chosen, rng, rng.choice(self.table.values.sum(axis=1), n_rows))
+        data = pd.DataFrame(values, columns=list(self.table.columns))
+        return (data, chosen % self.model.n_components) if return_labels else data
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the fit, with its rows, to one netCDF file that `load` reads. A failure changes nothing."""
+        groups, record = self._saved()
+        storage.write(path, self.model, self.table, groups, record | {"random_seed": self.random_seed})
+
+    def _headline(self, how: str, n_rows: int) -> str:
+        model = self.model
+        rows, components = count(n_rows, "row"), count(model.n_components, f"{model.family.name} component")
+        return " ".join([f"{how}: {components}, {rows}.", *self.table.notes])
+
+    def _estimates(self) -> pd.DataFrame:
+        """A row for each scalar in the weights and parameters, and a column for each component."""
+        family = self.model.family
+        coords, rows = family.coords(self.table.columns), {"weights": self.weights}
+        for name, dims in family.dims.items():
+            for at in np.ndindex(self.params[name].shape[1:]):
+                if at == tuple(sorted(at)):  # matrices are symmetric
+                    where = ", ".join(coords[dim][i] for dim, i in zip(dims, at))
+                    rows[f"{name}[{where}]" if at else name] = self.params[name][:, *at]
+        return pd.DataFrame(rows).T.rename_axis(columns="component")
+
+
+def component_order(weights: Array, params: Params) -> Array:
+    """Heaviest first. Weights equal to four decimals go by the first parameter's first value."""
+    first = next(iter(params.values())).reshape(len(weights), -1)[:, 0]
+    return np.lexsort((first, -weights.round(4)))
+
+
+def require_all_rows(fit: Fit) -> None:
+    """Refuse a fit that holds only a subsample of the rows that it was fitted to."""
+    if getattr(fit, "n_rows", len(fit.table)) != len(fit.table):
+        raise DataError(
+            "This fit was made on a Dask collection, and does not hold its rows. "
+            "Use predict or predict_proba on the collection."
+        )

@@ -1,0 +1,154 @@
+"""The result of a point method."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..arrays import Array, Params
+from ..display import Section, count, number
+from .blocks import prepared_blocks
+from .fitted import Fit, require_all_rows
+from .loop import SAME_OPTIMUM
+from .methods import METHODS, normalised, scores
+
+_RECORDED = ("method", "log_likelihood", "n_rows", "converged", "best_start", "assignment_cost")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PointFit(Fit):
+    """A point estimate, and the record of every start that was tried.
+
+    Attributes
+    ----------
+    method : str
+    log_likelihood : float
+        Of the observed rows, whatever the method maximises.
+    converged : bool
+        Whether the fit is within 0.001 of an optimum of its method's objective.
+    starts : DataFrame
+        A row for each start, with the reason that it stopped or collapsed.
+    best_start : int
+        The row of `starts` that won.
+    traces : tuple of arrays
+        Each start's objective, before the first iteration and after each.
+    """
+
+    method: str
+    log_likelihood: float
+    n_rows: int
+    converged: bool
+    starts: pd.DataFrame
+    best_start: int
+    traces: tuple[Array, ...]
+    assignment_cost: float
+
+    @property
+    def trace(self) -> Array:
+        """The method's own objective along the winning start, of shape (n_iter + 1,)."""
+        return self.traces[self.best_start]
+
+    @property
+    def n_iter(self) -> int:
+        """The winning start's iterations."""
+        return len(self.trace) - 1
+
+    @property
+    def n_parameters(self) -> int:
+        """The number of free parameters."""
+        return self.model.family.n_parameters(self.params) + len(self.weights) - 1
+
+    @property
+    def aic(self) -> float:
+        """Akaike's criterion; lower is better."""
+        return 2 * self.n_parameters - 2 * self.log_likelihood
+
+    @property
+    def bic(self) -> float:
+        """Schwarz's criterion; lower is better."""
+        return self.n_parameters * float(np.log(self.n_rows)) - 2 * self.log_likelihood
+
+    @property
+    def icl(self) -> float:
+        """BIC less twice the log of each row's largest membership; lower is better."""
+        return self.bic + 2 * self.assignment_cost
+
+    @property
+    def hit_rate(self) -> float:
+        """The share of the independent starts that reached the best objective."""
+        starts = self.starts[self.starts["init"] != "continued"]
+        hit = starts["objective"] >= starts["objective"].max() - SAME_OPTIMUM
+        return float(hit[starts["init"] != "split_merge"].mean())
+
+    @cached_property
+    def _own_rows(self) -> tuple[Array, ...]:
+        require_all_rows(self)
+        return super()._own_rows
+
+    def _assess(self, values: Array) -> tuple[Array, Array, Array]:
+        family, pieces = self.model.family, []
+        for rows in prepared_blocks(family, values):
+            log_density = family.log_density(rows, self.params)
+            labels = scores(METHODS[self.method], log_density, self.weights).argmax(axis=0)
+            memberships, pointwise = normalised(log_density, self.weights)
+            pieces.append((labels, memberships.T, pointwise))
+        labels, memberships, pointwise = map(np.concatenate, zip(*pieces))
+        return labels, memberships, pointwise
+
+    def _components(self, n_rows: int, rng: np.random.Generator) -> tuple[Params, Array]:
+        return self.params, rng.choice(len(self.weights), n_rows, p=self.weights / self.weights.sum())
+
+    def summary(self) -> pd.DataFrame:
+        """The estimates: a row for each scalar and a column for each component.
+
+        What was done to the rows, such as closing them, is in ``attrs["notes"]``.
+        """
+        table = self._estimates()
+        table.attrs["notes"] = list(self.table.notes)
+        return table
+
+    def sections(self) -> list[Section]:
+        """The sentences and tables that are printed, in order."""
+        method, collapsed = METHODS[self.method], int(self.starts["collapsed"].sum())
+        ending = "Converged" if self.converged else "Ran" if method.n_draws else "Stopped short of the optimum"
+        status = (
+            f"Log-likelihood {number(self.log_likelihood)}, BIC {number(self.bic)}. {ending} in "
+            f"{count(self.n_iter, 'iteration')}; best of {count(len(self.starts), 'start')}"
+            + (f", of which {collapsed} collapsed." if collapsed else ".")
+        )
+        if "nu" in self.params and (gaussian := np.flatnonzero(np.isinf(self.params["nu"]))).size:
+            status += f" Gaussian tails (nu = inf) fit best in component {', '.join(map(str, gaussian))}."
+        title = method.title[0].upper() + method.title[1:]
+        return [self._headline(title, self.n_rows), status, self.summary()]
+
+    def _saved(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        import xarray as xr
+
+        family = self.model.family
+        estimate = {name: (("component", *dims), self.params[name]) for name, dims in family.dims.items()}
+        estimate["weights"] = (("component",), self.weights)
+        starts = xr.Dataset({name: ("start", np.array(column.tolist())) for name, column in self.starts.items()})
+        traces = {"objective": ("step", np.concatenate(self.traces)), "length": ("start", list(map(len, self.traces)))}
+        groups = {
+            "estimate": xr.Dataset(estimate, family.coords(self.table.columns)),
+            "starts": starts,
+            "traces": xr.Dataset(traces),
+        }
+        return groups, {"type": "point"} | {name: getattr(self, name) for name in _RECORDED}
+
+    @classmethod
+    def _restored(cls, model: Any, table: Any, tree: Any, record: dict[str, Any]) -> "PointFit":
+        estimate, traces = tree["estimate"], tree["traces"]
+        starts = pd.DataFrame({name: column.values for name, column in tree["starts"].items()})
+        return cls(
+            model,
+            table,
+            estimate["weights"].values,
+            {name: estimate[name].values for name in model.family.dims},
+            record["random_seed"],
+            starts=starts.rename_axis("start"),
+            traces=tuple(np.split(traces["objective"].values, traces["length"].values.cumsum()[:-1])),
+            **{name: record[name] for name in _RECORDED},
+        )

@@ -1,0 +1,51 @@
+"""Gaussian components."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..arrays import Array, Params
+from .elliptical import Elliptical, Points
+
+
+@dataclass(frozen=True, repr=False)
+class Gaussian(Elliptical):
+    """Gaussian components for continuous rows.
+
+    The parameters are ``mean`` (n_components, n_columns) and ``covariance`` (n_components, n_columns,
+    n_columns), or (n_components, n_columns) when diagonal. All options but `matrix` are priors.
+
+    Parameters
+    ----------
+    matrix : {"full", "tied", "diagonal"}
+        A matrix for each component, one for all, or variances alone.
+    centre, spread : float or sequence of shape (n_columns,), optional
+        The origin and unit of the priors. They default to a robust mean and standard deviation of each
+        column, so that the priors do not depend on the data's units.
+    mean_sd : float
+        Means are normal about `centre`, with this standard deviation in units of `spread`.
+    sd_log_sd : float
+        Standard deviations are log-normal about half of `spread`, with this standard deviation in logs.
+    lkj_eta : float
+        Correlation matrices are LKJ with this shape; 1 is uniform.
+    """
+
+    name = "gaussian"
+    kind = "continuous"
+    matrix_name = "covariance"
+
+    def log_density(self, rows: Points, params: Params) -> Array:
+        result, log_determinant = self.distances(rows, params)
+        result += (log_determinant + len(rows.coordinates) * np.log(2 * np.pi))[:, None]
+        result *= -0.5
+        result += rows.log_jacobian
+        return result
+
+    def statistics(self, rows: Points, memberships: Array, params: Params) -> Params:
+        return self.moments(rows, memberships, params)
+
+    def maximise(self, statistics: Params, params: Params) -> Params:
+        return self.from_moments(statistics, params, statistics["size"], statistics["size"])
+
+    def simulate(self, params: Params, labels: Array, rng: np.random.Generator, totals: Array) -> Array:
+        return self.draw(params, labels, rng, np.ones(len(labels)))

@@ -1,0 +1,132 @@
+"""Multivariate t components."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import psi, zeta
+
+from .. import kernels
+from ..arrays import Array, Params
+from ..errors import DataError, positive
+from ..kernels import NEARLY_GAUSSIAN
+from ..tails.density import log_constant, nu_information
+from ..tails.nu_priors import Gamma, LossBased, NuPrior
+from .elliptical import Elliptical, Points
+
+_SMALLEST_NU = 0.1
+
+
+@dataclass(frozen=True, repr=False)
+class StudentT(Elliptical):
+    """Multivariate t components for continuous rows with heavy tails.
+
+    The parameters are ``mean``, ``scale`` (shaped as a `Gaussian`'s covariance) and ``nu``
+    (n_components,). A point estimate of ``nu = inf`` means that the component is Gaussian.
+
+    Parameters
+    ----------
+    nu : float, optional
+        Fix the degrees of freedom. By default each component's are estimated.
+    shared_nu : bool
+        Estimate one nu for all components.
+    nu_prior : NuPrior
+        Any prior from `nu_priors`.
+    matrix, centre, spread, mean_sd, sd_log_sd, lkj_eta
+        As for `Gaussian`.
+    """
+
+    name = "student_t"
+    kind = "continuous"
+    matrix_name = "scale"
+
+    nu: float | None = None
+    shared_nu: bool = False
+    nu_prior: NuPrior = Gamma()  # noqa: RUF009
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.nu is not None:
+            positive("nu", self.nu)
+        if not isinstance(self.nu_prior, NuPrior):
+            raise DataError(f"nu_prior must be a prior such as nu_priors.Jeffreys(), not {self.nu_prior!r}.")
+
+    def check_components(self, n_components: int) -> None:
+        if isinstance(self.nu_prior, LossBased) and n_components > 1 and not self.shared_nu and not self.nu:
+            raise DataError(
+                "The loss-based prior is discrete, and can be summed out only for one nu. "
+                f"Use {type(self).__name__}(shared_nu=True), or a continuous prior."
+            )
+
+    @property
+    def dims(self) -> dict[str, tuple[str, ...]]:
+        return super().dims | {"nu": ()}
+
+    def guess(self, values: Array) -> Params:
+        return super().guess(values) | {"nu": np.array([float(self.nu or 10)])}
+
+    def log_density(self, rows: Points, params: Params) -> Array:
+        d, nu = len(rows.coordinates), np.array(params["nu"], dtype=float)
+        squared, log_determinant = self.distances(rows, params)
+        result = np.empty_like(squared)
+        kernels.t_exponent(squared, nu, d, result)
+        result += (log_constant(nu, d) - 0.5 * log_determinant)[:, None]
+        result += rows.log_jacobian
+        return result
+
+    def statistics(self, rows: Points, memberships: Array, params: Params) -> Params:
+        weight, _ = self.distances(rows, params)
+        sums, nu = np.zeros((len(weight), 3)), np.array(params["nu"], dtype=float)
+        kernels.t_weights(weight, np.ascontiguousarray(memberships), nu, len(rows.coordinates), sums)
+        return self.moments(rows, weight, params) | dict(zip(("weight", "distance", "tail"), sums.T))
+
+    def _pooled(self, values: Array) -> Array:
+        return np.full_like(values, values.sum()) if self.shared_nu else values
+
+    def maximise(self, statistics: Params, params: Params) -> Params:
+        size, d = statistics["size"], statistics["first"].shape[1]
+        result = self.from_moments(statistics, params, statistics["weight"], size)
+        if self.nu:
+            return result | {"nu": params["nu"]}
+        # Solve log(h) - psi(h) = target for h = nu / 2, by Newton steps in 1 / h, where it is nearly linear.
+        half = np.minimum(params["nu"], NEARLY_GAUSSIAN) / 2
+        target = self._pooled(statistics["tail"]) / self._pooled(size) + np.log(half) - psi(half + d / 2)
+        for _ in range(4):
+            half = 1 / (1 / half - (np.log(half) - psi(half) - target) / (half**2 * zeta(2, half) - half))
+        nu = np.clip(2 * half, _SMALLEST_NU, NEARLY_GAUSSIAN)
+        return result | {"nu": np.where(np.isinf(params["nu"]), np.inf, nu)}
+
+    def leap(self, statistics: Params, params: Params) -> Params:
+        # EM crawls in nu and never reaches the Gaussian. This scores in 1 / nu, and moves the scale with it.
+        size, d = statistics["size"], statistics["first"].shape[1]
+        result = self.from_moments(statistics, params, statistics["weight"], statistics["weight"])
+        if self.nu:
+            return result | {"nu": params["nu"]}
+        nu = np.minimum(params["nu"], NEARLY_GAUSSIAN)
+        score = 0.5 * nu**2 * (statistics["tail"] - size * (psi((nu + d) / 2) - psi(nu / 2)))
+        information, coupling = nu**4 * nu_information(nu, d), 2 * nu / (nu + d)
+        if self.matrix == "tied" and not self.shared_nu:  # no component's scale can follow its own nu
+            information, coupling = information + coupling**2 * d * nu / (2 * (nu + d + 2)), 0 * nu
+        score -= coupling * 0.5 * (statistics["distance"] - d * size)
+        step = self._pooled(score) / self._pooled(size * information)
+        new = _from_inverse(1 / nu + np.clip(step, -0.5 / nu - 0.05, 1 / nu + 0.05))
+        stretch = np.exp(-coupling * (1 / new - 1 / params["nu"]))
+        return {"mean": result["mean"], "scale": (result["scale"].T * stretch).T.copy(), "nu": new}
+
+    def simulate(self, params: Params, labels: Array, rng: np.random.Generator, totals: Array) -> Array:
+        nu = np.minimum(params["nu"][labels], 1e30)
+        return self.draw(params, labels, rng, np.sqrt(nu / np.maximum(rng.chisquare(nu), 1e-200)))
+
+    def n_parameters(self, params: Params) -> int:
+        return super().n_parameters(params) + (0 if self.nu else 1 if self.shared_nu else len(params["nu"]))
+
+    def pack(self, params: Params, reference: Params) -> Array:
+        return np.concatenate([super().pack(params, reference), 1 / params["nu"]])
+
+    def unpack(self, vector: Array, like: Params, reference: Params) -> Params:
+        nu = like["nu"] if self.nu else _from_inverse(vector[-len(like["nu"]) :])
+        return super().unpack(vector, like, reference) | {"nu": nu}
+
+
+def _from_inverse(inverse: Array) -> Array:
+    nu = 1 / np.clip(inverse, 1 / NEARLY_GAUSSIAN, 1 / _SMALLEST_NU)
+    return np.where(nu < NEARLY_GAUSSIAN, nu, np.inf)

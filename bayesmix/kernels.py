@@ -1,0 +1,245 @@
+"""The compiled inner loops of the E-step, shared by EM and by the gradients that NUTS takes.
+
+Rows run along the last axis of every array, so that each inner loop is a plain vector loop. A
+function that takes `lo` works on ``rows[:, lo : lo + m]``, where m is the width of its other arrays.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import njit, types
+from numba.extending import intrinsic
+
+from .arrays import Array
+
+TILE = 512  # rows that stay in the fastest cache
+NEARLY_GAUSSIAN = 1e4  # the largest nu at which the likelihood's slope in nu can be resolved
+
+_OPTIONS = {"cache": True, "nogil": True, "error_model": "numpy"}
+# Sums may be reordered. The exp and log below may not: their range reduction depends on the order.
+summing = njit(fastmath={"contract", "reassoc"}, **_OPTIONS)
+ordered = njit(fastmath={"contract"}, **_OPTIONS)
+
+_LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
+_EXP_TERMS = tuple(1 / math.factorial(n) for n in range(13, -1, -1))
+_LOG_TERMS = tuple(2 / n for n in range(21, 0, -2))
+
+
+@intrinsic
+def _as_float(_: Any, bits: Any) -> Any:
+    return types.float64(types.int64), lambda _c, builder, _s, args: builder.bitcast(args[0], ir.DoubleType())
+
+
+@intrinsic
+def _as_bits(_: Any, value: Any) -> Any:
+    return types.int64(types.float64), lambda _c, builder, _s, args: builder.bitcast(args[0], ir.IntType(64))
+
+
+@njit(inline="always")
+def _exp(x: float) -> float:
+    """exp(x) for x <= 0, as a polynomial: a call to the C library would stop the loop vectorising."""
+    held = -700.0 if x < -700.0 else x
+    shifted = held * 1.4426950408889634 + 6755399441055744.0  # adding 1.5 * 2**52 rounds to an integer
+    power = shifted - 6755399441055744.0
+    rest = held - power * _LN2_HIGH - power * _LN2_LOW
+    total = 0.0
+    for term in _EXP_TERMS:
+        total = total * rest + term
+    return 0.0 if x < -700.0 else total * _as_float((_as_bits(shifted) + 1023) << 52)
+
+
+@njit(inline="always")
+def _log1p(x: float) -> float:
+    """log(1 + x) for x >= 0, likewise."""
+    y = 1.0 + x
+    exponent = (_as_bits(y) - 0x3FE6A09E667F3BCD) >> 52  # leaves a mantissa within sqrt(2) of one
+    mantissa = _as_float(_as_bits(y) - (exponent << 52))
+    excess = x if exponent == 0 else mantissa - 1.0
+    ratio = excess / (2.0 + excess)
+    total = 0.0
+    for term in _LOG_TERMS:
+        total = total * (ratio * ratio) + term
+    return np.int32(exponent) * 0.6931471805599453 + ratio * total if x < np.inf else x
+
+
+@ordered
+def normalise(joint: Array, offset: Array, pointwise: Array) -> None:
+    """Turn `joint` (K, m) + `offset` (K,) into memberships in place; add the log sums to `pointwise`."""
+    n_components, m = joint.shape
+    top, total = np.full(m, -np.inf), np.zeros(m)
+    for k in range(n_components):
+        row, shift = joint[k], offset[k]
+        for i in range(m):
+            row[i] += shift
+            top[i] = row[i] if row[i] > top[i] else top[i]
+    for k in range(n_components):
+        row = joint[k]
+        for i in range(m):
+            row[i] = _exp(row[i] - top[i])
+            total[i] += row[i]
+    for i in range(m):
+        pointwise[i] += top[i] + _log1p(total[i] - 1.0)
+        total[i] = 1.0 / total[i]
+    for k in range(n_components):
+        row = joint[k]
+        for i in range(m):
+            row[i] *= total[i]
+
+
+@summing
+def dot(a: Array, b: Array) -> float:
+    """The inner product of two vectors."""
+    total = 0.0
+    for i in range(a.size):
+        total += a[i] * b[i]
+    return total
+
+
+@summing
+def add_up(a: Array) -> float:
+    """The sum of a vector."""
+    total = 0.0
+    for i in range(a.size):
+        total += a[i]
+    return total
+
+
+@ordered
+def _combine(slopes: Array, rows: Array, lo: int, out: Array) -> None:
+    """``out = slopes @ rows[: len(slopes)]``, four terms at a time to spare loads and stores."""
+    m, j = out.size, 0
+    for i in range(m):
+        out[i] = 0.0
+    while j + 4 <= slopes.size:
+        a, b, c, d = rows[j, lo:], rows[j + 1, lo:], rows[j + 2, lo:], rows[j + 3, lo:]
+        sa, sb, sc, sd = slopes[j], slopes[j + 1], slopes[j + 2], slopes[j + 3]
+        for i in range(m):
+            out[i] += sa * a[i] + sb * b[i] + sc * c[i] + sd * d[i]
+        j += 4
+    for last in range(j, slopes.size):
+        a, sa = rows[last, lo:], slopes[last]
+        for i in range(m):
+            out[i] += sa * a[i]
+
+
+@summing
+def _project(weight: Array, rows: Array, lo: int, sums: Array) -> None:
+    """``sums += rows[: len(sums)] @ weight``, likewise."""
+    j = 0
+    while j + 4 <= sums.size:
+        a, b, c, d = rows[j, lo:], rows[j + 1, lo:], rows[j + 2, lo:], rows[j + 3, lo:]
+        sa = sb = sc = sd = 0.0
+        for i in range(weight.size):
+            sa += weight[i] * a[i]
+            sb += weight[i] * b[i]
+            sc += weight[i] * c[i]
+            sd += weight[i] * d[i]
+        sums[j] += sa
+        sums[j + 1] += sb
+        sums[j + 2] += sc
+        sums[j + 3] += sd
+        j += 4
+    for last in range(j, sums.size):
+        sums[last] += dot(weight, rows[last, lo:])
+
+
+@ordered
+def linear(rows: Array, lo: int, slopes: Array, out: Array) -> None:
+    """Write `slopes` (K, f) times `rows` (f, n) to `out` (K, m)."""
+    for k in range(len(out)):
+        _combine(slopes[k], rows, lo, out[k])
+
+
+@ordered
+def weighted_sums(rows: Array, lo: int, weight: Array, sums: Array) -> None:
+    """Add the sums of `rows` (f, n) under each `weight` (K, m) to `sums` (K, f)."""
+    for k in range(len(weight)):
+        _project(weight[k], rows, lo, sums[k])
+
+
+@ordered
+def _centre(rows: Array, lo: int, m: int, mean: Array, out: Array) -> None:
+    for j in range(mean.size):
+        source, target, centre = rows[j, lo:], out[j], mean[j]
+        for i in range(m):
+            target[i] = source[i] - centre
+
+
+@ordered
+def distances(rows: Array, lo: int, mean: Array, whiten: Array, out: Array) -> None:
+    """Write squared Mahalanobis distances to `out` (K, m).
+
+    `whiten` holds inverse Cholesky factors (K, d, d), or (K, d, 1) for diagonal matrices.
+    """
+    n_components, d, width = whiten.shape
+    centred, scratch = np.empty((d, TILE)), np.empty(TILE)
+    for start in range(0, out.shape[1], TILE):
+        m = min(TILE, out.shape[1] - start)
+        for k in range(n_components):
+            _centre(rows, lo + start, m, mean[k], centred)
+            target = out[k, start:]
+            for i in range(m):
+                target[i] = 0.0
+            for j in range(d):
+                _combine(whiten[k, j, : min(j + 1, width)], centred[j if width == 1 else 0 :], 0, scratch[:m])
+                for i in range(m):
+                    target[i] += scratch[i] * scratch[i]
+
+
+@ordered
+def moments(rows: Array, lo: int, mean: Array, weight: Array, first: Array, second: Array) -> None:
+    """Add weighted moments about `mean` to `first` (K, d) and the lower triangles of `second`.
+
+    `second` is (K, d, d), or (K, d, 1) for diagonals alone.
+    """
+    n_components, d, width = second.shape
+    centred, scratch = np.empty((d, TILE)), np.empty(TILE)
+    for start in range(0, weight.shape[1], TILE):
+        m = min(TILE, weight.shape[1] - start)
+        for k in range(n_components):
+            _centre(rows, lo + start, m, mean[k], centred)
+            w = weight[k, start : start + m]
+            _project(w, centred, 0, first[k])
+            for j in range(d):
+                column = centred[j]
+                for i in range(m):
+                    scratch[i] = w[i] * column[i]
+                _project(scratch[:m], centred[j if width == 1 else 0 :], 0, second[k, j, : min(j + 1, width)])
+
+
+@ordered
+def t_exponent(squared: Array, nu: Array, d: int, out: Array) -> None:
+    """Write the part of the t log density that depends on the row to `out` (K, m); nu may be inf."""
+    for k in range(len(out)):
+        q, target, power, inverse = squared[k], out[k], -0.5 * (nu[k] + d), 1.0 / nu[k]
+        if inverse == 0.0:
+            for i in range(q.size):
+                target[i] = -0.5 * q[i]
+        else:
+            for i in range(q.size):
+                target[i] = power * _log1p(q[i] * inverse)
+
+
+@ordered
+def t_weights(squared: Array, memberships: Array, nu: Array, d: int, sums: Array) -> None:
+    """Overwrite `squared` distances q with memberships times u = (nu + d) / (nu + q).
+
+    Adds the membership-weighted sums of u, u q and u - 1 + log(1 + q / nu) to `sums` (K, 3). For
+    nu = inf the last is taken at NEARLY_GAUSSIAN, which tells whether a finite nu would do better.
+    """
+    m = squared.shape[1]
+    tail, weight = np.empty(m), np.empty(m)
+    for k in range(len(squared)):
+        q, r, gaussian = squared[k], memberships[k], nu[k] == np.inf
+        v = NEARLY_GAUSSIAN if gaussian else nu[k]
+        for i in range(m):
+            share = 1.0 / (v + q[i])
+            tail[i] = (d - q[i]) * share + _log1p(q[i] * (1.0 / v))
+            weight[i] = r[i] if gaussian else r[i] * (v + d) * share
+        sums[k, 0] += add_up(weight)
+        sums[k, 1] += dot(weight, q)
+        sums[k, 2] += dot(r, tail)
+        for i in range(m):
+            q[i] = weight[i]

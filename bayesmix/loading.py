@@ -1,0 +1,37 @@
+"""Opening a saved fit of either kind."""
+
+from os import PathLike
+from typing import Any
+
+from . import storage
+from .em.result import PointFit
+from .errors import DataError
+
+
+def load(path: str | PathLike[str]) -> Any:
+    """Open a fit that was written by its ``save`` method. No code in the file is ever run.
+
+    Parameters
+    ----------
+    path : str or path
+
+    Returns
+    -------
+    PointFit or PosteriorFit
+
+    Raises
+    ------
+    DataError
+        If the file is missing, truncated, not a saved fit, or from a newer release.
+    """
+    try:
+        model, table, tree, record = storage.read(path)
+        if record["type"] == "point":
+            return PointFit._restored(model, table, tree, record)
+        from .bayes.result import PosteriorFit
+
+        return PosteriorFit._restored(model, table, tree, record)
+    except DataError:
+        raise
+    except (KeyError, TypeError, ValueError) as error:
+        raise DataError(f"{path} is damaged: part of the saved fit is missing or altered ({error}).") from None

@@ -1,0 +1,138 @@
+"""The description of a mixture model."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .arrays import Array, Params, Seed
+from .data.checks import check_table
+from .data.table import Table, as_table
+from .errors import Collapse, DataError, listing, one_of, positive, settle_seed, whole_number
+from .families.base import FAMILIES, Family
+
+MAX_COMPONENTS = 100
+
+
+def as_family(family: Family | str) -> Family:
+    """A family object, from itself or its name."""
+    if isinstance(family, Family):
+        return family
+    one_of("family", family, FAMILIES)
+    return FAMILIES[family]()
+
+
+@dataclass(frozen=True, init=False)
+class Mixture:
+    """A finite mixture: an immutable description that holds no data and no fitted values.
+
+    Parameters
+    ----------
+    family : Family or str
+        An object with options and priors, or one of ``"dirichlet"``, ``"dirichlet_multinomial"``,
+        ``"gaussian"``, ``"student_t"``, ``"logistic_normal"`` and ``"logistic_t"``.
+    n_components : int
+        From 1 to 100.
+    weight_concentration : float
+        The weights have a symmetric Dirichlet prior with this concentration. The default keeps every
+        component in use. A value below 1, such as 0.05, is sparse: it empties the spare components.
+    """
+
+    family: Family
+    n_components: int
+    weight_concentration: float
+
+    def __init__(self, family: Family | str, n_components: int, weight_concentration: float = 4.0) -> None:
+        positive("weight_concentration", weight_concentration)
+        object.__setattr__(self, "family", as_family(family))
+        object.__setattr__(self, "n_components", whole_number("n_components", n_components, 1, MAX_COMPONENTS))
+        object.__setattr__(self, "weight_concentration", float(weight_concentration))
+        self.family.check_components(self.n_components)
+
+    def simulate(
+        self,
+        params: Mapping[str, Any],
+        n_rows: int | Sequence[int],
+        *,
+        totals: Any = np.nan,
+        return_labels: bool = False,
+        random_seed: Seed = None,
+    ) -> Any:
+        """Make data from known parameters.
+
+        Parameters
+        ----------
+        params : mapping from name to array of shape (n_components, ...)
+            The family's parameters, and ``"weights"`` unless they are equal.
+        n_rows : int, or sequence of shape (n_components,)
+            The number of rows in all, or of each component in turn.
+        totals : int or array of shape (n_rows,), optional
+            The row totals, for counts.
+        return_labels : bool
+            Also return each row's component.
+        random_seed : int or Generator, optional
+
+        Returns
+        -------
+        data : DataFrame of shape (n_rows, n_columns)
+        labels : array of shape (n_rows,)
+            Only with `return_labels`.
+        """
+        rng = np.random.default_rng(settle_seed(random_seed))
+        weights, values = checked_params(self, params)
+        if np.ndim(n_rows) == 0:
+            labels = rng.choice(self.n_components, whole_number("n_rows", n_rows), p=weights)
+        else:
+            sizes = [whole_number("A group's size", size, 0) for size in np.asarray(n_rows).tolist()]
+            if len(sizes) != self.n_components:
+                raise DataError(f"Give one size for each of the {self.n_components} components.")
+            labels = np.repeat(np.arange(self.n_components), sizes)
+        data = pd.DataFrame(self.family.simulate(values, labels, rng, np.broadcast_to(totals, labels.shape)))
+        return (data, labels) if return_labels else data
+
+
+def checked_table(model: Mixture, data: Any) -> Table:
+    """`data` as a Table that `model` can be fitted to."""
+    if not isinstance(model, Mixture):
+        raise DataError(f"The first argument must be a Mixture, not a {type(model).__name__}.")
+    table = check_table(as_table(data), model.family.kind)
+    if model.n_components > len(table):
+        raise DataError(f"{model.n_components} components are more than the {len(table)} rows. Use fewer.")
+    model.family.check(table)
+    return table
+
+
+def parameter_shapes(model: Mixture, columns: tuple[str, ...]) -> dict[str, tuple[int, ...]]:
+    """The shape of the weights and of each parameter, for data with these columns."""
+    coords, dims = model.family.coords(columns), {"weights": ()} | model.family.dims
+    return {name: (model.n_components, *(len(coords[dim]) for dim in rest)) for name, rest in dims.items()}
+
+
+def checked_params(model: Mixture, given: Mapping[str, Any], n_columns: int = 0) -> tuple[Array, Params]:
+    """A user's weights and parameters as arrays, after checking that they describe a density."""
+    family = model.family
+    if set(given) - {"weights"} != set(family.dims):
+        raise DataError(f"The {family.name} family takes {listing(family.dims)}, not {listing(given)}.")
+    arrays = {name: np.array(given[name], dtype=float) for name in family.dims}
+    n_columns = n_columns or np.atleast_2d(next(iter(arrays.values()))).shape[1]
+    arrays["weights"] = np.array(given.get("weights", np.ones(model.n_components)), dtype=float)
+    for name, shape in parameter_shapes(model, ("",) * n_columns).items():
+        if arrays[name].shape != shape:
+            raise DataError(f"{name!r} must have shape {shape}, components first, not {arrays[name].shape}.")
+    weights = arrays.pop("weights")
+    if not ((weights > 0) & np.isfinite(weights)).all():
+        raise DataError("'weights' must be positive.")
+    try:
+        with np.errstate(all="ignore"):
+            valid = np.isfinite(family.log_density(family.prepare(np.ones((1, n_columns))), arrays)).all()
+            valid &= np.isfinite(family.pack(arrays, arrays | {n: v[:1] for n, v in arrays.items()})).all()
+    except Collapse:
+        valid = False
+    if not valid:
+        raise DataError(
+            f"These values of {listing(arrays)} give no density. All must be numbers in their range, "
+            "and matrices must be positive definite."
+        )
+    return weights / weights.sum(), arrays

@@ -1,0 +1,1 @@
+"""Relabelling, agreement and point partitions: arrays in, arrays out."""

@@ -1,0 +1,1 @@
+"""One HTML page, and the files beside it, from results."""
