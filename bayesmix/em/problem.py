@@ -12,7 +12,8 @@ from ..mixture import Mixture
 from .blocks import Blocks, InMemory
 from .methods import e_step, normalised, weighted_sums
 
-_SMALL, _THIN = 3.0, 0.05
+_SMALL, _TINY = 3.0, 1.9  # sizes, as multiples of the least that can be estimated
+_THIN, _FLAT = 0.05, 0.01  # least variance, against the largest component's and against its own greatest
 
 
 class Problem:
@@ -58,18 +59,21 @@ class Problem:
         return params
 
     def check_chance(self, weights: Array, params: Params) -> None:
-        """Raise Collapse if a component is a few ordinary rows that happen to line up.
+        """Raise Collapse if a component is a few rows that happen to line up.
 
-        Such a component is small, far thinner than the largest one, and lies where the others already
-        put rows. A small group that lies apart is kept however tight it is.
+        Such a component is small and far thinner than the largest one. It is kept if it is a group that
+        lies apart from the others, however tight, unless it is also both tiny and flat.
         """
-        small = weights * self.blocks.n_rows < _SMALL * self.min_size
-        if not small.any():
+        sizes = weights * self.blocks.n_rows / self.min_size
+        if sizes.min() >= _SMALL or len(weights) == 1:
             return
         largest = {name: value[[weights.argmax()]] for name, value in params.items()}
-        for k in np.flatnonzero(small & (self.family.spreads(params, largest) < _THIN)):
+        thinness = self.family.spreads(params, largest)
+        for k in np.flatnonzero((sizes < _SMALL) & (thinness < _THIN)):
+            flatness = thinness[k] * self.family.spreads(largest, {name: v[[k]] for name, v in params.items()})[0]
             log_density = self.family.log_density(self.rows, params)
             _, without = normalised(np.delete(log_density, k, axis=0), np.delete(weights, k))
             own = normalised(log_density, weights)[0][k] > 0.5
-            if own.any() and not own.all() and without[own].max() > without[~own].min() - 2:
+            among_others = own.any() and not own.all() and without[own].max() > without[~own].min() - 2
+            if among_others or (sizes[k] < _TINY and flatness < _FLAT):
                 raise Collapse("a component is a few rows that line up by chance")

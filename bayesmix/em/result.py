@@ -13,6 +13,7 @@ from .blocks import prepared_blocks
 from .fitted import Fit, require_all_rows
 from .loop import SAME_OPTIMUM
 from .methods import METHODS, normalised, scores
+from .starts import DERIVED
 
 _RECORDED = ("method", "log_likelihood", "n_rows", "converged", "best_start", "assignment_cost")
 
@@ -80,7 +81,7 @@ class PointFit(Fit):
         """The share of the independent starts that reached the best objective."""
         starts = self.starts[self.starts["init"] != "continued"]
         hit = starts["objective"] >= starts["objective"].max() - SAME_OPTIMUM
-        return float(hit[starts["init"] != "split_merge"].mean())
+        return float(hit[~starts["init"].isin(DERIVED)].mean())
 
     @cached_property
     def _own_rows(self) -> tuple[Array, ...]:

@@ -15,7 +15,7 @@ from ..parallel import Pool
 from .loop import SAME_OPTIMUM, Run, Settings
 from .methods import METHODS
 from .problem import Problem
-from .starts import Starter, attempt, is_random, split_merge, starter_for
+from .starts import DERIVED, Starter, attempt, is_random, starter_for
 
 _FIRST, _INDEPENDENT, _BATCH, _PATIENCE, _MOST = 8, 48, 16, 96, 400
 _SHARED_WORK = 100_000  # values times components at which threads beat processes
@@ -42,12 +42,8 @@ def search(problem: Problem, settings: Settings, init: Any, n_init: int | None, 
     work = partial(run_start, problem, settings, seed)
 
     def add(count: int, parents: Sequence[Run] = ()) -> None:
-        tasks = [
-            (i, "split_merge", partial(split_merge, parents[i % len(parents)]))
-            if parents
-            else (i, *starter_for(init, i))
-            for i in range(len(runs), len(runs) + count)
-        ]
+        numbers = range(len(runs), len(runs) + count)
+        tasks = [(i, *(_derived(parents, i) if parents else starter_for(init, i))) for i in numbers]
         bar.total = len(runs) + count
         runs.extend(pool.map(work, tasks, bar))
 
@@ -62,6 +58,11 @@ def search(problem: Problem, settings: Settings, init: Any, n_init: int | None, 
         while len(runs) < _MOST and len(runs) - _last_gain(runs) < _PATIENCE:
             add(_BATCH, distinct(runs)[:4] if init is None else ())
     return runs
+
+
+def _derived(parents: Sequence[Run], number: int) -> tuple[str, Starter]:
+    name = "reshuffle" if number % 3 == 0 else "split_merge"
+    return name, partial(DERIVED[name], parents[number % len(parents)])
 
 
 def _last_gain(runs: Sequence[Run]) -> int:

@@ -91,6 +91,20 @@ def split_merge(parent: Run, problem: Problem, rng: np.random.Generator) -> Star
     return problem.from_memberships(memberships)
 
 
+def reshuffle(parent: Run, problem: Problem, rng: np.random.Generator) -> Start:
+    """Let `parent`'s rows choose again, a few times, among components that were fitted without them.
+
+    With many columns a row pulls its own component so far that plain EM never lets it leave.
+    """
+    memberships, kept = problem.memberships(parent.weights, parent.params), rng.uniform(0.5, 0.9)
+    for _ in range(6):
+        held = rng.random(memberships.shape[1]) < kept
+        start = problem.from_memberships(memberships * np.where(held, 1, 1e-3))
+        memberships[:, ~held] = problem.memberships(*start)[:, ~held]
+    return problem.from_memberships(memberships)
+
+
+DERIVED = {"split_merge": split_merge, "reshuffle": reshuffle}  # starts made from an earlier run's end
 STARTERS: dict[str, Starter] = {
     "kmeans++": kmeans_plus_plus,
     "random_parameters": random_parameters,

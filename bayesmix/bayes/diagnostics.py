@@ -1,0 +1,218 @@
+"""Whether a posterior can be trusted and, if not, what is wrong and what to do."""
+
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from arviz_stats.base import array_stats
+from scipy.sparse.csgraph import connected_components
+
+from ..arrays import Array, Params
+from ..data.table import Table
+from ..display import Printable, Section, count
+from ..em.loop import Settings, steps
+from ..em.problem import Problem
+from ..errors import Collapse, listing
+from ..families.base import THINNEST
+from ..mixture import Mixture
+
+MOST_R_HAT, LEAST_ESS = 1.01, 400
+_DISTINCT = 3.0  # the log-likelihood that a pair of components must gain over their merger
+
+
+@dataclass(frozen=True, repr=False)
+class Diagnostics(Printable):
+    """The verdict on a posterior.
+
+    Attributes
+    ----------
+    trouble : dict from kind to sentence
+        The kinds are ``"spike"``, ``"empty"``, ``"indistinct"``, ``"modes"``, ``"divergences"`` and
+        ``"draws"``.
+    notes : dict from kind to sentence
+        What is worth knowing but is no problem: ``"switching"``, and ``"empty"`` under a sparse prior.
+    r_hat, ess : float
+        The largest R-hat and the least bulk or tail ESS, over relabelled and label-free quantities.
+    divergences : int
+    chain_log_density, chain_mode : list of shape (n_chains,)
+        Each chain's mean log density, and the number of its mode.
+    """
+
+    trouble: dict[str, str]
+    notes: dict[str, str]
+    r_hat: float
+    ess: float
+    divergences: int
+    chain_log_density: list[float]
+    chain_mode: list[int]
+
+    @property
+    def ok(self) -> bool:
+        """Whether no problem was found."""
+        return not self.trouble
+
+    @property
+    def problems(self) -> list[str]:
+        """A sentence for each problem, with what to do about it."""
+        return list(self.trouble.values())
+
+    @property
+    def chains(self) -> pd.DataFrame:
+        """A row for each chain: its mean log density, its gap to the best chain, and its mode."""
+        level = np.array(self.chain_log_density)
+        return pd.DataFrame({"log_density": level, "gap": level.max() - level, "mode": self.chain_mode}).rename_axis("chain")
+
+    @property
+    def verdict(self) -> str:
+        """The figures and the problems, in plain words."""
+        figures = (
+            f"R-hat is at most {self.r_hat:.3f}, ESS at least {self.ess:,.0f}, with "
+            f"{count(self.divergences, 'divergence')}; the chains' mean log densities are within "
+            f"{np.ptp(self.chain_log_density):,.1f}."
+        )
+        opening = "The posterior passed its checks." if self.ok else "The posterior should not be trusted as it is."
+        return " ".join([opening, *self.problems, figures, *self.notes.values()])
+
+    def sections(self) -> list[Section]:
+        """The sentences and tables that are printed, in order."""
+        return [self.verdict, self.chains]
+
+    def as_dict(self) -> dict[str, Any]:
+        """The fields, as plain values."""
+        return asdict(self)
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What the verdict rests on. All of it is already relabelled."""
+
+    model: Mixture
+    table: Table
+    draws: Params  # (n_samples, n_components, ...)
+    memberships: Array  # (n_components, n_rows)
+    sizes: Array  # (n_chains, n_draws, n_components), the expected number of rows
+    probes: Array  # (n_chains, n_draws, n_probes), the log density at a few rows
+    stats: Any  # the sample_stats group
+
+
+def diagnose(evidence: Evidence) -> Diagnostics:
+    """Look for each kind of trouble."""
+    stats, problem = evidence.stats, Problem(evidence.model, evidence.table)
+    totals = stats["total_log_likelihood"].values
+    level = (stats["lp"].values if "lp" in stats else totals).mean(axis=1)
+    empty = np.median(evidence.sizes, axis=(0, 1)) < 2
+    sparse = evidence.model.weight_concentration < 1
+    quantities = _quantities(evidence, totals, ~empty)
+    r_hat, ess = _convergence(quantities)
+    modes = _modes(quantities, level)
+    divergences = int(stats["diverging"].sum()) if "diverging" in stats else 0
+    trouble, notes = {}, {}
+
+    if spike := _spike(evidence, problem, ~empty):
+        trouble["spike"] = spike
+    if empty.any():
+        which = f"{'Component' if empty.sum() == 1 else 'Each of components'} {listing(np.flatnonzero(empty))} is empty"
+        if sparse:
+            notes["empty"] = f"{which}, as the sparse prior intends."
+        else:
+            trouble["empty"] = f"{which} (under 2 rows), and only repeats its prior: use fewer components."
+    if not spike and modes.max() == 0 and (pair := _indistinct(evidence, problem, ~empty, totals.mean())):
+        trouble["indistinct"] = (
+            f"Components {pair[0]} and {pair[1]} are not distinct, since one in their place fits as well: "
+            "use fewer components."
+        )
+    if modes.max() > 0:
+        places = [f"chain {listing(np.flatnonzero(modes == m))} at {level[modes == m].mean():,.1f}" for m in np.unique(modes)]
+        trouble["modes"] = (
+            f"The chains sit in different modes (mean log density: {'; '.join(places)}), so their pooled "
+            "draws weight the modes arbitrarily: read each mode by itself with only_chains, or try another "
+            "number of components."
+        )
+    if divergences:
+        trouble["divergences"] = (
+            f"NUTS diverged in {divergences:,} of {totals.size:,} draws, so part of the posterior may be "
+            "missed: raise target_accept, or use fewer components or tighter priors."
+        )
+    if not (r_hat < MOST_R_HAT and ess > LEAST_ESS) and modes.max() == 0:
+        trouble["draws"] = (
+            f"There are too few draws for R-hat under {MOST_R_HAT} and ESS over {LEAST_ESS}: "
+            + ("settle the other problem first." if trouble.keys() - {"divergences"} else "ask for more draws.")
+        )
+    orders = stats["original_label"].values.reshape(totals.size, -1)
+    if switched := totals.size - np.unique(orders, axis=0, return_counts=True)[1].max():
+        notes["switching"] = f"Labels were switched in {count(switched, 'draw')}, and have been repaired."
+    return Diagnostics(trouble, notes, r_hat, ess, divergences, level.tolist(), modes.tolist())
+
+
+def _quantities(evidence: Evidence, totals: Array, occupied: Array) -> Array:
+    """Every scalar that should have converged, (n_chains, n_draws, n_quantities). Constants are left out."""
+    relabelled = [value[:, occupied].reshape(*totals.shape, -1) for value in evidence.draws.values()]
+    stacked = np.minimum(np.concatenate([totals[:, :, None], evidence.probes, *relabelled], axis=2), 1e100)
+    _, first = np.unique(stacked.sum(axis=(0, 1)), return_index=True)  # symmetric and tied entries repeat
+    return stacked[:, :, [j for j in sorted(first) if j == 0 or np.ptp(stacked[:, :, j]) > 0]]
+
+
+def _convergence(quantities: Array) -> tuple[float, float]:
+    if len(quantities) == 1:  # R-hat needs two chains: use the halves
+        half = quantities.shape[1] // 2
+        quantities = quantities[0, : 2 * half].reshape(2, half, -1)
+    series = np.ascontiguousarray(quantities.transpose(2, 0, 1))
+    with np.errstate(all="ignore"):
+        r_hat = array_stats.rhat(series)
+        ess = np.fmin(array_stats.ess(series), array_stats.ess(series, method="tail", prob=(0.05, 0.95)))
+    return float(np.nanmax(r_hat, initial=1.0)), float(np.fmin.reduce(ess))
+
+
+def _modes(quantities: Array, level: Array) -> Array:
+    """Each chain's mode, 0 for the highest. Two chains differ if each is settled, but far from the other."""
+    low, centre, high = np.quantile(quantities, [0.16, 0.5, 0.84], axis=1)
+    batches = np.array([np.median(batch, axis=1) for batch in np.array_split(quantities, 4, axis=1)])
+    spread, error = (high - low) / 2, batches.std(axis=0, ddof=1) / 2
+    gap = abs(centre[:, None] - centre)
+    apart = (gap > 1.5 * np.hypot(spread[:, None], spread)) & (gap > 6 * np.hypot(error[:, None], error))
+    _, modes = connected_components(~apart.any(axis=2))
+    best = np.array([level[modes == mode].max() for mode in range(modes.max() + 1)])
+    return np.argsort(np.argsort(-best))[modes]
+
+
+def _spike(evidence: Evidence, problem: Problem, occupied: Array) -> str:
+    """A component that has narrowed to nothing in some chain, or that holds little but copies of one row."""
+    table, family, (n_chains, n_draws, _) = evidence.table, evidence.model.family, evidence.sizes.shape
+    if family.kind == "counts":  # a repeated count has a bounded probability
+        return ""
+    _, group, copies = np.unique(table.values, axis=0, return_inverse=True, return_counts=True)
+    last = [{name: value[(c + 1) * n_draws - 1] for name, value in evidence.draws.items()} for c in range(n_chains)]
+    narrow = np.min([family.spreads(params, problem.reference) for params in last], axis=0) < THINNEST
+    for k in np.flatnonzero(occupied):
+        held = np.bincount(group, evidence.memberships[k]) * (copies > 1)
+        repeated = held.max() > 0.8 * evidence.memberships[k].sum()
+        if repeated or (narrow[k] and held.max() > 1):
+            return (
+                f"Component {k} is a spike on the identical {table.name_rows(group == held.argmax())}: "
+                "remove the copies, or use fewer components."
+            )
+        if narrow[k]:
+            return f"Component {k} is a spike, with almost no spread in one direction: use fewer components."
+    return ""
+
+
+def _indistinct(evidence: Evidence, problem: Problem, occupied: Array, mean_log_likelihood: float) -> tuple[int, int] | None:
+    """A pair of components whose merger fits as well, looked for among the three that overlap most."""
+    memberships, family = evidence.memberships, evidence.model.family
+    unit = memberships / np.maximum(np.linalg.norm(memberships, axis=1, keepdims=True), 1e-300)
+    overlap = unit @ unit.T
+    pairs = sorted(combinations(np.flatnonzero(occupied).tolist(), 2), key=lambda pair: -overlap[pair])
+    for a, b in (pair for pair in pairs[:3] if overlap[pair] > 0.05):
+        merged = memberships.copy()
+        merged[a] += merged[b]
+        with suppress(Collapse), np.errstate(all="ignore"):
+            start = problem.from_memberships(merged[occupied & (np.arange(len(merged)) != b)])
+            for state, _ in steps(problem, Settings(max_iter=20), start):
+                # A posterior's mean log-likelihood lies half the number of parameters below its maximum.
+                n_parameters = family.n_parameters(state.params) + len(state.weights) - 1
+                if state.objective - n_parameters / 2 > mean_log_likelihood - _DISTINCT:
+                    return a, b
+    return None

@@ -1,0 +1,64 @@
+"""The groups of an ArviZ tree, with named coordinates."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from ..arrays import Array, Params
+from ..data.table import Table
+from ..mixture import Mixture
+from ..storage import plain_labels
+
+OBSERVED = "x"
+SAMPLE_DIMS = ("chain", "draw")
+MOST_VALUES = 20_000_000  # the largest draws-by-rows array that is made without being asked for
+
+
+def coords_of(model: Mixture, table: Table) -> dict[str, Any]:
+    """Labels for every dimension. Rows go by position if their names repeat."""
+    rows = plain_labels(table.index) if table.index.is_unique else np.arange(len(table))
+    return {"component": np.arange(model.n_components), "row": rows} | model.family.coords(table.columns)
+
+
+def group(variables: dict[str, tuple[tuple[str, ...], Array]], coords: dict[str, Any]) -> xr.Dataset:
+    """A group from (dims, values) pairs, with those of `coords` that it uses."""
+    dataset = xr.Dataset(variables)
+    return dataset.assign_coords({dim: coords.get(str(dim), np.arange(size)) for dim, size in dataset.sizes.items()})
+
+
+def draws_group(model: Mixture, table: Table, draws: Params) -> xr.Dataset:
+    """The weights and parameters, from arrays (n_chains, n_draws, n_components, ...)."""
+    dims = {"weights": ()} | model.family.dims
+    variables = {name: ((*SAMPLE_DIMS, "component", *rest), draws[name]) for name, rest in dims.items()}
+    return group(variables, coords_of(model, table))
+
+
+def flat_draws(model: Mixture, dataset: Any) -> Params:
+    """The inverse of `draws_group`, with chains end to end: arrays (n_samples, n_components, ...)."""
+    arrays = {name: dataset[name].values for name in ("weights", *model.family.dims)}
+    return {name: value.reshape(-1, *value.shape[2:]) for name, value in arrays.items()}
+
+
+def _row_dims(model: Mixture, table: Table) -> tuple[str, str]:
+    return "row", next(iter(model.family.coords(table.columns)))
+
+
+def observed_group(model: Mixture, table: Table) -> xr.Dataset:
+    """The rows as the model sees them: compositions are closed."""
+    values = table.values
+    if model.family.kind == "compositional":
+        values = values / values.sum(axis=1, keepdims=True)
+    return group({OBSERVED: (_row_dims(model, table), values)}, coords_of(model, table))
+
+
+def simulated_group(model: Mixture, table: Table, dataset: xr.Dataset, rng: np.random.Generator) -> xr.Dataset:
+    """A table like the observed one from each draw in `dataset`."""
+    draws, totals = flat_draws(model, dataset), table.values.sum(axis=1)
+    tables = []
+    for t, weights in enumerate(draws["weights"]):
+        labels = rng.choice(len(weights), len(table), p=weights / weights.sum())
+        tables.append(model.family.simulate({name: draws[name][t] for name in model.family.dims}, labels, rng, totals))
+    values = np.reshape(tables, (dataset.sizes["chain"], dataset.sizes["draw"], *table.values.shape))
+    coords = coords_of(model, table) | {dim: dataset[dim].values for dim in SAMPLE_DIMS}
+    return group({OBSERVED: ((*SAMPLE_DIMS, *_row_dims(model, table)), values)}, coords)

@@ -1,0 +1,86 @@
+"""Expected losses of a partition against sampled partitions, and the partition that minimises them.
+
+Both losses are sum f(a) + sum f(b) - 2 sum f(ab), over the sizes of the two partitions' clusters and of
+their intersections, so one search serves both.
+"""
+
+import numpy as np
+from numba import njit
+from scipy.special import xlogy
+
+from ..arrays import Array
+from ..errors import one_of
+
+LOSSES = ("vi", "binder")
+
+
+def _terms(loss: str, n_rows: int) -> Array:
+    one_of("loss", loss, LOSSES)
+    size = np.arange(n_rows + 2.0)
+    return xlogy(size, size) / (n_rows * np.log(2)) if loss == "vi" else (size / n_rows) ** 2
+
+
+def contingencies(labels: Array, draws: Array, n_clusters: int = 0) -> Array:
+    """Cross-tabulations (n_draws, n_drawn_labels, n_clusters) of `labels` with each row of `draws`."""
+    n_drawn, n_clusters = int(draws.max()) + 1, max(int(labels.max()) + 1, n_clusters)
+    cells = [np.bincount(draw.astype(int) * n_clusters + labels, minlength=n_drawn * n_clusters) for draw in draws]
+    return np.reshape(cells, (len(draws), n_drawn, n_clusters))
+
+
+def expected_loss(labels: Array, draws: Array, loss: str) -> float:
+    """The mean loss of `labels` (n_rows,) against `draws` (n_draws, n_rows).
+
+    ``"vi"`` is the variation of information in bits. ``"binder"`` is the share of ordered pairs of rows
+    that one partition joins and the other parts.
+    """
+    f, table = _terms(loss, len(labels)), contingencies(labels, draws)
+    total = f[table.sum(axis=1)].sum() + f[table.sum(axis=2)].sum() - 2 * f[table].sum()
+    return max(float(total / len(draws)), 0.0)
+
+
+def least_loss_partition(draws: Array, loss: str, rng: np.random.Generator) -> Array:
+    """The best partition (n_rows,) that local search finds, with no more clusters than `draws` has labels."""
+    n_rows, n_clusters = draws.shape[1], int(draws.max()) + 1
+    gain, by_row = np.diff(_terms(loss, n_rows)), np.ascontiguousarray(draws.T, dtype=np.int16)
+
+    def improved(start: Array) -> tuple[float, Array]:
+        labels = start.astype(np.int64)
+        _move_rows(labels, by_row, contingencies(labels, draws, n_clusters), gain, rng.permutation(n_rows))
+        return expected_loss(labels, draws, loss), labels
+
+    n_starts = int(np.clip(2e7 / draws.size, 2, 64))
+    starts = [np.zeros(n_rows), *draws[rng.integers(len(draws), size=n_starts)]]
+    best = min(map(improved, starts), key=lambda found: found[0])
+    while True:  # single moves cannot merge two clusters
+        merged = (np.where(best[1] == b, a, best[1]) for b in np.unique(best[1]) for a in np.unique(best[1]) if a < b)
+        rival = min(merged, key=lambda labels: expected_loss(labels, draws, loss), default=None)
+        if rival is None or (found := improved(rival))[0] >= best[0] - 1e-12:
+            return best[1]
+        best = found
+
+
+@njit(cache=True)
+def _move_rows(labels: Array, by_row: Array, table: Array, gain: Array, order: Array) -> None:
+    """Move each row to its best cluster, until none moves."""
+    n_draws, _, n_clusters = table.shape
+    sizes, cost, moved = np.zeros(n_clusters, np.int64), np.empty(n_clusters), True
+    for label in labels:
+        sizes[label] += 1
+    while moved:
+        moved = False
+        for i in order:
+            old = new = labels[i]
+            sizes[old] -= 1
+            for k in range(n_clusters):
+                cost[k] = n_draws * gain[sizes[k]]
+            for t in range(n_draws):
+                table[t, by_row[i, t], old] -= 1
+                for k in range(n_clusters):
+                    cost[k] -= 2 * gain[table[t, by_row[i, t], k]]
+            for k in range(n_clusters):
+                if cost[k] < cost[new] - 1e-12:
+                    new = k
+            for t in range(n_draws):
+                table[t, by_row[i, t], new] += 1
+            sizes[new] += 1
+            labels[i], moved = new, moved or new != old

@@ -1,0 +1,54 @@
+"""Undoing label switching, and matching the components of two fits."""
+
+from collections.abc import Callable, Iterable
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from ..arrays import Array
+
+
+def stephens(blocks: Callable[[], Iterable[Array]], pivot: Array) -> tuple[Array, Array]:
+    """Stephens' (2000) relabelling: permute each draw to minimise its KL from the mean memberships.
+
+    Parameters
+    ----------
+    blocks : callable
+        Yields the memberships of all draws, in blocks of shape (n_draws_in_block, n_components, n_rows).
+        It is called once for each sweep, so the draws are never all in memory.
+    pivot : array of shape (n_components, n_rows)
+        Memberships to start from.
+
+    Returns
+    -------
+    permutations : array of shape (n_draws, n_components)
+        ``permutations[t, k]`` is the label in draw t that becomes k.
+    mean : array of shape (n_components, n_rows)
+        The mean relabelled memberships.
+    """
+    mean, previous = pivot, None
+    for _ in range(100):
+        log_mean, total, found = np.log(np.maximum(mean, 1e-12)).T, np.zeros(pivot.shape), []
+        for block in blocks():
+            flat = block.reshape(-1, block.shape[2])
+            gains = (flat @ log_mean).reshape(len(block), len(pivot), len(pivot))
+            orders = np.array([linear_sum_assignment(gain.T, maximize=True)[1] for gain in gains])
+            selector = orders.T[:, :, None] == np.arange(len(pivot))
+            total += selector.reshape(len(pivot), -1).astype(float) @ flat
+            found.append(orders)
+        permutations = np.concatenate(found)
+        mean = total / len(permutations)
+        if previous is not None and np.array_equal(permutations, previous):
+            break
+        previous = permutations
+    return permutations, mean
+
+
+def match_components(memberships: Array, reference: Array) -> Array:
+    """New numbers (n_components,) that give `memberships` (n_rows, n_components) most overlap with `reference`.
+
+    Components that `reference` has no partner for are numbered after its own.
+    """
+    overlap = np.zeros((memberships.shape[1], max(memberships.shape[1], reference.shape[1])))
+    overlap[:, : reference.shape[1]] = memberships.T @ reference + 1e-9
+    return linear_sum_assignment(overlap, maximize=True)[1]
