@@ -47,11 +47,13 @@ class Pool:
 
     With `workers` None, tasks run here until the time spent shows that local processes will pay.
     `threads` suits tasks that share large arrays and spend their time in kernels that release the GIL.
+    `patient` suits tasks that use all the cores by themselves.
     """
 
     workers: int | None = None
     client: Any = None
     threads: bool = False
+    patient: bool = False
     spent: float = 0.0
 
     def __post_init__(self) -> None:
@@ -84,4 +86,5 @@ class Pool:
             yield from run(joblib.delayed(_task)(function, item) for item in items)
 
     def _worth_workers(self) -> bool:
-        return self.workers is not None or self.threads or self.spent > _PROCESS_START_SECONDS / 2
+        overdue = self.spent > _PROCESS_START_SECONDS / 2 and not self.patient
+        return self.workers is not None or self.threads or overdue

@@ -88,6 +88,7 @@ def write(path: str | PathLike[str], model: Mixture, table: Table, groups: dict[
     levels = {f"level{i}": ("row", plain_labels(table.index.get_level_values(i))) for i in range(table.index.nlevels)}
     rows = xr.Dataset({"values": (("row", "column"), table.values)} | levels)
     about_rows = {"columns": table.columns, "named": table.named, "notes": table.notes, "index": table.index.names}
+    about_rows["detection_limit"] = table.detection_limit
     record = record | {"model": describe(model), "table": about_rows, "versions": library_versions()}
     tree = xr.DataTree.from_dict(groups | {"bayesmix_rows": rows})
     tree.attrs = {"bayesmix_format": FORMAT_VERSION, "bayesmix": json.dumps(record, default=str)}
@@ -119,6 +120,7 @@ def read(path: str | PathLike[str]) -> tuple[Mixture, Table, Any, dict[str, Any]
         about["named"],
         model.family.kind,
         tuple(about["notes"]),
+        about["detection_limit"],
     )
     tree.attrs = {}
     return model, table, tree.drop_nodes("bayesmix_rows"), record

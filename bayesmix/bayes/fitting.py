@@ -8,7 +8,7 @@ import xarray as xr
 
 from ..arrays import Array, Seed
 from ..data.table import Table
-from ..em.fitting import explore
+from ..em.fitting import explore, finalists
 from ..em.loop import Settings
 from ..em.search import distinct
 from ..errors import Collapse, ConvergenceWarning, DataError, listing, settle_seed, warn, whole_number
@@ -105,7 +105,7 @@ def _starts(sampler: Any, chains: int, seed: int, pool: Pool, rng: np.random.Gen
 
     half = sampler.half
     runs = explore(half.model, half.table, Settings(), None, None, seed, pool)[2]
-    optima = distinct([end for end in runs if end.init == "continued"] or runs)[:20]
+    optima = distinct([runs[i] for i in finalists(runs)])[:20]
     if optima:
         points = np.array([sampler.point(end.weights, end.params) for end in optima])
         heights = np.array([end.log_likelihood for end in optima]) + sum(sampler.expand(points)[1].values())

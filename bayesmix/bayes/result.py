@@ -1,5 +1,6 @@
 """The result of sampling."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -17,7 +18,7 @@ from ..partitions.losses import least_loss_partition
 from ..partitions.relabelling import match_components
 from . import draws as over
 from .diagnostics import Diagnostics
-from .tree import MOST_VALUES, OBSERVED, SAMPLE_DIMS, coords_of, flat_draws, group, simulated_group
+from .tree import MOST_VALUES, OBSERVED, SAMPLE_DIMS, coords_of, flat_draws, group, simulated_group, simulated_tables
 
 MOST_SIMILARITY_ROWS = 5000
 _SUMMARY_DRAWS = 1000
@@ -119,9 +120,31 @@ class PosteriorFit(Fit):
             The fit's own by default.
         """
         tree = self._thinned(min(whole_number("draws", draws), MOST_VALUES // self.table.values.size))
-        rng = np.random.default_rng(self.random_seed if random_seed is None else settle_seed(random_seed))
-        tree["posterior_predictive"] = simulated_group(self.model, self.table, tree["posterior"].to_dataset(), rng)
+        posterior = tree["posterior"].to_dataset()
+        tree["posterior_predictive"] = simulated_group(self.model, self.table, posterior, self._rng(random_seed))
         return tree
+
+    def simulated_tables(self, draws: int, random_seed: Seed = None) -> Iterator[Array]:
+        """As `posterior_predictive`, but one array of shape (n_rows, n_columns) at a time, with no limit."""
+        posterior = self._thinned(whole_number("draws", draws))["posterior"]
+        return simulated_tables(self.model, self.table, posterior, self._rng(random_seed))
+
+    def _rng(self, random_seed: Seed = None) -> np.random.Generator:
+        return np.random.default_rng(self.random_seed if random_seed is None else settle_seed(random_seed))
+
+    def prior_sensitivity(self, **options: Any) -> pd.DataFrame:
+        """``az.psense_summary`` of every component at once. `options` are passed on.
+
+        ArviZ uses the dimension name ``component`` for its own ends, so on `idata` itself that function
+        takes one component at a time, with ``coords={"component": k}``.
+        """
+        if "log_prior" not in self.idata:
+            raise DataError("There is no log prior. Add it with pm.stats.compute_log_prior before from_idata.")
+        tree = self.with_log_likelihood()
+        groups = {name: tree[name].to_dataset() for name in ("posterior", "log_prior", "log_likelihood")}
+        varying = [name for name, value in groups["posterior"].items() if (value != value[0, 0]).any()]
+        groups["posterior"] = groups["posterior"][varying].rename(component="cluster")
+        return az.psense_summary(xr.DataTree.from_dict(groups), **options)
 
     def _summary_blocks(self) -> Any:
         draws = flat_draws(self.model, self._thinned(_SUMMARY_DRAWS)["posterior"])
@@ -130,7 +153,7 @@ class PosteriorFit(Fit):
     @cached_property
     def sampled_labels(self) -> Array:
         """A partition drawn from each of up to 1,000 evenly spaced draws, of shape (n_draws, n_rows)."""
-        rng = np.random.default_rng(self.random_seed)
+        rng = self._rng()
         return frozen(np.concatenate([over.pick(block, rng).astype(np.int8) for block in self._summary_blocks()]))
 
     def occupied(self) -> pd.Series:
@@ -166,7 +189,7 @@ class PosteriorFit(Fit):
         array of shape (n_rows,)
             Each cluster is numbered as the component that it overlaps most.
         """
-        labels = least_loss_partition(self.sampled_labels, loss, np.random.default_rng(self.random_seed))
+        labels = least_loss_partition(self.sampled_labels, loss, self._rng())
         return match_components(np.eye(self.model.n_components)[labels], self.memberships)[labels]
 
     def only_chains(self, chains: Any) -> "PosteriorFit":

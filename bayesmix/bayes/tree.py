@@ -1,5 +1,6 @@
 """The groups of an ArviZ tree, with named coordinates."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -52,13 +53,17 @@ def observed_group(model: Mixture, table: Table) -> xr.Dataset:
     return group({OBSERVED: (_row_dims(model, table), values)}, coords_of(model, table))
 
 
-def simulated_group(model: Mixture, table: Table, dataset: xr.Dataset, rng: np.random.Generator) -> xr.Dataset:
+def simulated_tables(model: Mixture, table: Table, dataset: Any, rng: np.random.Generator) -> Iterator[Array]:
     """A table like the observed one from each draw in `dataset`."""
     draws, totals = flat_draws(model, dataset), table.values.sum(axis=1)
-    tables = []
     for t, weights in enumerate(draws["weights"]):
         labels = rng.choice(len(weights), len(table), p=weights / weights.sum())
-        tables.append(model.family.simulate({name: draws[name][t] for name in model.family.dims}, labels, rng, totals))
+        yield model.family.simulate({name: draws[name][t] for name in model.family.dims}, labels, rng, totals)
+
+
+def simulated_group(model: Mixture, table: Table, dataset: xr.Dataset, rng: np.random.Generator) -> xr.Dataset:
+    """The `simulated_tables` as a group."""
+    tables = list(simulated_tables(model, table, dataset, rng))
     values = np.reshape(tables, (dataset.sizes["chain"], dataset.sizes["draw"], *table.values.shape))
     coords = coords_of(model, table) | {dim: dataset[dim].values for dim in SAMPLE_DIMS}
     return group({OBSERVED: ((*SAMPLE_DIMS, *_row_dims(model, table)), values)}, coords)

@@ -95,6 +95,19 @@ def has_constant_sum(values: Array) -> bool:
     return bool(wobble <= 1e-12 * total or (wobble <= _CONSTANT * total and trades_off))
 
 
+def infer_kind(table: Table) -> str:
+    """The kind of a table that came with no family. Only a near-constant sum shows it."""
+    if table.values.min() >= 0:
+        refuse_strays(table, "compositional")
+    if not has_constant_sum(table.values):
+        raise DataError(
+            f"The rows of {listing(table.columns)} have no constant sum, so the numbers do not say what they "
+            "are. Name a family (--family) or the kind of data (--kind): compositional for parts of a whole "
+            "in any unit, counts for reads or tallies, or continuous for plain measurements."
+        )
+    return "compositional"
+
+
 def refuse_strays(table: Table, kind: str) -> None:
     """Refuse columns that are not measurements of this kind: row numbers, IDs, totals and covariates."""
     values = table.values

@@ -54,11 +54,13 @@ def replace_zeros(data: Any, detection_limit: Any = None) -> Any:
     Returns
     -------
     DataFrame or array of shape (n_rows, n_parts)
-        A copy, of the same type as `data`.
+        A copy, of the same type as `data`. A DataFrame has the limits in ``attrs["detection_limit"]``: pass
+        them when you replace the zeros of new rows.
     """
     table = as_table(data)
     refuse_negative_or_empty(table)
-    refuse_strays(table, "compositional")
+    if detection_limit is None:
+        refuse_strays(table, "compositional")
     values, zero = table.values, table.values == 0
     limits = np.where(zero, np.inf, values).min(axis=0)
     if isinstance(detection_limit, Mapping | pd.Series):
@@ -83,4 +85,8 @@ def replace_zeros(data: Any, detection_limit: Any = None) -> Any:
             "Give a smaller detection_limit, or use the dirichlet_multinomial family for counts."
         )
     result = filled + values * shrink[:, None]
-    return pd.DataFrame(result, data.index, data.columns) if isinstance(data, pd.DataFrame) else result
+    if not isinstance(data, pd.DataFrame):
+        return result
+    frame = pd.DataFrame(result, data.index, data.columns)
+    frame.attrs["detection_limit"] = dict(zip(table.columns, limits.tolist()))
+    return frame

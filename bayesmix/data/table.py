@@ -18,7 +18,8 @@ class Table:
     """Values (n_rows, n_columns) with their names.
 
     `named` is False when the columns came without names. `kind` is the kind of data that the table has
-    passed the checks for, and `notes` what those checks have to tell the user.
+    passed the checks for, and `notes` what those checks have to tell the user. `detection_limit` is
+    what `replace_zeros` used, if the rows came from it, so that new rows can be treated alike.
     """
 
     values: Array
@@ -27,6 +28,7 @@ class Table:
     named: bool = True
     kind: str | None = None
     notes: tuple[str, ...] = ()
+    detection_limit: dict[str, float] | None = None
 
     def __len__(self) -> int:
         return len(self.values)
@@ -72,6 +74,8 @@ def as_table(data: Any, columns: Sequence[str] | None = None) -> Table:
             "If the samples are in columns, transpose it."
         )
     table = Table(frozen(_numbers(frame)), tuple(frame.columns), frame.index, named)
+    if limits := frame.attrs.get("detection_limit"):
+        table = replace(table, detection_limit={name: limits[name] for name in table.columns if name in limits})
     if not np.isfinite(table.values).all():
         missing = np.isnan(table.values)
         what, mask = ("Missing (NaN)", missing) if missing.any() else ("Infinite", np.isinf(table.values))

@@ -1,7 +1,7 @@
 """What a point fit and a posterior fit have in common."""
 
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from os import PathLike
@@ -159,14 +159,21 @@ class Fit(Printable):
 
     def _estimates(self) -> pd.DataFrame:
         """A row for each scalar in the weights and parameters, and a column for each component."""
-        family = self.model.family
-        coords, rows = family.coords(self.table.columns), {"weights": self.weights}
-        for name, dims in family.dims.items():
-            for at in np.ndindex(self.params[name].shape[1:]):
-                if at == tuple(sorted(at)):  # matrices are symmetric
-                    where = ", ".join(coords[dim][i] for dim, i in zip(dims, at))
-                    rows[f"{name}[{where}]" if at else name] = self.params[name][:, *at]
+        values = {"weights": self.weights} | self.params
+        rows = {
+            f"{name}[{', '.join(where)}]" if at else name: values[name][:, *at]
+            for name, where, at in scalars(self.model, self.table.columns)
+        }
         return pd.DataFrame(rows).T.rename_axis(columns="component")
+
+
+def scalars(model: Mixture, columns: tuple[str, ...]) -> Iterator[tuple[str, list[str], tuple[int, ...]]]:
+    """Each distinct number that describes a component: its parameter, its coordinates and its index."""
+    coords = model.family.coords(columns)
+    for name, dims in ({"weights": ()} | model.family.dims).items():
+        for at in np.ndindex(*(len(coords[dim]) for dim in dims)):
+            if at == tuple(sorted(at)):  # matrices are symmetric
+                yield name, [coords[dim][i] for dim, i in zip(dims, at)], at
 
 
 def component_order(weights: Array, params: Params) -> Array:

@@ -85,15 +85,13 @@ def fit(
     one_of("choose_by", choose_by, ("objective", "silhouette"))
     with one_blas_thread():
         table, whole, runs = explore(model, data, settings, init, n_init, seed, Pool(workers, client))
-        starts = starts_table(runs)
-        final = starts["init"] == "continued"
-        eligible = ~starts["collapsed"] & (final if final.any() else True)
-        if not eligible.any():
+        starts, eligible = starts_table(runs), finalists(runs)
+        if not eligible:
             raise all_collapsed(whole, method, runs)
         if choose_by == "silhouette":
-            ends = [runs[i] for i in starts.index[eligible]]
-            starts.loc[eligible, "silhouette"] = [silhouette(whole.embedding, run_labels(whole, method, end)) for end in ends]
-        best = int(starts[eligible].fillna(-1).sort_values([choose_by, "objective"], ascending=False).index[0])
+            partitions = (run_labels(whole, method, runs[i]) for i in eligible)
+            starts.loc[eligible, "silhouette"] = [silhouette(whole.embedding, labels) for labels in partitions]
+        best = int(starts.loc[eligible].fillna(-1).sort_values([choose_by, "objective"], ascending=False).index[0])
         winner = runs[best]
         if winner.stop == "max_iter" and max_iter is None:
             warn(f"The best start had not converged after {winner.n_iter:,} iterations.", ConvergenceWarning)
@@ -146,6 +144,12 @@ def explore(
                 continued.append(replace(run(whole, settings, (end.weights, end.params), seed), init="continued"))
             bar.update()
     return table, whole, runs + continued
+
+
+def finalists(runs: list[Run]) -> list[int]:
+    """The runs of `explore` that may win: those that saw all the rows and did not collapse."""
+    continued = [i for i, end in enumerate(runs) if end.init == "continued"]
+    return [i for i in continued or range(len(runs)) if not runs[i].collapsed]
 
 
 def run_labels(problem: Problem, method: str, end: Run) -> Array:

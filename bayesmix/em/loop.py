@@ -65,6 +65,7 @@ class Run:
     params: Params = field(default_factory=dict)
     objective: float = np.nan
     log_likelihood: float = np.nan
+    start: Params = field(default_factory=dict)
     init: str = "given"
 
     @property
@@ -195,7 +196,7 @@ def run(problem: Problem, settings: Settings, start: Start, seed: int = 0) -> Ru
     except Collapse as collapse:
         return Run(f"collapsed: {collapse}", np.array(trace), time.perf_counter() - began)
     seconds, log_likelihood = time.perf_counter() - began, float(kept.sums["log_likelihood"])
-    return Run(stop, np.array(trace), seconds, kept.weights, kept.params, kept.objective, log_likelihood)
+    return Run(stop, np.array(trace), seconds, kept.weights, kept.params, kept.objective, log_likelihood, start[1])
 
 
 def is_converged(problem: Problem, method: str, end: Run) -> bool:

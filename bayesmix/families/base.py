@@ -31,8 +31,16 @@ class Family(ABC):
             FAMILIES[cls.name] = cls
 
     def __repr__(self) -> str:
-        changed = [f for f in fields(self) if getattr(self, f.name) != f.default]
-        return f"{type(self).__name__}({', '.join(f'{f.name}={getattr(self, f.name)!r}' for f in changed)})"
+        return f"{type(self).__name__}({self._changed_options()})"
+
+    def _changed_options(self) -> str:
+        changed = [f.name for f in fields(self) if getattr(self, f.name) != f.default]
+        return ", ".join(f"{name}={getattr(self, name)!r}" for name in changed)
+
+    @property
+    def label(self) -> str:
+        """The name, with any options that are not the defaults."""
+        return f"{self.name}({options})" if (options := self._changed_options()) else self.name
 
     @property
     @abstractmethod

@@ -10,9 +10,7 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from scipy import stats
-from scipy.integrate import cumulative_simpson
-from scipy.interpolate import CubicSpline
+import scipy  # its submodules load on first use, which spares an EM fit a second
 from scipy.special import ndtr, ndtri, ndtri_exp
 
 from ..arrays import Array, Seed
@@ -91,7 +89,7 @@ class Gamma(_Standard):
         positive("rate", self.rate)
 
     def _scipy(self) -> Any:
-        return stats.gamma(self.shape, scale=1 / self.rate)
+        return scipy.stats.gamma(self.shape, scale=1 / self.rate)
 
 
 @dataclass(frozen=True)
@@ -110,7 +108,7 @@ class Exponential(_Standard):
         positive("rate", self.rate)
 
     def _scipy(self) -> Any:
-        return stats.expon(scale=1 / self.rate)
+        return scipy.stats.expon(scale=1 / self.rate)
 
 
 @dataclass(frozen=True)
@@ -131,7 +129,7 @@ class Uniform(_Standard):
             raise DataError(f"Uniform needs 0 <= lower < upper < inf, not {self.lower} and {self.upper}.")
 
     def _scipy(self) -> Any:
-        return stats.uniform(self.lower, self.upper - self.lower)
+        return scipy.stats.uniform(self.lower, self.upper - self.lower)
 
 
 @dataclass(frozen=True)
@@ -170,8 +168,8 @@ def _jeffreys(dim: int) -> tuple[Array, Array, float]:
     """A grid of log nu, its normal scores, and the normalising constant."""
     log_nu = np.linspace(-120, 80, 40_001)
     density = Jeffreys.unnormalised(np.exp(log_nu), dim) * np.exp(log_nu)
-    below = cumulative_simpson(density, x=log_nu, initial=0)
-    above = cumulative_simpson(density[::-1], x=log_nu, initial=0)[::-1]
+    below = scipy.integrate.cumulative_simpson(density, x=log_nu, initial=0)
+    above = scipy.integrate.cumulative_simpson(density[::-1], x=log_nu, initial=0)[::-1]
     keep = np.minimum(below, above) > 1e-20 * below[-1]
     tail = ndtri(np.minimum(below, above)[keep] / below[-1])
     return log_nu[keep], np.where((below < above)[keep], tail, -tail), float(below[-1])
@@ -179,7 +177,7 @@ def _jeffreys(dim: int) -> tuple[Array, Array, float]:
 
 def _lookup(at: Array, x: Array, y: Array) -> Array:
     """Interpolate an increasing table, which runs to infinity beyond its ends."""
-    inside = CubicSpline(x, y)(np.clip(at, x[0], x[-1]))
+    inside = scipy.interpolate.CubicSpline(x, y)(np.clip(at, x[0], x[-1]))
     return np.where(at < x[0], -np.inf, np.where(at > x[-1], np.inf, inside))
 
 
@@ -232,7 +230,7 @@ def _log_excess(nu: Any) -> Array:
 
 
 @cache
-def _log_distance(d: int) -> CubicSpline:
+def _log_distance(d: int) -> Any:
     """Log distance against log(nu - 2). It is nearly straight, and the spline also gives its slope."""
     x = np.linspace(-40, 60, 5001)
     excess = np.exp(x)
@@ -241,9 +239,9 @@ def _log_distance(d: int) -> CubicSpline:
     fine = np.linspace(0, 100, 100_001)
     v = 2 + np.exp(fine)
     slope = d * (d + 2) / (v * (v - 2) * (v + d)) - (v + d) * nu_information(v, d)
-    integral = cumulative_simpson((slope * np.exp(fine))[::-1], x=fine, initial=0)[::-1]
+    integral = scipy.integrate.cumulative_simpson((slope * np.exp(fine))[::-1], x=fine, initial=0)[::-1]
     kl = np.where(x < 1, closed, np.exp(np.interp(x, fine[:-1], np.log(integral[:-1]))))
-    return CubicSpline(x, np.log(2 * kl) / 2)
+    return scipy.interpolate.CubicSpline(x, np.log(2 * kl) / 2)
 
 
 @dataclass(frozen=True)

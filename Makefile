@@ -1,0 +1,58 @@
+# Every target sets up what it needs in .venv. uv is fetched into .tools if it is not on the PATH.
+UV := $(or $(shell command -v uv),.tools/bin/uv)
+BIN := .venv/bin
+READY := .venv/.ready
+
+.PHONY: demo test check notebooks lab wheel docs bench validate
+
+demo: $(READY)
+	$(BIN)/bayesmix demo
+
+test: $(READY)
+	$(BIN)/pytest -q -n 2 --dist loadgroup
+
+check: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+notebooks: $(READY)
+	TQDM_DISABLE=1 $(BIN)/jupyter nbconvert --to notebook --execute --inplace \
+		--ExecutePreprocessor.timeout=600 --ExecutePreprocessor.record_timing=False notebooks/*.ipynb
+
+lab: $(READY)
+	$(BIN)/jupyter lab notebooks
+
+# Installs the built wheel outside the checkout, with no constraints, and runs the demo there.
+wheel: $(READY)
+	$(UV) build --wheel --clear
+	away=$$(mktemp -d) && trap 'rm -rf "$$away"' EXIT && \
+		$(UV) venv --python $(BIN)/python "$$away/venv" && \
+		$(UV) pip install --compile-bytecode --python "$$away/venv" dist/*.whl && \
+		cd "$$away" && test -f venv/lib/*/site-packages/bayesmix/py.typed && \
+		test ! -e venv/lib/*/site-packages/models && venv/bin/bayesmix demo && test -s bayesmix-demo/report.html
+
+docs: $(READY)
+	$(BIN)/python docs/make_api.py
+
+bench: $(READY) .peers/.ready
+	$(BIN)/python -m benchmarks.peers
+
+validate: $(READY)
+	$(BIN)/python -m benchmarks.calibration
+
+$(READY): pyproject.toml constraints.txt | $(UV)
+	$(UV) venv --quiet --allow-existing .venv
+	$(UV) pip install --quiet --compile-bytecode --python .venv -c constraints.txt -e ".[dask,notebooks]" --group dev
+	touch $@
+
+.peers/.ready: benchmarks/peers.txt | $(UV)
+	$(UV) venv --quiet --allow-existing .peers
+	$(UV) pip install --quiet --python .peers -r benchmarks/peers.txt
+	touch $@
+
+# Made from outside the checkout, where .python-version cannot ask pyenv for a Python that it lacks.
+.tools/bin/uv:
+	cd / && python3 -m venv "$(CURDIR)/.tools"
+	.tools/bin/pip install --quiet uv

@@ -1,0 +1,139 @@
+"""Whether tables simulated from a posterior look like the observed one."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.stats import rankdata
+
+from ..arrays import Array, Seed
+from ..data.compositions import clr
+from ..display import Printable, Section
+from ..errors import DataError, listing
+
+_LEVELS = [0.05, 0.25, 0.5, 0.75, 0.95]
+_MOST_COLUMNS, _LEAST_TABLES = 30, 100
+_SURPRISING = 0.01
+_VIEWS: dict[str, tuple[str, Any]] = {
+    "compositional": ("centred log-ratio", clr),
+    "counts": ("root share", lambda values: np.sqrt(values / values.sum(axis=1, keepdims=True))),
+    "continuous": ("value", lambda values: values),
+}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PredictiveCheck(Printable):
+    """The observed table against tables simulated from the posterior.
+
+    A p-value is the share of simulated tables that stray from the rest as far as the observed one does.
+
+    Attributes
+    ----------
+    table : DataFrame
+        A row for each part, with the p-value of its 5, 25, 50, 75 and 95% quantiles together.
+    quantiles, correlations : DataFrame
+        Each observed quantile, and the rank correlation of each pair of parts, beside the simulated
+        tables' median and 95% interval.
+    p_parts, p_correlations : float
+        The p-values of all parts together, and of all correlations together.
+    scale : str
+        What was summarised: centred log-ratios of compositions, root shares of counts, or plain values.
+    """
+
+    table: pd.DataFrame
+    quantiles: pd.DataFrame
+    correlations: pd.DataFrame
+    p_parts: float
+    p_correlations: float
+    scale: str
+    family: str
+
+    @property
+    def ok(self) -> bool:
+        """Whether neither check is failed at the 1% level."""
+        return min(self.p_parts, self.p_correlations) > _SURPRISING
+
+    @property
+    def verdict(self) -> str:
+        """The finding, in plain words."""
+        if self.ok:
+            return f"Simulated tables reproduce each column's {self.scale}s, and the correlations between them."
+        words = []
+        if self.p_parts <= _SURPRISING:
+            missed = self.table.index[self.table["p_value"] <= _SURPRISING]
+            words.append(f"Simulated tables do not reproduce the distribution of {listing(missed)}.")
+        if self.p_correlations <= _SURPRISING:
+            outside = self.correlations[~self.correlations["inside"]]
+            words.append(
+                f"{len(outside)} of {len(self.correlations)} correlations between {self.scale}s lie outside "
+                "what the model simulates."
+            )
+            if self.family == "dirichlet":
+                words.append("A Dirichlet component cannot let parts rise together: try logistic_normal.")
+        return " ".join(words)
+
+    def sections(self) -> list[Section]:
+        """The sentences and tables that are printed, in order."""
+        parts: list[Section] = [self.verdict, self.table]
+        if len(self.correlations):
+            miss = abs(self.correlations["observed"] - self.correlations["median"]).to_numpy()
+            parts += ["The correlations that are missed most:", self.correlations.iloc[np.argsort(-miss)[:5]]]
+        return parts
+
+
+def predictive_check(posterior: Any, *, draws: int = 400, random_seed: Seed = None) -> PredictiveCheck:
+    """Check each part's distribution, and the correlations between log-ratios, against the posterior.
+
+    Parameters
+    ----------
+    posterior : PosteriorFit
+        Of more than 30 columns, the 30 that vary most are checked.
+    draws : int
+        The number of simulated tables, at least 100.
+    random_seed : int or Generator, optional
+        The fit's own by default.
+
+    Returns
+    -------
+    PredictiveCheck
+    """
+    if not hasattr(posterior, "idata") or draws < _LEAST_TABLES:
+        raise DataError(f"predictive_check needs the result of sample, and at least {_LEAST_TABLES} draws.")
+    family, table = posterior.model.family, posterior.table
+    scale, view = _VIEWS[family.kind]
+    kept = np.sort(np.argsort(-view(table.values).std(axis=0))[:_MOST_COLUMNS])
+    names, (first, second) = np.array(table.columns)[kept], np.triu_indices(len(kept), 1)
+    quantiles, correlations = [], []
+    for values in (table.values[None], posterior.simulated_tables(draws, random_seed)):
+        for one in values:
+            points = view(one)[:, kept]
+            quantiles.append(np.quantile(points, _LEVELS, axis=0).T)
+            with np.errstate(all="ignore"):  # a rare taxon may be absent throughout
+                correlations.append(np.nan_to_num(np.atleast_2d(np.corrcoef(rankdata(points, axis=0).T))[first, second]))
+    by_part, by_pair = _strays(np.array(quantiles)).max(axis=2), _strays(np.array(correlations))
+    return PredictiveCheck(
+        pd.DataFrame({"p_value": _p_value(by_part)}, pd.Index(names, name="part")),
+        _bands(np.reshape(quantiles, (len(quantiles), -1)), pd.MultiIndex.from_product([names, _LEVELS])),
+        _bands(np.array(correlations), pd.MultiIndex.from_arrays([names[first], names[second]])),
+        float(_p_value(by_part.max(axis=1))),
+        float(_p_value((by_pair**2).sum(axis=1))),
+        scale,
+        family.name,
+    )
+
+
+def _strays(statistics: Array) -> Array:
+    """How far each table's statistics are from those of all the tables, in standard deviations."""
+    return abs(statistics - statistics.mean(axis=0)) / np.maximum(statistics.std(axis=0), 1e-9 * abs(statistics).max(initial=1e-290))
+
+
+def _p_value(discrepancy: Array) -> Array:
+    """The observed table is the first."""
+    return (discrepancy >= discrepancy[0]).mean(axis=0)
+
+
+def _bands(statistics: Array, index: pd.Index) -> pd.DataFrame:
+    median, lower, upper = np.quantile(statistics[1:], [0.5, 0.025, 0.975], axis=0)
+    table = pd.DataFrame({"observed": statistics[0], "median": median, "lower": lower, "upper": upper}, index)
+    return table.assign(inside=table["observed"].between(table["lower"] - 1e-12, table["upper"] + 1e-12))

@@ -1,0 +1,289 @@
+"""How much the answer depends on where a method starts."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.stats import binomtest
+
+from ..arrays import Array, Seed, spread_evenly
+from ..data.table import Table
+from ..display import Printable, Section, count, progress
+from ..em.fitting import run_labels
+from ..em.loop import Run, Settings, run
+from ..em.methods import METHODS
+from ..em.problem import Problem
+from ..em.search import all_collapsed, pool_for, run_start, starts_table
+from ..em.starts import is_random, starter_for
+from ..errors import DataError, settle_seed, whole_number
+from ..mixture import Mixture, checked_table
+from ..parallel import Pool, one_blas_thread
+from ..partitions.agreement import adjusted_rand
+from ..partitions.quality import SILHOUETTE_ROWS, silhouette, sums_of_squares
+from .optima import Optima, settled
+
+_FOLLOWED_DRAWS = 25  # of each chain
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class StartSensitivity(Printable):
+    """Where each method went from each start.
+
+    Attributes
+    ----------
+    table : DataFrame
+        A row for each method and start. ``optimum`` is -1 where the run collapsed.
+    optima : DataFrame
+        A row for each method and optimum, best first: its hit rate with a 95% interval, its ``gap`` in the
+        method's own objective, and its ``ari`` with the best.
+    instability : DataFrame of shape (n_rows, n_methods)
+        The share of surviving starts that put a row in another cluster than the best optimum does.
+    labels : DataFrame of shape (n_rows, n_methods)
+        The clusters at each method's best optimum.
+    traces : tuple of arrays
+        The objective along each row of `table`.
+    visits : DataFrame or None
+        With a posterior: a row for each of EM's optima that its chains visit. ``probability`` is filled
+        in only if every chain crosses between optima.
+    """
+
+    model: Mixture
+    rows: Table
+    table: pd.DataFrame
+    optima: pd.DataFrame
+    instability: pd.DataFrame
+    labels: pd.DataFrame
+    traces: tuple[Array, ...]
+    visits: pd.DataFrame | None
+
+    @property
+    def unstable(self) -> pd.DataFrame:
+        """The rows of `instability` whose cluster depends on the start, the least stable first."""
+        worst = self.instability.max(axis=1).to_numpy()
+        return self.instability.iloc[np.argsort(-worst, kind="stable")[: np.count_nonzero(worst)]]
+
+    @property
+    def by_method(self) -> pd.DataFrame:
+        """A row for each method.
+
+        ``starts_needed`` finds the best optimum seen with probability 99% at its observed hit rate.
+        ``chance_of_new`` is Good and Turing's estimate that one more start ends at a new optimum, with
+        one added to the count of those seen once so that it is never zero.
+        """
+        rows = {}
+        for method, runs in self.table.groupby("method", sort=False):
+            hits = runs["optimum"][runs["optimum"] >= 0].value_counts()
+            rate = hits.get(0, 0) / len(runs)
+            with np.errstate(divide="ignore"):
+                needed = max(np.ceil(np.log(0.01) / np.log1p(-rate)), 1) if rate else np.inf
+            rows[method] = {
+                "starts": len(runs),
+                "collapsed": len(runs) - hits.sum(),
+                "optima": len(hits),
+                "hit_rate": rate,
+                "starts_needed": needed,
+                "chance_of_new": ((hits == 1).sum() + 1) / (len(runs) + 1),
+                "unstable_rows": np.count_nonzero(self.instability.get(method, 0)),
+            }
+        return pd.DataFrame.from_dict(rows, orient="index").rename_axis("method")
+
+    def finding(self, method: str) -> str:
+        """Whether the start matters to one method, in plain words."""
+        row, title = next(self.by_method.loc[[method]].itertuples()), METHODS[method].title
+        if not row.optima:
+            return f"All {row.starts} starts of {title} collapsed."
+        lost = f" ({row.collapsed} collapsed)" * bool(row.collapsed)
+        if row.optima == 1:
+            ended = f"{row.starts - row.collapsed} of {row.starts} starts{lost}"
+            return f"The start does not change the answer of {title}: {ended} ended at one optimum."
+        doubt = " New optima are still turning up, so a better one may exist." * bool(row.chance_of_new > 0.1)
+        return (
+            f"The start matters to {title}: {row.starts} starts{lost} ended at {row.optima} optima, and "
+            f"{row.unstable_rows:,} of {len(self.rows):,} rows can change cluster. {row.hit_rate:.0%} of starts "
+            f"found the best, so {row.starts_needed:.0f} find it with 99% probability.{doubt}"
+        )
+
+    @property
+    def posterior_finding(self) -> str:
+        """Which optima the chains visit, in plain words; empty without a posterior."""
+        if self.visits is None:
+            return ""
+        if self.visits.empty:
+            return "EM collapses from every draw that was followed, so the chains visit none of its optima."
+        places = f"optim{'um' if len(self.visits) == 1 else 'a'} {', '.join(map(str, self.visits.index))}"
+        if self.visits["probability"].notna().all():
+            return f"Every chain crosses between EM's optima ({places}), so the shares of draws estimate their mass."
+        if len(self.visits) > 1:
+            return (
+                f"The chains visit EM's {places} but do not all cross freely between them. Their shares reflect "
+                "where they started: each mode's log density is given, and its mass is unknown."
+            )
+        others = " The mass of the others is unknown." * (len(self.optima.loc["em"]) > 1)
+        return f"Every chain stays around EM's {places}.{others}"
+
+    @property
+    def verdict(self) -> str:
+        """All the findings."""
+        return " ".join([*map(self.finding, self.by_method.index), self.posterior_finding]).strip()
+
+    def sections(self) -> list[Section]:
+        """The sentences and tables that are printed, in order."""
+        parts: list[Section] = [*map(self.finding, self.by_method.index), self.by_method]
+        parts += ["The best optima of each method:", self.optima.groupby("method", sort=False).head(5)]
+        if self.visits is not None:
+            parts += [self.posterior_finding, self.visits]
+        if len(self.rows) > SILHOUETTE_ROWS:
+            parts.append(f"Silhouettes use one random subsample of {count(SILHOUETTE_ROWS, 'row')}.")
+        return parts
+
+
+def start_sensitivity(
+    model: Mixture,
+    data: Any,
+    methods: str | Sequence[str] = ("em", "cem", "dynamic"),
+    n_init: int = 100,
+    *,
+    init: Any = None,
+    posterior: Any = None,
+    tol: float | None = None,
+    max_iter: int | None = None,
+    accelerate: bool = True,
+    workers: int | None = None,
+    client: Any = None,
+    random_seed: Seed = None,
+) -> StartSensitivity:
+    """Run several methods from the same starts, and map the optima that they reach.
+
+    A run that `tol` or `max_iter` stops early is reported as it stopped, but is followed to its optimum
+    before it is grouped.
+
+    Parameters
+    ----------
+    model : Mixture
+    data : DataFrame or array of shape (n_rows, n_columns)
+    methods : str or sequence of str
+    n_init : int
+        The number of starts, all independent.
+    init : str or callable, optional
+        The kind of start, as for `fit`. By default the kinds are mixed.
+    posterior : PosteriorFit, optional
+        Of the same model and rows. EM is run from 25 draws of each chain, to see which optima they visit.
+    tol, max_iter, accelerate, workers, client, random_seed
+        As for `fit`.
+
+    Returns
+    -------
+    StartSensitivity
+    """
+    names = dict.fromkeys([*([methods] if isinstance(methods, str) else methods), *["em"] * (posterior is not None)])
+    settings = [Settings(method, tol, max_iter, accelerate) for method in names]
+    if not settings or not is_random(init):
+        raise DataError("Give at least one method, and a kind of start or a function that draws one.")
+    problem, seed = Problem(model, checked_table(model, data)), settle_seed(random_seed)
+    if posterior is not None:
+        _check_posterior(problem, posterior)
+    tasks = [(i, *starter_for(init, i)) for i in range(whole_number("n_init", n_init))]
+    pool = pool_for(problem, Pool(workers, client))
+    with progress("Starts", n_init) as bar:
+        found = pool.map(partial(_all_methods, problem, settings, seed), tasks, bar)
+    tables, optima, instability, labels, visits = [], {}, {}, {}, None
+    with one_blas_thread():
+        for method, pairs in zip(names, zip(*found)):
+            runs, ends = zip(*pairs)
+            places, numbers = Optima(problem, method), np.empty(n_init, int)
+            for i in np.argsort([-end.objective for end in ends], kind="stable"):
+                numbers[i] = places.number(ends[i])
+            tables.append(_runs_table(problem, method, runs).assign(optimum=numbers))
+            if method == "em" and posterior is not None:
+                visits = _visits(places, posterior, pool)
+            if places.ends:
+                hits, partitions = np.bincount(numbers[numbers >= 0], minlength=len(places.ends)), places.labels()
+                optima[method] = _optima_table(places.ends, hits, n_init, partitions)
+                moved = sum(n * (own != partitions[0]) for n, own in zip(hits, partitions))
+                instability[method], labels[method] = moved / max(hits.sum(), 1), partitions[0]
+    if not optima:
+        raise all_collapsed(problem, method, ends)
+    return StartSensitivity(
+        model,
+        problem.table,
+        pd.concat(tables, ignore_index=True),
+        pd.concat(optima, names=["method", "optimum"]),
+        pd.DataFrame(instability, problem.table.index),
+        pd.DataFrame(labels, problem.table.index),
+        tuple(end.trace for pairs in zip(*found) for end, _ in pairs),
+        visits,
+    )
+
+
+def _all_methods(problem: Problem, settings: list[Settings], seed: int, task: Any) -> list[tuple[Run, Run]]:
+    """Each method's run from one start, and the optimum that it was heading for."""
+    runs = [run_start(problem, own, seed, task) for own in settings]
+    return [(end, settled(problem, own.method, end)) for own, end in zip(settings, runs)]
+
+
+def _runs_table(problem: Problem, method: str, runs: Sequence[Run]) -> pd.DataFrame:
+    known: dict[int, tuple[float, ...]] = {}  # most runs share their clusters, and a silhouette is slow
+
+    def quality(end: Run) -> tuple[float, ...]:
+        if end.collapsed:
+            return (np.nan,) * 3
+        labels = pd.factorize(run_labels(problem, method, end))[0]
+        if (key := hash(labels.tobytes())) not in known:
+            known[key] = silhouette(problem.embedding, labels), *sums_of_squares(problem.embedding, labels)
+        return known[key]
+
+    table = starts_table(runs).reset_index()
+    table.insert(0, "method", method)
+    table[["silhouette", "between_ss", "within_ss"]] = [quality(end) for end in runs]
+    return table
+
+
+def _optima_table(ends: list[Run], hits: Array, n_init: int, partitions: Array) -> pd.DataFrame:
+    intervals = np.array([binomtest(n, n_init).proportion_ci(method="wilson") for n in hits.tolist()])
+    return pd.DataFrame(
+        {
+            "log_likelihood": [end.log_likelihood for end in ends],
+            "gap": [ends[0].objective - end.objective for end in ends],
+            "hits": hits,
+            "hit_rate": hits / n_init,
+            "lower": intervals[:, 0],
+            "upper": intervals[:, 1],
+            "ari": [adjusted_rand(partitions[0], own) for own in partitions],
+        }
+    )
+
+
+def _check_posterior(problem: Problem, posterior: Any) -> None:
+    same = hasattr(posterior, "idata") and posterior.model == problem.model
+    if not (same and np.array_equal(posterior.table.values, problem.table.values)):
+        raise DataError("posterior must be the result of sample for this same model and data.")
+
+
+def _visits(places: Optima, posterior: Any, pool: Pool) -> pd.DataFrame:
+    """Follow some draws uphill. An optimum that no start found is added to `places`."""
+    draws, stats = posterior.idata["posterior"], posterior.idata["sample_stats"]
+    chosen = spread_evenly(draws.sizes["draw"], _FOLLOWED_DRAWS)
+    arrays = {name: draws[name].values[:, chosen] for name in ("weights", *posterior.params)}
+    where = list(np.ndindex(arrays["weights"].shape[:2]))
+    starts = [(arrays["weights"][at], {name: arrays[name][at] for name in posterior.params}) for at in where]
+    with progress("Draws", len(starts)) as bar:
+        ends = pool.map(partial(run, places.problem, Settings()), starts, bar)
+    followed = pd.DataFrame(
+        {
+            "chain": [chain for chain, _ in where],
+            "optimum": [places.number(end) for end in ends],
+            "level": stats["lp" if "lp" in stats else "total_log_likelihood"].values[:, chosen].ravel(),
+        }
+    )
+    kept = followed[followed["optimum"] >= 0]
+    table = kept.groupby("optimum").agg(
+        chains=("chain", lambda own: sorted(set(own))), draws=("chain", "size"), log_density=("level", "mean")
+    )
+    # Each chain must leave its optimum and come back, and the chains must agree, before shares mean mass.
+    crossings = kept.groupby("chain")["optimum"].agg(lambda own: np.count_nonzero(np.diff(own)))
+    free = len(crossings) == draws.sizes["chain"] and (crossings >= 2).all()
+    free = free and not {"modes", "draws"} & set(posterior.diagnostics.trouble)
+    return table.assign(probability=table["draws"] / len(followed) if free else np.nan)
