@@ -34,4 +34,6 @@ def load(path: str | PathLike[str]) -> Any:
     except DataError:
         raise
     except (KeyError, TypeError, ValueError) as error:
-        raise DataError(f"{path} is damaged: part of the saved fit is missing or altered ({error}).") from None
+        raise DataError(
+            f"{path} is damaged: part of the saved fit is missing or altered ({error})."
+        ) from None

@@ -47,7 +47,9 @@ class Mixture:
     def __init__(self, family: Family | str, n_components: int, weight_concentration: float = 4.0) -> None:
         positive("weight_concentration", weight_concentration)
         object.__setattr__(self, "family", as_family(family))
-        object.__setattr__(self, "n_components", whole_number("n_components", n_components, 1, MAX_COMPONENTS))
+        object.__setattr__(
+            self, "n_components", whole_number("n_components", n_components, 1, MAX_COMPONENTS)
+        )
         object.__setattr__(self, "weight_concentration", float(weight_concentration))
         self.family.check_components(self.n_components)
 

@@ -54,7 +54,10 @@ def describe(model: Mixture) -> dict[str, Any]:
     """The model and its priors, as plain JSON values."""
     options = _options(model.family)
     if "nu_prior" in options:
-        options["nu_prior"] = {"name": type(options["nu_prior"]).__name__, "options": _options(options["nu_prior"])}
+        options["nu_prior"] = {
+            "name": type(options["nu_prior"]).__name__,
+            "options": _options(options["nu_prior"]),
+        }
     return _options(model) | {"family": model.family.name, "options": options}
 
 
@@ -66,12 +69,18 @@ def _options(instance: Any) -> dict[str, Any]:
 def _rebuild(record: dict[str, Any]) -> Mixture:
     options = record["options"]
     if record["family"] not in FAMILIES:
-        raise DataError(f"The file uses the family {record['family']!r}. Import the code that defines it first.")
+        raise DataError(
+            f"The file uses the family {record['family']!r}. Import the code that defines it first."
+        )
     if prior := options.get("nu_prior"):
         if prior["name"] not in nu_priors.PRIORS:
-            raise DataError(f"The file uses the prior {prior['name']!r}. Import the code that defines it first.")
+            raise DataError(
+                f"The file uses the prior {prior['name']!r}. Import the code that defines it first."
+            )
         options["nu_prior"] = nu_priors.PRIORS[prior["name"]](**prior["options"])
-    return Mixture(FAMILIES[record["family"]](**options), record["n_components"], record["weight_concentration"])
+    return Mixture(
+        FAMILIES[record["family"]](**options), record["n_components"], record["weight_concentration"]
+    )
 
 
 def plain_labels(index: pd.Index) -> np.ndarray:
@@ -81,13 +90,23 @@ def plain_labels(index: pd.Index) -> np.ndarray:
     return np.array([str(label) for label in index], dtype=str)
 
 
-def write(path: str | PathLike[str], model: Mixture, table: Table, groups: dict[str, Any], record: dict[str, Any]) -> None:
+def write(
+    path: str | PathLike[str], model: Mixture, table: Table, groups: dict[str, Any], record: dict[str, Any]
+) -> None:
     """Write a fit's `groups` and `record`, with the model and the rows, as one netCDF file."""
     import xarray as xr
 
-    levels = {f"level{i}": ("row", plain_labels(table.index.get_level_values(i))) for i in range(table.index.nlevels)}
+    levels = {
+        f"level{i}": ("row", plain_labels(table.index.get_level_values(i)))
+        for i in range(table.index.nlevels)
+    }
     rows = xr.Dataset({"values": (("row", "column"), table.values)} | levels)
-    about_rows = {"columns": table.columns, "named": table.named, "notes": table.notes, "index": table.index.names}
+    about_rows = {
+        "columns": table.columns,
+        "named": table.named,
+        "notes": table.notes,
+        "index": table.index.names,
+    }
     about_rows["detection_limit"] = table.detection_limit
     record = record | {"model": describe(model), "table": about_rows, "versions": library_versions()}
     tree = xr.DataTree.from_dict(groups | {"bayesmix_rows": rows})
@@ -107,12 +126,18 @@ def read(path: str | PathLike[str]) -> tuple[Mixture, Table, Any, dict[str, Any]
     except (OSError, ValueError, KeyError, RuntimeError) as error:
         raise DataError(f"{path} is not a saved fit, or is truncated or damaged ({error}).") from None
     if "bayesmix_format" not in tree.attrs:
-        raise DataError(f"{path} is netCDF, but was not saved by bayesmix. For your own draws, use from_idata.")
+        raise DataError(
+            f"{path} is netCDF, but was not saved by bayesmix. For your own draws, use from_idata."
+        )
     if (saved := tree.attrs["bayesmix_format"]) > FORMAT_VERSION:
-        raise DataError(f"{path} has the newer format {saved}, and this is format {FORMAT_VERSION}. Upgrade bayesmix.")
+        raise DataError(
+            f"{path} has the newer format {saved}, and this is format {FORMAT_VERSION}. Upgrade bayesmix."
+        )
     record, rows = json.loads(tree.attrs["bayesmix"]), tree["bayesmix_rows"]
     about, model = record["table"], _rebuild(record["model"])
-    index = pd.MultiIndex.from_arrays([rows[f"level{i}"].values for i in range(len(about["index"]))], names=about["index"])
+    index = pd.MultiIndex.from_arrays(
+        [rows[f"level{i}"].values for i in range(len(about["index"]))], names=about["index"]
+    )
     table = Table(
         frozen(rows["values"].values),
         tuple(about["columns"]),

@@ -63,7 +63,9 @@ class Diagnostics(Printable):
     def chains(self) -> pd.DataFrame:
         """A row for each chain: its mean log density, its gap to the best chain, and its mode."""
         level = np.array(self.chain_log_density)
-        return pd.DataFrame({"log_density": level, "gap": level.max() - level, "mode": self.chain_mode}).rename_axis("chain")
+        return pd.DataFrame(
+            {"log_density": level, "gap": level.max() - level, "mode": self.chain_mode}
+        ).rename_axis("chain")
 
     @property
     def verdict(self) -> str:
@@ -73,7 +75,9 @@ class Diagnostics(Printable):
             f"{count(self.divergences, 'divergence')}; the chains' mean log densities are within "
             f"{np.ptp(self.chain_log_density):,.1f}."
         )
-        opening = "The posterior passed its checks." if self.ok else "The posterior should not be trusted as it is."
+        opening = (
+            "The posterior passed its checks." if self.ok else "The posterior should not be trusted as it is."
+        )
         return " ".join([opening, *self.problems, figures, *self.notes.values()])
 
     def sections(self) -> list[Section]:
@@ -125,7 +129,10 @@ def diagnose(evidence: Evidence) -> Diagnostics:
             "use fewer components."
         )
     if modes.max() > 0:
-        places = [f"chain {listing(np.flatnonzero(modes == m))} at {level[modes == m].mean():,.1f}" for m in np.unique(modes)]
+        places = [
+            f"chain {listing(np.flatnonzero(modes == m))} at {level[modes == m].mean():,.1f}"
+            for m in np.unique(modes)
+        ]
         trouble["modes"] = (
             f"The chains sit in different modes (mean log density: {'; '.join(places)}), so their pooled "
             "draws weight the modes arbitrarily: read each mode by itself with only_chains, or try another "
@@ -139,7 +146,11 @@ def diagnose(evidence: Evidence) -> Diagnostics:
     if not (r_hat < MOST_R_HAT and ess > LEAST_ESS) and modes.max() == 0:
         trouble["draws"] = (
             f"There are too few draws for R-hat under {MOST_R_HAT} and ESS over {LEAST_ESS}: "
-            + ("settle the other problem first." if trouble.keys() - {"divergences"} else "ask for more draws.")
+            + (
+                "settle the other problem first."
+                if trouble.keys() - {"divergences"}
+                else "ask for more draws."
+            )
         )
     orders = stats["original_label"].values.reshape(totals.size, -1)
     if switched := totals.size - np.unique(orders, axis=0, return_counts=True)[1].max():
@@ -184,7 +195,10 @@ def _spike(evidence: Evidence, problem: Problem, occupied: Array) -> str:
     if family.kind == "counts":  # a repeated count has a bounded probability
         return ""
     _, group, copies = np.unique(table.values, axis=0, return_inverse=True, return_counts=True)
-    last = [{name: value[(c + 1) * n_draws - 1] for name, value in evidence.draws.items()} for c in range(n_chains)]
+    last = [
+        {name: value[(c + 1) * n_draws - 1] for name, value in evidence.draws.items()}
+        for c in range(n_chains)
+    ]
     narrow = np.min([family.spreads(params, problem.reference) for params in last], axis=0) < THINNEST
     for k in np.flatnonzero(occupied):
         held = np.bincount(group, evidence.memberships[k]) * (copies > 1)
@@ -199,7 +213,9 @@ def _spike(evidence: Evidence, problem: Problem, occupied: Array) -> str:
     return ""
 
 
-def _indistinct(evidence: Evidence, problem: Problem, occupied: Array, mean_log_likelihood: float) -> tuple[int, int] | None:
+def _indistinct(
+    evidence: Evidence, problem: Problem, occupied: Array, mean_log_likelihood: float
+) -> tuple[int, int] | None:
     """A pair of components whose merger fits as well, looked for among the three that overlap most."""
     memberships, family = evidence.memberships, evidence.model.family
     unit = memberships / np.maximum(np.linalg.norm(memberships, axis=1, keepdims=True), 1e-300)

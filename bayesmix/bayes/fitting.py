@@ -78,7 +78,9 @@ def sample(
     sampler, rng = Sampler(half_of(model, table)), np.random.default_rng(seed)
 
     def run(starts: Array, n_draws: int) -> Any:
-        return sampler.run(starts, n_draws, tune, targets[0], rng.integers(2**32, size=chains), workers or cores())
+        return sampler.run(
+            starts, n_draws, tune, targets[0], rng.integers(2**32, size=chains), workers or cores()
+        )
 
     with one_blas_thread():
         starts = _starts(sampler, chains, seed, pool, rng)
@@ -87,8 +89,12 @@ def sample(
             values, log_prior = sampler.expand(np.concatenate(found.points))
             if discrete := sampler.half.summed_out():
                 name = discrete[0]
-                values[name], log_prior[name] = over.draw_summed_out(model.family, table.values, values, discrete, rng)
-            result = relabelled_fit(model, table, sampled_groups(model, table, values, log_prior, found.stats), seed)
+                values[name], log_prior[name] = over.draw_summed_out(
+                    model.family, table.values, values, discrete, rng
+                )
+            result = relabelled_fit(
+                model, table, sampled_groups(model, table, values, log_prior, found.stats), seed
+            )
             kinds, so_far = set(result.diagnostics.trouble), found.points.shape[1]
             if kinds - {"draws"} == {"divergences"} and len(targets) > 1:
                 targets.pop(0)
@@ -159,12 +165,16 @@ def from_idata(model: Mixture, data: Any, idata: xr.DataTree, *, random_seed: Se
     groups = {"posterior": posterior}
     if "sample_stats" in given:
         stats = given["sample_stats"]
-        groups["sample_stats"] = stats[[name for name in stats if stats[name].ndim == 2 and stats[name].dtype.kind in "fiub"]]
+        groups["sample_stats"] = stats[
+            [name for name in stats if stats[name].ndim == 2 and stats[name].dtype.kind in "fiub"]
+        ]
         if "logp" in stats and "lp" not in stats:  # nutpie's name
             groups["sample_stats"] = groups["sample_stats"].rename(logp="lp")
         groups["sample_stats"].attrs = {}
     if "log_prior" in given:  # summed, because the sum does not depend on the labels
-        groups["log_prior"] = given["log_prior"].sum([dim for dim in given["log_prior"].dims if dim not in SAMPLE_DIMS])
+        groups["log_prior"] = given["log_prior"].sum(
+            [dim for dim in given["log_prior"].dims if dim not in SAMPLE_DIMS]
+        )
     with one_blas_thread():
         return _with_warning(relabelled_fit(model, table, groups, settle_seed(random_seed)))
 
@@ -179,19 +189,25 @@ def _checked_posterior(model: Mixture, table: Table, given: xr.Dataset) -> xr.Da
     for name, shape in shapes.items():
         variable = given[name].transpose(*SAMPLE_DIMS, *{"component"} & set(given[name].dims), ...)
         if variable.shape[2:] != shape:
-            raise DataError(f"Each draw of {name!r} must have shape {shape}, components first, not {variable.shape[2:]}.")
+            raise DataError(
+                f"Each draw of {name!r} must have shape {shape}, components first, not {variable.shape[2:]}."
+            )
         if variable.isnull().any() or variable.shape[1] < 8:
             raise DataError(f"{name!r} needs at least 8 draws in each chain, and none missing.")
         for dim in variable.dims[3:]:
             if sorted(map(str, variable[dim].values)) == sorted(table.columns):  # named columns go by name
-                variable = variable.assign_coords({dim: variable[dim].astype(str)}).sel({dim: list(table.columns)})
+                variable = variable.assign_coords({dim: variable[dim].astype(str)}).sel(
+                    {dim: list(table.columns)}
+                )
         arrays[name] = np.array(variable.values, dtype=float)
     if arrays["weights"].min() < 0 or abs(arrays["weights"].sum(axis=2) - 1).max() > 1e-5:
         raise DataError("'weights' must be positive and sum to one in every draw.")
     posterior = draws_group(model, table, arrays)
     try:
         with np.errstate(all="ignore"):
-            valid = np.isfinite(over.log_likelihoods(model.family, table.values[:2], flat_draws(model, posterior))).all()
+            valid = np.isfinite(
+                over.log_likelihoods(model.family, table.values[:2], flat_draws(model, posterior))
+            ).all()
     except Collapse:
         valid = False
     if not valid:

@@ -49,7 +49,9 @@ def assemble(half: Half) -> pm.Model:
     """Priors and likelihood, for the half's own table."""
     k, family, values = half.model.n_components, half.family, half.table.values
     with pm.Model(coords=coords_of(half.model, half.table), check_bounds=False) as built:
-        constants = {name: pm.Data(name, value, shape=value.shape) for name, value in constants_of(half).items()}
+        constants = {
+            name: pm.Data(name, value, shape=value.shape) for name, value in constants_of(half).items()
+        }
         if k > 1:
             weights = simplex("weights", constants["weight_concentration"], (k,), dims="component")
         else:
@@ -89,7 +91,9 @@ def _named(ranks: dict[str, int], inputs: tuple[Any, ...]) -> dict[str, Any]:
 
 def _logp(half: Half, ranks: dict[str, int], value: Any, *inputs: Any) -> Any:
     if not hasattr(value, "data"):
-        raise DataError("The mixture's density needs rows that are known when it is built, not symbolic ones.")
+        raise DataError(
+            "The mixture's density needs rows that are known when it is built, not symbolic ones."
+        )
     params = _named(ranks, inputs)
     return half.log_likelihood(_shared(half, np.atleast_2d(value.data)), params.pop("weights"), params)
 
@@ -104,7 +108,9 @@ def prior_draws(half: Half, n_draws: int, rng: np.random.Generator) -> Params:
     """Draws (n_draws, n_components, ...) of the weights and parameters from the prior."""
     built = assemble(half)
     names = [name for name in ("weights", *half.family.dims) if name in built.named_vars]
-    values = pm.draw([built[name] for name in names], draws=max(n_draws, 2), random_seed=rng, mode=INTERPRETED)
+    values = pm.draw(
+        [built[name] for name in names], draws=max(n_draws, 2), random_seed=rng, mode=INTERPRETED
+    )
     draws = {name: value[:n_draws] for name, value in zip(names, values)}
     if discrete := half.summed_out():
         name, support, masses = discrete

@@ -41,11 +41,15 @@ class _Compiled:
 
         def function(inputs: list[Any], outputs: list[Any]) -> Any:
             inputs = [*inputs, *constants.values()]
-            return pytensor.function(inputs, outputs, givens=constants, mode=INTERPRETED, on_unused_input="ignore")
+            return pytensor.function(
+                inputs, outputs, givens=constants, mode=INTERPRETED, on_unused_input="ignore"
+            )
 
         given = [variable.type() for variable in free]
         transforms = [built.rvs_to_transforms[variable] for variable in free]
-        self.forward = function(given, [x if way is None else way.forward(x) for way, x in zip(transforms, given)])
+        self.forward = function(
+            given, [x if way is None else way.forward(x) for way, x in zip(transforms, given)]
+        )
         outputs = built.replace_rvs_by_values([built[name] for name in self.names])
         outputs += [term.sum() for term in built.logp(free, jacobian=False, sum=False)]
         batched = {value: pt.tensor(shape=(None, *value.type.shape), dtype=value.dtype) for value in values}
@@ -69,7 +73,13 @@ class Sampler:
     """A compiled model with one table's rows and priors swapped in."""
 
     def __init__(self, half: Half) -> None:
-        key = type(half), type(half.family), half.structure(), half.model.n_components, len(half.table.columns)
+        key = (
+            type(half),
+            type(half.family),
+            half.structure(),
+            half.model.n_components,
+            len(half.table.columns),
+        )
         self.compiled = _compiled[key] = _compiled.pop(key, None) or _Compiled(half)
         if len(_compiled) > _KEPT_MODELS:
             _compiled.popitem(last=False)
@@ -81,7 +91,9 @@ class Sampler:
     def point(self, weights: Array, params: Params) -> Array:
         """The flat coordinates (n_dim,) of these parameters."""
         free = {"weights": weights} | self.half.start(params)
-        values = self.compiled.forward(*(free[name] for name in self.compiled.free_names), *self.constants.values())
+        values = self.compiled.forward(
+            *(free[name] for name in self.compiled.free_names), *self.constants.values()
+        )
         return np.concatenate([value.ravel() for value in values])
 
     def expand(self, points: Array) -> tuple[Params, Params]:
@@ -97,7 +109,9 @@ class Sampler:
         }
         return draws, dict(zip(compiled.free_names, values[len(draws) :]))
 
-    def run(self, starts: Array, draws: int, tune: int, target_accept: float, seeds: Array, workers: int) -> Chains:
+    def run(
+        self, starts: Array, draws: int, tune: int, target_accept: float, seeds: Array, workers: int
+    ) -> Chains:
         """One chain from each of `starts` (n_chains, n_dim), `workers` at a time."""
         # nutpie tells an initial-point function its seed but not its chain, so each chain runs by itself.
         done = np.zeros(len(starts), int)
@@ -109,10 +123,21 @@ class Sampler:
                 done[chain] = chains[0].finished_draws
 
             model = replace(self.nutpie, initial_point_func=lambda seed: starts[chain].copy())
-            options = {"draws": draws, "tune": tune, "seed": int(seeds[chain]), "target_accept": target_accept}
+            options = {
+                "draws": draws,
+                "tune": tune,
+                "seed": int(seeds[chain]),
+                "target_accept": target_accept,
+            }
             options |= _adaptation(starts.shape[1])
             return nutpie.sample(
-                model, chains=1, blocking=False, progress_bar=False, progress_callback=report, return_raw_trace=True, **options
+                model,
+                chains=1,
+                blocking=False,
+                progress_bar=False,
+                progress_callback=report,
+                return_raw_trace=True,
+                **options,
             )
 
         try:
@@ -126,7 +151,9 @@ class Sampler:
                             del running[chain]
                     bar.update(done.sum() - bar.n)
         except RuntimeError as error:
-            raise FitError(f"NUTS could not run: {str(error).splitlines()[0]}. Try fewer components.") from error
+            raise FitError(
+                f"NUTS could not run: {str(error).splitlines()[0]}. Try fewer components."
+            ) from error
         except KeyboardInterrupt:
             for sampler in running.values():
                 sampler.cancel()
@@ -144,4 +171,5 @@ class Sampler:
 
 def _adaptation(n_dim: int) -> dict[str, Any]:
     import os, json
+
     return json.loads(os.environ.get("AD", "{}"))

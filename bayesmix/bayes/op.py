@@ -16,7 +16,9 @@ from pytensor.raise_op import Assert
 from ..arrays import Array
 from . import gradients
 
-_EVEN = Assert("The mixture's gradient is that of the plain sum over rows. To weight rows, start from models/.")
+_EVEN = Assert(
+    "The mixture's gradient is that of the plain sum over rows. To weight rows, start from models/."
+)
 _CALL_VERSION = 1  # raise it when `call` changes, or PyTensor will load the old one from its cache
 
 
@@ -65,7 +67,11 @@ def _caller(kernel: str) -> Callable[..., tuple[Array, Array]]:
     function = types.ExternalFunction(symbol, gradients.SIGNATURE)
 
     def call(theta: Array, rows: Array, grid: Array, constant: Array) -> tuple[Array, Array]:
-        theta, rows, grid = np.ascontiguousarray(theta), np.ascontiguousarray(rows), np.ascontiguousarray(grid)
+        theta, rows, grid = (
+            np.ascontiguousarray(theta),
+            np.ascontiguousarray(rows),
+            np.ascontiguousarray(grid),
+        )
         pointwise, gradient = constant.copy(), np.zeros(theta.shape)
         sizes = np.array([*theta.shape, pointwise.size, *rows.shape, grid.shape[1]])
         function(sizes.ctypes, theta.ctypes, rows.ctypes, grid.ctypes, pointwise.ctypes, gradient.ctypes)

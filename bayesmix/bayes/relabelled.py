@@ -13,7 +13,16 @@ from ..partitions.relabelling import stephens
 from . import draws as over
 from .diagnostics import Evidence, diagnose
 from .result import PosteriorFit, central
-from .tree import MOST_VALUES, OBSERVED, SAMPLE_DIMS, coords_of, draws_group, flat_draws, group, observed_group
+from .tree import (
+    MOST_VALUES,
+    OBSERVED,
+    SAMPLE_DIMS,
+    coords_of,
+    draws_group,
+    flat_draws,
+    group,
+    observed_group,
+)
 
 _PROBE_ROWS = 8
 
@@ -23,8 +32,16 @@ def relabelled_fit(model: Mixture, table: Table, groups: dict[str, xr.Dataset], 
     family, values, posterior = model.family, table.values, groups["posterior"]
     shape, raw = (posterior.sizes["chain"], posterior.sizes["draw"]), flat_draws(model, posterior)
     n_samples = len(raw["weights"])
-    kept = np.arange(len(table)) if n_samples * len(table) <= MOST_VALUES else spread_evenly(len(table), _PROBE_ROWS)
-    pointwise, totals, sizes = np.empty((n_samples, len(kept))), np.empty(n_samples), np.empty(raw["weights"].shape)
+    kept = (
+        np.arange(len(table))
+        if n_samples * len(table) <= MOST_VALUES
+        else spread_evenly(len(table), _PROBE_ROWS)
+    )
+    pointwise, totals, sizes = (
+        np.empty((n_samples, len(kept))),
+        np.empty(n_samples),
+        np.empty(raw["weights"].shape),
+    )
     recorded = 0
 
     def memberships() -> Any:
@@ -45,13 +62,22 @@ def relabelled_fit(model: Mixture, table: Table, groups: dict[str, xr.Dataset], 
     picker = xr.DataArray(permutations.reshape(*shape, -1), dims=(*SAMPLE_DIMS, "component"))
     coords = coords_of(model, table)
     groups = groups | {
-        "posterior": xr.Dataset({name: _relabel(variable, picker) for name, variable in posterior.items()}, posterior.coords),
+        "posterior": xr.Dataset(
+            {name: _relabel(variable, picker) for name, variable in posterior.items()}, posterior.coords
+        ),
         "observed_data": observed_group(model, table),
     }
-    stats = {"total_log_likelihood": (SAMPLE_DIMS, totals.reshape(shape)), "original_label": (picker.dims, picker.values)}
-    groups["sample_stats"] = group(stats, coords).merge(groups.get("sample_stats", xr.Dataset()), compat="override")
+    stats = {
+        "total_log_likelihood": (SAMPLE_DIMS, totals.reshape(shape)),
+        "original_label": (picker.dims, picker.values),
+    }
+    groups["sample_stats"] = group(stats, coords).merge(
+        groups.get("sample_stats", xr.Dataset()), compat="override"
+    )
     if len(kept) == len(table):
-        groups["log_likelihood"] = group({OBSERVED: ((*SAMPLE_DIMS, "row"), pointwise.reshape(*shape, -1))}, coords)
+        groups["log_likelihood"] = group(
+            {OBSERVED: ((*SAMPLE_DIMS, "row"), pointwise.reshape(*shape, -1))}, coords
+        )
     draws = flat_draws(model, groups["posterior"])
     evidence = Evidence(
         model,
@@ -62,7 +88,9 @@ def relabelled_fit(model: Mixture, table: Table, groups: dict[str, xr.Dataset], 
         pointwise[:, spread_evenly(len(kept), _PROBE_ROWS)].reshape(*shape, -1),
         groups["sample_stats"],
     )
-    return PosteriorFit(model, table, *central(draws), seed, xr.DataTree.from_dict(groups), diagnose(evidence), mean.T)
+    return PosteriorFit(
+        model, table, *central(draws), seed, xr.DataTree.from_dict(groups), diagnose(evidence), mean.T
+    )
 
 
 def _permuted(value: Array, permutations: Array) -> Array:
@@ -75,11 +103,17 @@ def _relabel(variable: xr.DataArray, picker: xr.DataArray) -> xr.Variable:
     return variable.variable.isel(component=picker.variable).transpose(*variable.dims)
 
 
-def sampled_groups(model: Mixture, table: Table, draws: Params, log_prior: Params, stats: Params) -> dict[str, xr.Dataset]:
+def sampled_groups(
+    model: Mixture, table: Table, draws: Params, log_prior: Params, stats: Params
+) -> dict[str, xr.Dataset]:
     """The groups for `relabelled_fit`, from flat draws and statistics (n_chains, n_draws)."""
     shape = stats["lp"].shape
     return {
-        "posterior": draws_group(model, table, {n: v.reshape(*shape, *v.shape[1:]) for n, v in draws.items()}),
+        "posterior": draws_group(
+            model, table, {n: v.reshape(*shape, *v.shape[1:]) for n, v in draws.items()}
+        ),
         "sample_stats": group({name: (SAMPLE_DIMS, value) for name, value in stats.items()}, {}),
-        "log_prior": group({name: (SAMPLE_DIMS, value.reshape(shape)) for name, value in log_prior.items()}, {}),
+        "log_prior": group(
+            {name: (SAMPLE_DIMS, value.reshape(shape)) for name, value in log_prior.items()}, {}
+        ),
     }

@@ -18,7 +18,16 @@ from ..partitions.losses import least_loss_partition
 from ..partitions.relabelling import match_components
 from . import draws as over
 from .diagnostics import Diagnostics
-from .tree import MOST_VALUES, OBSERVED, SAMPLE_DIMS, coords_of, flat_draws, group, simulated_group, simulated_tables
+from .tree import (
+    MOST_VALUES,
+    OBSERVED,
+    SAMPLE_DIMS,
+    coords_of,
+    flat_draws,
+    group,
+    simulated_group,
+    simulated_tables,
+)
 
 MOST_SIMILARITY_ROWS = 5000
 _SUMMARY_DRAWS = 1000
@@ -96,7 +105,9 @@ class PosteriorFit(Fit):
         tree = self._thinned(max(MOST_VALUES // len(self.table), 200))
         posterior, done = tree["posterior"], 0
         pointwise = np.empty((posterior.sizes["chain"], posterior.sizes["draw"], len(self.table)))
-        for _, block in over.in_blocks(self.model.family, self.table.values, flat_draws(self.model, posterior)):
+        for _, block in over.in_blocks(
+            self.model.family, self.table.values, flat_draws(self.model, posterior)
+        ):
             pointwise.reshape(-1, len(self.table))[done : (done := done + len(block))] = block
         coords = coords_of(self.model, self.table) | {dim: posterior[dim].values for dim in SAMPLE_DIMS}
         tree["log_likelihood"] = group({OBSERVED: ((*SAMPLE_DIMS, "row"), pointwise)}, coords)
@@ -107,7 +118,9 @@ class PosteriorFit(Fit):
         tree = self.with_log_likelihood()
         # ArviZ would take the relative efficiency from every parameter, and a fixed one has none.
         totals = tree["sample_stats"]["total_log_likelihood"]
-        return az.loo(tree, pointwise=True, reff=min(float(az.ess(totals.values, method="mean")) / totals.size, 1.0))
+        return az.loo(
+            tree, pointwise=True, reff=min(float(az.ess(totals.values, method="mean")) / totals.size, 1.0)
+        )
 
     def posterior_predictive(self, draws: int = 200, random_seed: Seed = None) -> xr.DataTree:
         """A thinned `idata` with a ``posterior_predictive`` group: a new table from each of its draws.
@@ -121,7 +134,9 @@ class PosteriorFit(Fit):
         """
         tree = self._thinned(min(whole_number("draws", draws), MOST_VALUES // self.table.values.size))
         posterior = tree["posterior"].to_dataset()
-        tree["posterior_predictive"] = simulated_group(self.model, self.table, posterior, self._rng(random_seed))
+        tree["posterior_predictive"] = simulated_group(
+            self.model, self.table, posterior, self._rng(random_seed)
+        )
         return tree
 
     def simulated_tables(self, draws: int, random_seed: Seed = None) -> Iterator[Array]:
@@ -139,7 +154,9 @@ class PosteriorFit(Fit):
         takes one component at a time, with ``coords={"component": k}``.
         """
         if "log_prior" not in self.idata:
-            raise DataError("There is no log prior. Add it with pm.stats.compute_log_prior before from_idata.")
+            raise DataError(
+                "There is no log prior. Add it with pm.stats.compute_log_prior before from_idata."
+            )
         tree = self.with_log_likelihood()
         groups = {name: tree[name].to_dataset() for name in ("posterior", "log_prior", "log_likelihood")}
         varying = [name for name, value in groups["posterior"].items() if (value != value[0, 0]).any()]
@@ -154,12 +171,16 @@ class PosteriorFit(Fit):
     def sampled_labels(self) -> Array:
         """A partition drawn from each of up to 1,000 evenly spaced draws, of shape (n_draws, n_rows)."""
         rng = self._rng()
-        return frozen(np.concatenate([over.pick(block, rng).astype(np.int8) for block in self._summary_blocks()]))
+        return frozen(
+            np.concatenate([over.pick(block, rng).astype(np.int8) for block in self._summary_blocks()])
+        )
 
     def occupied(self) -> pd.Series:
         """The posterior probability of each number of components that hold at least one row."""
         counts = pd.Series([np.count_nonzero(np.bincount(labels)) for labels in self.sampled_labels])
-        shares = counts.value_counts(normalize=True).reindex(range(1, self.model.n_components + 1), fill_value=0.0)
+        shares = counts.value_counts(normalize=True).reindex(
+            range(1, self.model.n_components + 1), fill_value=0.0
+        )
         return shares.rename("probability").rename_axis("occupied")
 
     def similarity(self) -> Array:
@@ -196,7 +217,10 @@ class PosteriorFit(Fit):
         """The fit from these chains alone, such as those of one mode in ``diagnostics.chains``."""
         from .fitting import from_idata
 
-        chosen = [whole_number("A chain", c, 0, self.idata["posterior"].sizes["chain"] - 1) for c in np.ravel(chains)]
+        chosen = [
+            whole_number("A chain", c, 0, self.idata["posterior"].sizes["chain"] - 1)
+            for c in np.ravel(chains)
+        ]
         return from_idata(self.model, self.table, self.idata.isel(chain=chosen), random_seed=self.random_seed)
 
     def _saved(self) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -207,5 +231,16 @@ class PosteriorFit(Fit):
     @classmethod
     def _restored(cls, model: Any, table: Any, tree: Any, record: dict[str, Any]) -> "PosteriorFit":
         centres = central(flat_draws(model, tree["posterior"]))
-        memberships, idata = tree["bayesmix_memberships"]["mean"].values, tree.drop_nodes("bayesmix_memberships")
-        return cls(model, table, *centres, record["random_seed"], idata, Diagnostics(**record["diagnostics"]), memberships)
+        memberships, idata = (
+            tree["bayesmix_memberships"]["mean"].values,
+            tree.drop_nodes("bayesmix_memberships"),
+        )
+        return cls(
+            model,
+            table,
+            *centres,
+            record["random_seed"],
+            idata,
+            Diagnostics(**record["diagnostics"]),
+            memberships,
+        )

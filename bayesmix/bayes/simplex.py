@@ -37,4 +37,6 @@ class Reflected(Transform):
 
 def simplex(name: str, concentration: Any, shape: tuple[int, ...], dims: Any) -> Any:
     """A symmetric Dirichlet variable in the current model."""
-    return pm.Dirichlet(name, concentration * np.ones(shape), dims=dims, default_transform=Reflected(shape[-1]))
+    return pm.Dirichlet(
+        name, concentration * np.ones(shape), dims=dims, default_transform=Reflected(shape[-1])
+    )

@@ -25,7 +25,9 @@ def coords_of(model: Mixture, table: Table) -> dict[str, Any]:
 def group(variables: dict[str, tuple[tuple[str, ...], Array]], coords: dict[str, Any]) -> xr.Dataset:
     """A group from (dims, values) pairs, with those of `coords` that it uses."""
     dataset = xr.Dataset(variables)
-    return dataset.assign_coords({dim: coords.get(str(dim), np.arange(size)) for dim, size in dataset.sizes.items()})
+    return dataset.assign_coords(
+        {dim: coords.get(str(dim), np.arange(size)) for dim, size in dataset.sizes.items()}
+    )
 
 
 def draws_group(model: Mixture, table: Table, draws: Params) -> xr.Dataset:
@@ -61,7 +63,9 @@ def simulated_tables(model: Mixture, table: Table, dataset: Any, rng: np.random.
         yield model.family.simulate({name: draws[name][t] for name in model.family.dims}, labels, rng, totals)
 
 
-def simulated_group(model: Mixture, table: Table, dataset: xr.Dataset, rng: np.random.Generator) -> xr.Dataset:
+def simulated_group(
+    model: Mixture, table: Table, dataset: xr.Dataset, rng: np.random.Generator
+) -> xr.Dataset:
     """The `simulated_tables` as a group."""
     tables = list(simulated_tables(model, table, dataset, rng))
     values = np.reshape(tables, (dataset.sizes["chain"], dataset.sizes["draw"], *table.values.shape))

@@ -75,7 +75,9 @@ def as_table(data: Any, columns: Sequence[str] | None = None) -> Table:
         )
     table = Table(frozen(_numbers(frame)), tuple(frame.columns), frame.index, named)
     if limits := frame.attrs.get("detection_limit"):
-        table = replace(table, detection_limit={name: limits[name] for name in table.columns if name in limits})
+        table = replace(
+            table, detection_limit={name: limits[name] for name in table.columns if name in limits}
+        )
     if not np.isfinite(table.values).all():
         missing = np.isnan(table.values)
         what, mask = ("Missing (NaN)", missing) if missing.any() else ("Infinite", np.isinf(table.values))

@@ -57,7 +57,9 @@ def import_dask() -> Any:
     try:
         import dask.array
     except ImportError:
-        raise DataError('Dask is an extra. Install it from the checkout with: pip install ".[dask]"') from None
+        raise DataError(
+            'Dask is an extra. Install it from the checkout with: pip install ".[dask]"'
+        ) from None
     return dask
 
 
@@ -98,13 +100,17 @@ class Partitioned:
         """A lazy Dask array of `function` of each partition's values, with the type and width of `like`."""
         pieces = zip(self._each(_apply, function), self.sizes)
         array = self.dask.array
-        return array.concatenate([array.from_delayed(piece, (n, *like.shape[1:]), like.dtype) for piece, n in pieces])
+        return array.concatenate(
+            [array.from_delayed(piece, (n, *like.shape[1:]), like.dtype) for piece, n in pieces]
+        )
 
 
 class _Call:
     """A function and its arguments, opaque so that Dask does not search them for collections."""
 
-    def __init__(self, function: Callable[..., Any], family: Family, columns: Any, args: tuple[Any, ...]) -> None:
+    def __init__(
+        self, function: Callable[..., Any], family: Family, columns: Any, args: tuple[Any, ...]
+    ) -> None:
         self.function, self.family, self.columns, self.args = function, family, columns, args
 
 

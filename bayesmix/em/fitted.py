@@ -107,11 +107,17 @@ class Fit(Printable):
         return self._on_rows(data, 2)
 
     def _on_rows(self, data: Any, which: int) -> Any:
-        if not self.table.named and hasattr(data, "columns") and not set(self.table.columns) <= set(data.columns):
+        if (
+            not self.table.named
+            and hasattr(data, "columns")
+            and not set(self.table.columns) <= set(data.columns)
+        ):
             data = data.values  # the fit has no names to match, so columns go by position
         if is_partitioned(data):
             function = self._without_rows()._picker(which)
-            return Partitioned(self.model.family, data, self.table.columns).map(function, function(self.table.values[:1]))
+            return Partitioned(self.model.family, data, self.table.columns).map(
+                function, function(self.table.values[:1])
+            )
         table = as_table(data, self.table.columns)
         check_rows(table, self.model.family.kind)
         return self._assess(table.values)[which]
@@ -123,7 +129,9 @@ class Fit(Printable):
     def _picker(self, which: int) -> Callable[[Array], Array]:
         return lambda values: self._assess(values)[which]
 
-    def simulate(self, n_rows: int | None = None, *, return_labels: bool = False, random_seed: Seed = None) -> Any:
+    def simulate(
+        self, n_rows: int | None = None, *, return_labels: bool = False, random_seed: Seed = None
+    ) -> Any:
         """Make new rows from the fit. Counts take their totals from the fitted rows.
 
         Parameters
@@ -143,7 +151,9 @@ class Fit(Printable):
         rng = np.random.default_rng(settle_seed(random_seed))
         n_rows = len(self.table) if n_rows is None else whole_number("n_rows", n_rows)
         params, chosen = self._components(n_rows, rng)
-        values = self.model.family.simulate(params, chosen, rng, rng.choice(self.table.values.sum(axis=1), n_rows))
+        values = self.model.family.simulate(
+            params, chosen, rng, rng.choice(self.table.values.sum(axis=1), n_rows)
+        )
         data = pd.DataFrame(values, columns=list(self.table.columns))
         return (data, chosen % self.model.n_components) if return_labels else data
 

@@ -90,13 +90,19 @@ def fit(
             raise all_collapsed(whole, method, runs)
         if choose_by == "silhouette":
             partitions = (run_labels(whole, method, runs[i]) for i in eligible)
-            starts.loc[eligible, "silhouette"] = [silhouette(whole.embedding, labels) for labels in partitions]
-        best = int(starts.loc[eligible].fillna(-1).sort_values([choose_by, "objective"], ascending=False).index[0])
+            starts.loc[eligible, "silhouette"] = [
+                silhouette(whole.embedding, labels) for labels in partitions
+            ]
+        best = int(
+            starts.loc[eligible].fillna(-1).sort_values([choose_by, "objective"], ascending=False).index[0]
+        )
         winner = runs[best]
         if winner.stop == "max_iter" and max_iter is None:
             warn(f"The best start had not converged after {winner.n_iter:,} iterations.", ConvergenceWarning)
         order = component_order(winner.weights, winner.params)
-        cost = whole.blocks.total(partial(_assignment_cost, model.family, winner.weights, winner.params))["cost"]
+        cost = whole.blocks.total(partial(_assignment_cost, model.family, winner.weights, winner.params))[
+            "cost"
+        ]
         return PointFit(
             model,
             table,
@@ -141,7 +147,9 @@ def explore(
         for end in leaders:
             # A wide gap on the subsample will not close on all the rows.
             if leaders[0].objective - end.objective < 10 or all(done.collapsed for done in continued):
-                continued.append(replace(run(whole, settings, (end.weights, end.params), seed), init="continued"))
+                continued.append(
+                    replace(run(whole, settings, (end.weights, end.params), seed), init="continued")
+                )
             bar.update()
     return table, whole, runs + continued
 
@@ -154,7 +162,9 @@ def finalists(runs: list[Run]) -> list[int]:
 
 def run_labels(problem: Problem, method: str, end: Run) -> Array:
     """The labels (n_rows,) that a run gives the problem's table."""
-    return scores(METHODS[method], problem.family.log_density(problem.rows, end.params), end.weights).argmax(axis=0)
+    return scores(METHODS[method], problem.family.log_density(problem.rows, end.params), end.weights).argmax(
+        axis=0
+    )
 
 
 def _assignment_cost(family: Family, weights: Array, params: Params, rows: Any, position: object) -> Params:
@@ -190,7 +200,9 @@ class Step(Printable):
 
     def sections(self) -> list[Section]:
         """The sentences and tables that are printed, in order."""
-        return [f"Step {self.iteration}: objective {number(self.objective)}, weights {self.weights.round(3)}."]
+        return [
+            f"Step {self.iteration}: objective {number(self.objective)}, weights {self.weights.round(3)}."
+        ]
 
 
 def iterate(
@@ -218,7 +230,10 @@ def iterate(
     FitError
         At the step where a component collapses.
     """
-    settings, problem = Settings(method, tol, max_iter, accelerate), Problem(model, checked_table(model, data))
+    settings, problem = (
+        Settings(method, tol, max_iter, accelerate),
+        Problem(model, checked_table(model, data)),
+    )
     rng = np.random.default_rng([settle_seed(random_seed), 0])
     start = starter_for(init, 0)[1](problem, rng)
     states = np.errstate(all="ignore")(next)

@@ -196,7 +196,9 @@ def run(problem: Problem, settings: Settings, start: Start, seed: int = 0) -> Ru
     except Collapse as collapse:
         return Run(f"collapsed: {collapse}", np.array(trace), time.perf_counter() - began)
     seconds, log_likelihood = time.perf_counter() - began, float(kept.sums["log_likelihood"])
-    return Run(stop, np.array(trace), seconds, kept.weights, kept.params, kept.objective, log_likelihood, start[1])
+    return Run(
+        stop, np.array(trace), seconds, kept.weights, kept.params, kept.objective, log_likelihood, start[1]
+    )
 
 
 def is_converged(problem: Problem, method: str, end: Run) -> bool:
@@ -206,5 +208,7 @@ def is_converged(problem: Problem, method: str, end: Run) -> bool:
     onward = Settings(method if METHODS[method].hard else "em")
     with suppress(Collapse), np.errstate(all="ignore"):
         states = steps(problem, onward, (end.weights, end.params))
-        return all(state.objective < end.objective + SAME_OPTIMUM and stop != "max_iter" for state, stop in states)
+        return all(
+            state.objective < end.objective + SAME_OPTIMUM and stop != "max_iter" for state, stop in states
+        )
     return False

@@ -70,7 +70,9 @@ class Problem:
         largest = {name: value[[weights.argmax()]] for name, value in params.items()}
         thinness = self.family.spreads(params, largest)
         for k in np.flatnonzero((sizes < _SMALL) & (thinness < _THIN)):
-            flatness = thinness[k] * self.family.spreads(largest, {name: v[[k]] for name, v in params.items()})[0]
+            flatness = (
+                thinness[k] * self.family.spreads(largest, {name: v[[k]] for name, v in params.items()})[0]
+            )
             log_density = self.family.log_density(self.rows, params)
             _, without = normalised(np.delete(log_density, k, axis=0), np.delete(weights, k))
             own = normalised(log_density, weights)[0][k] > 0.5

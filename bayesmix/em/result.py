@@ -113,7 +113,9 @@ class PointFit(Fit):
     def sections(self) -> list[Section]:
         """The sentences and tables that are printed, in order."""
         method, collapsed = METHODS[self.method], int(self.starts["collapsed"].sum())
-        ending = "Converged" if self.converged else "Ran" if method.n_draws else "Stopped short of the optimum"
+        ending = (
+            "Converged" if self.converged else "Ran" if method.n_draws else "Stopped short of the optimum"
+        )
         status = (
             f"Log-likelihood {number(self.log_likelihood)}, BIC {number(self.bic)}. {ending} in "
             f"{count(self.n_iter, 'iteration')}; best of {count(len(self.starts), 'start')}"
@@ -130,8 +132,13 @@ class PointFit(Fit):
         family = self.model.family
         estimate = {name: (("component", *dims), self.params[name]) for name, dims in family.dims.items()}
         estimate["weights"] = (("component",), self.weights)
-        starts = xr.Dataset({name: ("start", np.array(column.tolist())) for name, column in self.starts.items()})
-        traces = {"objective": ("step", np.concatenate(self.traces)), "length": ("start", list(map(len, self.traces)))}
+        starts = xr.Dataset(
+            {name: ("start", np.array(column.tolist())) for name, column in self.starts.items()}
+        )
+        traces = {
+            "objective": ("step", np.concatenate(self.traces)),
+            "length": ("start", list(map(len, self.traces))),
+        }
         groups = {
             "estimate": xr.Dataset(estimate, family.coords(self.table.columns)),
             "starts": starts,

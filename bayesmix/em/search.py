@@ -32,10 +32,14 @@ def run_start(problem: Problem, settings: Settings, seed: int, task: tuple[int, 
     return replace(attempt(problem, settings, starter, np.random.default_rng([seed, number])), init=name)
 
 
-def search(problem: Problem, settings: Settings, init: Any, n_init: int | None, seed: int, pool: Pool) -> list[Run]:
+def search(
+    problem: Problem, settings: Settings, init: Any, n_init: int | None, seed: int, pool: Pool
+) -> list[Run]:
     """Run `n_init` starts or, if it is None, as many as the surface turns out to need."""
     if n_init is not None and whole_number("n_init", n_init) > 1 and not is_random(init):
-        raise DataError("Given labels or parameters are one start. Leave out n_init, or name a kind of start.")
+        raise DataError(
+            "Given labels or parameters are one start. Leave out n_init, or name a kind of start."
+        )
     if n_init is None and (problem.model.n_components == 1 or not is_random(init)):
         n_init = 1
     runs: list[Run] = []
@@ -90,7 +94,9 @@ def all_collapsed(problem: Problem, method: str, runs: Sequence[Run]) -> FitErro
     reason = Counter(run.stop.partition(": ")[2] for run in runs).most_common(1)[0][0]
     table, n_components = problem.table, problem.model.n_components
     what = "The one start" if len(runs) == 1 else f"All {len(runs)} starts"
-    message = [f"{what} of {METHODS[method].title} with K = {n_components} on {len(table)} rows collapsed: {reason}."]
+    message = [
+        f"{what} of {METHODS[method].title} with K = {n_components} on {len(table)} rows collapsed: {reason}."
+    ]
     _, group, copies = np.unique(table.values, axis=0, return_inverse=True, return_counts=True)
     if copies.max() > 2:
         message.append(f"These are identical: {table.name_rows(group == copies.argmax())}.")

@@ -28,7 +28,10 @@ def _squared_distances(points: Array, centre: Array) -> Array:
 def _seeded_labels(points: Array, n_groups: int, least: float, rng: np.random.Generator) -> Array:
     """Group rows around k-means++ seeds. Seeds that land on outliers and gather too few are drawn again."""
     for attempt in range(10):
-        labels, nearest = np.zeros(len(points), int), _squared_distances(points, points[rng.integers(len(points))])
+        labels, nearest = (
+            np.zeros(len(points), int),
+            _squared_distances(points, points[rng.integers(len(points))]),
+        )
         for group in range(1, n_groups):
             pull = (nearest ** (1 if attempt < 5 else 0.25)).cumsum()
             distance = _squared_distances(points, points[pull.searchsorted(rng.random() * pull[-1])])
@@ -41,7 +44,9 @@ def _seeded_labels(points: Array, n_groups: int, least: float, rng: np.random.Ge
 
 def kmeans_plus_plus(problem: Problem, rng: np.random.Generator) -> Start:
     """Each row goes to the nearest of K well-spread rows."""
-    return _from_labels(problem, _seeded_labels(problem.embedding, problem.model.n_components, problem.min_size, rng))
+    return _from_labels(
+        problem, _seeded_labels(problem.embedding, problem.model.n_components, problem.min_size, rng)
+    )
 
 
 def random_partition(problem: Problem, rng: np.random.Generator) -> Start:
@@ -139,10 +144,14 @@ def _given(problem: Problem, init: Any) -> Start:
             params["nu"][:] = fixed
         return weights, params
     if np.shape(init) != (len(table),):
-        raise DataError(f"init must be a kind of start, parameters, or one label for each of {len(table)} rows.")
+        raise DataError(
+            f"init must be a kind of start, parameters, or one label for each of {len(table)} rows."
+        )
     labels, names = pd.factorize(np.asarray(init), sort=True)
     if len(names) != model.n_components or labels.min() < 0:
-        raise DataError(f"init must label every row with one of {model.n_components} labels; it has {len(names)}.")
+        raise DataError(
+            f"init must label every row with one of {model.n_components} labels; it has {len(names)}."
+        )
     return _from_labels(problem, labels)
 
 

@@ -74,7 +74,9 @@ class Dirichlet(AlphaFamily):
             total = alpha.sum(axis=1, keepdims=True)
             inverse = 1 / zeta(2, alpha)
             direct = (mean_log + psi(total) - psi(alpha)) * inverse
-            shared = direct.sum(axis=1, keepdims=True) / (1 / zeta(2, total) - inverse.sum(axis=1, keepdims=True))
+            shared = direct.sum(axis=1, keepdims=True) / (
+                1 / zeta(2, total) - inverse.sum(axis=1, keepdims=True)
+            )
             change = (direct + shared * inverse) / alpha
             largest = abs(change).max()
             if largest < 1e-3:  # convergence is quadratic, so this last step leaves about 1e-6

@@ -110,7 +110,9 @@ class Elliptical(Family):
         """Squared distances (n_components, n_rows), and the matrices' log determinants."""
         whiten = _whitening(params[self.matrix_name])
         squared = np.empty((len(whiten), rows.coordinates.shape[1]))
-        kernels.distances(rows.coordinates, 0, np.array(self.to_space(params["mean"]), order="C"), whiten, squared)
+        kernels.distances(
+            rows.coordinates, 0, np.array(self.to_space(params["mean"]), order="C"), whiten, squared
+        )
         diagonal = whiten[:, :, 0] if whiten.shape[2] == 1 else whiten.diagonal(axis1=1, axis2=2)
         return squared, -2 * np.log(diagonal).sum(axis=1)
 
@@ -172,7 +174,9 @@ class Elliptical(Family):
 
     def unpack(self, vector: Array, like: Params, reference: Params) -> Params:
         sd, square = self._units(reference)
-        mean, matrix = split_like(vector, {"": self.variances(like), "matrix": like[self.matrix_name]}).values()
+        mean, matrix = split_like(
+            vector, {"": self.variances(like), "matrix": like[self.matrix_name]}
+        ).values()
         mean = self.from_space(mean * sd + self.to_space(reference["mean"]))
         return {"mean": mean, self.matrix_name: matrix * square}
 

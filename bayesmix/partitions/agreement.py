@@ -31,4 +31,6 @@ def class_rates(confusion: Array) -> tuple[float, pd.DataFrame]:
     """Accuracy, and each class's true and false positive rates, from a matched confusion matrix."""
     hits, sizes, total = confusion.diagonal(), confusion.sum(axis=1), confusion.sum()
     wrongly_in = confusion.sum(axis=0)[: len(hits)] - hits
-    return float(hits.sum() / total), pd.DataFrame({"tpr": hits / sizes, "fpr": wrongly_in / np.maximum(total - sizes, 1)})
+    return float(hits.sum() / total), pd.DataFrame(
+        {"tpr": hits / sizes, "fpr": wrongly_in / np.maximum(total - sizes, 1)}
+    )

@@ -23,7 +23,9 @@ def _terms(loss: str, n_rows: int) -> Array:
 def contingencies(labels: Array, draws: Array, n_clusters: int = 0) -> Array:
     """Cross-tabulations (n_draws, n_drawn_labels, n_clusters) of `labels` with each row of `draws`."""
     n_drawn, n_clusters = int(draws.max()) + 1, max(int(labels.max()) + 1, n_clusters)
-    cells = [np.bincount(draw.astype(int) * n_clusters + labels, minlength=n_drawn * n_clusters) for draw in draws]
+    cells = [
+        np.bincount(draw.astype(int) * n_clusters + labels, minlength=n_drawn * n_clusters) for draw in draws
+    ]
     return np.reshape(cells, (len(draws), n_drawn, n_clusters))
 
 
@@ -52,7 +54,12 @@ def least_loss_partition(draws: Array, loss: str, rng: np.random.Generator) -> A
     starts = [np.zeros(n_rows), *draws[rng.integers(len(draws), size=n_starts)]]
     best = min(map(improved, starts), key=lambda found: found[0])
     while True:  # single moves cannot merge two clusters
-        merged = (np.where(best[1] == b, a, best[1]) for b in np.unique(best[1]) for a in np.unique(best[1]) if a < b)
+        merged = (
+            np.where(best[1] == b, a, best[1])
+            for b in np.unique(best[1])
+            for a in np.unique(best[1])
+            if a < b
+        )
         rival = min(merged, key=lambda labels: expected_loss(labels, draws, loss), default=None)
         if rival is None or (found := improved(rival))[0] >= best[0] - 1e-12:
             return best[1]

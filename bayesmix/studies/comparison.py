@@ -58,7 +58,9 @@ class Comparison(Printable):
     @property
     def probabilities(self) -> pd.DataFrame:
         """The reference fit's memberships, of shape (n_rows, n_components)."""
-        return pd.DataFrame(self.fits[self.reference].memberships, self.labels.index).add_prefix("probability_")
+        return pd.DataFrame(self.fits[self.reference].memberships, self.labels.index).add_prefix(
+            "probability_"
+        )
 
     @cached_property
     def agreement(self) -> pd.DataFrame:
@@ -130,7 +132,9 @@ class Comparison(Printable):
             table.insert(table.shape[1], name, estimate, allow_duplicates=True)
             if self.posterior:
                 close = np.isclose(estimate, ends[:, 0], rtol=1e-9, atol=0)  # fixed values, after rounding
-                table[f"{name} inside"] = close | (ends[:, 1] <= estimate) & (np.minimum(estimate, 1e300) <= ends[:, 2])
+                table[f"{name} inside"] = close | (ends[:, 1] <= estimate) & (
+                    np.minimum(estimate, 1e300) <= ends[:, 2]
+                )
         return table
 
     @cached_property
@@ -138,7 +142,9 @@ class Comparison(Printable):
         """Each fit's ARI with up to 400 partitions drawn from the posterior, of shape (n_draws, n_fits)."""
         drawn = self._need(self.posterior, "a posterior among the fits").sampled_labels
         drawn = drawn[spread_evenly(len(drawn), _ARI_DRAWS)]
-        return pd.DataFrame({name: [adjusted_rand(own, x) for x in drawn] for name, own in self.labels.items()})
+        return pd.DataFrame(
+            {name: [adjusted_rand(own, x) for x in drawn] for name, own in self.labels.items()}
+        )
 
     @cached_property
     def against_posterior(self) -> pd.DataFrame:
@@ -147,7 +153,9 @@ class Comparison(Printable):
         table = table.set_axis(["ari_median", "ari_lower", "ari_upper"], axis=1)
         for loss in LOSSES:
             drawn = self.posterior.sampled_labels
-            table[f"expected_{loss}"] = [expected_loss(own.to_numpy(), drawn, loss) for _, own in self.labels.items()]
+            table[f"expected_{loss}"] = [
+                expected_loss(own.to_numpy(), drawn, loss) for _, own in self.labels.items()
+            ]
         return table
 
     @cached_property
@@ -204,7 +212,9 @@ class Comparison(Printable):
         if self.posterior:
             parts += [self.posterior.diagnostics.verdict, "Against partitions drawn from the posterior:"]
             parts.append(self.against_posterior)
-            parts.append(f"Estimates beside the posterior's {self.ci_prob:.1%} intervals:".replace(".0%", "%"))
+            parts.append(
+                f"Estimates beside the posterior's {self.ci_prob:.1%} intervals:".replace(".0%", "%")
+            )
         parts.append(estimates)
         if self.truth is not None:
             unknown = int(self.truth.isna().sum())
@@ -215,7 +225,9 @@ class Comparison(Printable):
         return parts
 
 
-def compare(fits: Mapping[str, Fit] | Sequence[Fit], truth: Any = None, *, ci_prob: float = 0.89) -> Comparison:
+def compare(
+    fits: Mapping[str, Fit] | Sequence[Fit], truth: Any = None, *, ci_prob: float = 0.89
+) -> Comparison:
     """Align the components of several fits of the same rows, and compare them.
 
     Parameters
@@ -234,7 +246,9 @@ def compare(fits: Mapping[str, Fit] | Sequence[Fit], truth: Any = None, *, ci_pr
     named = _named(fits)
     if not (isinstance(ci_prob, Real) and 0 < ci_prob < 1):
         raise DataError(f"ci_prob must be between 0 and 1, not {ci_prob!r}.")
-    reference = next((name for name, fit in named.items() if not isinstance(fit, PointFit)), next(iter(named)))
+    reference = next(
+        (name for name, fit in named.items() if not isinstance(fit, PointFit)), next(iter(named))
+    )
     base = named[reference]
     for name, fit in named.items():
         require_all_rows(fit)
@@ -242,15 +256,24 @@ def compare(fits: Mapping[str, Fit] | Sequence[Fit], truth: Any = None, *, ci_pr
             raise DataError(f"{name!r} and {reference!r} were not fitted to the same rows in the same order.")
     alignment = {name: match_components(fit.memberships, base.memberships) for name, fit in named.items()}
     alignment[reference] = np.arange(base.model.n_components)
-    return Comparison(named, reference, alignment, None if truth is None else classes_of(truth, base.table), ci_prob)
+    return Comparison(
+        named, reference, alignment, None if truth is None else classes_of(truth, base.table), ci_prob
+    )
 
 
 def _named(fits: Any) -> dict[str, Fit]:
     given = list(fits.values() if isinstance(fits, Mapping) else fits if isinstance(fits, Sequence) else ())
     if not given or not all(isinstance(fit, Fit) for fit in given):
         raise DataError("Give the results of fit or sample, as a dict from name to fit or as a list.")
-    names = list(map(str, fits)) if isinstance(fits, Mapping) else [getattr(f, "method", "posterior") for f in given]
-    return {name if names.count(name) == 1 else f"{name} {i}": fit for i, (name, fit) in enumerate(zip(names, given))}
+    names = (
+        list(map(str, fits))
+        if isinstance(fits, Mapping)
+        else [getattr(f, "method", "posterior") for f in given]
+    )
+    return {
+        name if names.count(name) == 1 else f"{name} {i}": fit
+        for i, (name, fit) in enumerate(zip(names, given))
+    }
 
 
 def _same_rows(first: Table, second: Table) -> bool:
@@ -269,11 +292,17 @@ def _same_rows(first: Table, second: Table) -> bool:
 def classes_of(truth: Any, table: Table) -> pd.Series:
     """Known classes in the order of the table's rows."""
     by_name = isinstance(truth, pd.Series) and truth.index.is_unique and table.index.isin(truth.index).all()
-    if by_name and (len(truth) != len(table) or not table.index.equals(pd.RangeIndex(len(table))) or table.named):
+    if by_name and (
+        len(truth) != len(table) or not table.index.equals(pd.RangeIndex(len(table))) or table.named
+    ):
         truth = truth.loc[table.index]
     if np.shape(truth) != (len(table),):
-        raise DataError(f"truth must give one class for each of the {len(table)} rows, not shape {np.shape(truth)}.")
+        raise DataError(
+            f"truth must give one class for each of the {len(table)} rows, not shape {np.shape(truth)}."
+        )
     classes = pd.Series(np.asarray(truth, dtype=object), table.index).infer_objects()
     if not 0 < classes.nunique() <= 200:
-        raise DataError(f"truth has {classes.nunique():,} different values. It must name from 1 to 200 classes.")
+        raise DataError(
+            f"truth has {classes.nunique():,} different values. It must name from 1 to 200 classes."
+        )
     return classes

@@ -62,4 +62,6 @@ class Optima:
         renumber = np.argsort(component_order(best.weights, best.params))
         reference = one_hot(renumber[run_labels(self.problem, self.method, best)], n_components).T
         found = (run_labels(self.problem, self.method, end) for end in self.ends)
-        return np.array([match_components(one_hot(own, n_components).T, reference).astype(np.int8)[own] for own in found])
+        return np.array(
+            [match_components(one_hot(own, n_components).T, reference).astype(np.int8)[own] for own in found]
+        )

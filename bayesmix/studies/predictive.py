@@ -58,7 +58,9 @@ class PredictiveCheck(Printable):
     def verdict(self) -> str:
         """The finding, in plain words."""
         if self.ok:
-            return f"Simulated tables reproduce each column's {self.scale}s, and the correlations between them."
+            return (
+                f"Simulated tables reproduce each column's {self.scale}s, and the correlations between them."
+            )
         words = []
         if self.p_parts <= _SURPRISING:
             missed = self.table.index[self.table["p_value"] <= _SURPRISING]
@@ -110,7 +112,9 @@ def predictive_check(posterior: Any, *, draws: int = 400, random_seed: Seed = No
             points = view(one)[:, kept]
             quantiles.append(np.quantile(points, _LEVELS, axis=0).T)
             with np.errstate(all="ignore"):  # a rare taxon may be absent throughout
-                correlations.append(np.nan_to_num(np.atleast_2d(np.corrcoef(rankdata(points, axis=0).T))[first, second]))
+                correlations.append(
+                    np.nan_to_num(np.atleast_2d(np.corrcoef(rankdata(points, axis=0).T))[first, second])
+                )
     by_part, by_pair = _strays(np.array(quantiles)).max(axis=2), _strays(np.array(correlations))
     return PredictiveCheck(
         pd.DataFrame({"p_value": _p_value(by_part)}, pd.Index(names, name="part")),
@@ -125,7 +129,9 @@ def predictive_check(posterior: Any, *, draws: int = 400, random_seed: Seed = No
 
 def _strays(statistics: Array) -> Array:
     """How far each table's statistics are from those of all the tables, in standard deviations."""
-    return abs(statistics - statistics.mean(axis=0)) / np.maximum(statistics.std(axis=0), 1e-9 * abs(statistics).max(initial=1e-290))
+    return abs(statistics - statistics.mean(axis=0)) / np.maximum(
+        statistics.std(axis=0), 1e-9 * abs(statistics).max(initial=1e-290)
+    )
 
 
 def _p_value(discrepancy: Array) -> Array:

@@ -19,11 +19,27 @@ from .simulation import SimulationStudy, simulation_study
 ALPHA, SIZES = [[2.0, 3.0], [7.0, 4.0]], (300, 700)
 PAPER_CONFUSION = {"em": np.array([[172, 128], [73, 627]]), "dynamic": np.array([[235, 65], [241, 459]])}
 _PAPER_MEANS = {
-    "em": {"accuracy": 80.5, "tpr": 59.9, "fpr": 8.6, "iterations": 121.5, "log_likelihood": 289.22, "seconds": 2.106},
-    "dynamic": {"accuracy": 71.3, "tpr": 77.3, "fpr": 31.1, "iterations": 20.25, "log_likelihood": 214.83, "seconds": 1.39},
+    "em": {
+        "accuracy": 80.5,
+        "tpr": 59.9,
+        "fpr": 8.6,
+        "iterations": 121.5,
+        "log_likelihood": 289.22,
+        "seconds": 2.106,
+    },
+    "dynamic": {
+        "accuracy": 71.3,
+        "tpr": 77.3,
+        "fpr": 31.1,
+        "iterations": 20.25,
+        "log_likelihood": 214.83,
+        "seconds": 1.39,
+    },
 }
 _PAPER_START_RATIO = {"em": 1.292, "dynamic": 1.109}
-_PERCENT = pd.Series({"accuracy": 100, "tpr": 100, "fpr": 100, "iterations": 1, "log_likelihood": 1, "seconds": 1})
+_PERCENT = pd.Series(
+    {"accuracy": 100, "tpr": 100, "fpr": 100, "iterations": 1, "log_likelihood": 1, "seconds": 1}
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -42,7 +58,10 @@ class Reproduction(Printable):
         """The first experiment: confusion matrices of one sample, and their rates."""
         rows = {}
         for method in self.study.means.index:
-            for source, counts in ("paper", PAPER_CONFUSION.get(method)), ("ours", self.study.confusion.get((0, method))):
+            for source, counts in (
+                ("paper", PAPER_CONFUSION.get(method)),
+                ("ours", self.study.confusion.get((0, method))),
+            ):
                 if counts is not None:
                     rows[method, source] = _percentages(counts)
         return pd.DataFrame.from_dict(rows, orient="index")
@@ -122,4 +141,6 @@ def reproduce(
     methods = [*options, *["posterior"] * posterior]
     where: dict[str, Any] = {"workers": workers, "client": client, "random_seed": random_seed}
     model = Mixture("dirichlet", 2)
-    return Reproduction(simulation_study(model, {"alpha": ALPHA}, SIZES, methods, n_replicates, options=options, **where))
+    return Reproduction(
+        simulation_study(model, {"alpha": ALPHA}, SIZES, methods, n_replicates, options=options, **where)
+    )

@@ -70,10 +70,14 @@ class Selection(Printable):
     def sections(self) -> list[Section]:
         """The sentences and tables that are printed, in order."""
         table = self.table.set_index(["family", "n_components"]).rename_axis(["family", "K"])
-        problems = [f"{family}, K = {k}: {why}" for (family, k), why in table["problem"].iloc[1:].items() if why]
+        problems = [
+            f"{family}, K = {k}: {why}" for (family, k), why in table["problem"].iloc[1:].items() if why
+        ]
         if "high_pareto_k" in table:
             high = [(cell, rows) for cell, rows in table.pop("high_pareto_k").dropna().items() if rows]
-            problems += [f"{f}, K = {k}: LOO is unreliable (high Pareto k) in rows {listing(r)}." for (f, k), r in high]
+            problems += [
+                f"{f}, K = {k}: LOO is unreliable (high Pareto k) in rows {listing(r)}." for (f, k), r in high
+            ]
         shown = table.drop(columns=["problem", "converged"], errors="ignore").dropna(how="all")
         return [" ".join([self.verdict, *self.best.table.notes]), shown, *problems]
 
@@ -131,7 +135,8 @@ def select(
         raise FitError(f"No model could be fitted. {found[cells[0]]}")
     rows = _by_loo(fits) if criterion == "loo" else {cell: _measures(result) for cell, result in fits.items()}
     grid = pd.DataFrame(
-        {"family": name, "n_components": k} | rows.get((name, k), {"problem": found[name, k]}) for name, k in cells
+        {"family": name, "n_components": k} | rows.get((name, k), {"problem": found[name, k]})
+        for name, k in cells
     )
     grid["problem"] = grid.pop("problem")
     key = -grid["elpd"] if criterion == "loo" else grid[criterion]
@@ -161,7 +166,9 @@ def _families(table: Table, families: Any, kind: str | None) -> dict[str, Family
 def _fit_cell(table: Table, criterion: str, n_init: int | None, seed: int, cell: tuple[Family, int]) -> Any:
     """The cell's fit, or why it has none."""
     try:
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # the table says so instead
+        with warnings.catch_warnings(
+            action="ignore", category=ConvergenceWarning
+        ):  # the table says so instead
             if criterion != "loo":
                 return fit(Mixture(*cell), table, n_init=n_init, random_seed=seed)
             from ..bayes.fitting import sample
@@ -183,9 +190,13 @@ def _by_loo(fits: dict[tuple[str, int], Any]) -> dict[tuple[str, int], dict[str,
         scores = {str(cell): posterior.loo() for cell, posterior in fits.items()}
         ranking = az.compare(scores, round_to="none")
     return {
-        cell: ranking.loc[str(cell), ["elpd", "se", "elpd_diff", "dse", "p", "weight"]].astype(float).to_dict()
+        cell: ranking.loc[str(cell), ["elpd", "se", "elpd_diff", "dse", "p", "weight"]]
+        .astype(float)
+        .to_dict()
         | {
-            "high_pareto_k": list(posterior.table.index[np.ravel(scores[str(cell)].pareto_k > scores[str(cell)].good_k)]),
+            "high_pareto_k": list(
+                posterior.table.index[np.ravel(scores[str(cell)].pareto_k > scores[str(cell)].good_k)]
+            ),
             "problem": " ".join(posterior.diagnostics.problems),
         }
         for cell, posterior in fits.items()

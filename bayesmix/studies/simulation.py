@@ -17,7 +17,16 @@ from ..em.fitting import explore, finalists
 from ..em.loop import Settings
 from ..em.methods import METHODS, e_step, scores
 from ..em.search import all_collapsed
-from ..errors import ConvergenceWarning, DataError, DataWarning, FitError, listing, one_of, settle_seed, whole_number
+from ..errors import (
+    ConvergenceWarning,
+    DataError,
+    DataWarning,
+    FitError,
+    listing,
+    one_of,
+    settle_seed,
+    whole_number,
+)
 from ..families.base import Family
 from ..mixture import Mixture, checked_params
 from ..parallel import Pool
@@ -87,8 +96,15 @@ class SimulationStudy(Printable):
         """The start's mean distance from the truth in the fastest and slowest quarters, by iterations."""
         rows = {}
         for method, own in self._point_runs.groupby("method", sort=False):
-            distance, quarter = own.sort_values("iterations", kind="stable")["start_distance"], max(len(own) // 4, 1)
-            rows[method] = distance.head(quarter).mean(), distance.tail(quarter).mean(), own["iterations"].skew()
+            distance, quarter = (
+                own.sort_values("iterations", kind="stable")["start_distance"],
+                max(len(own) // 4, 1),
+            )
+            rows[method] = (
+                distance.head(quarter).mean(),
+                distance.tail(quarter).mean(),
+                own["iterations"].skew(),
+            )
         table = pd.DataFrame.from_dict(rows, orient="index", columns=["fastest", "slowest", "iteration_skew"])
         table.insert(2, "ratio", table["slowest"] / table["fastest"])
         return table
@@ -106,10 +122,15 @@ class SimulationStudy(Printable):
     def sections(self) -> list[Section]:
         """The sentences and tables that are printed, in order."""
         samples = count(self.table["replicate"].nunique(), "sample")
-        parts: list[Section] = [f"Means over {samples}. The true parameters have accuracy {self.ceiling:.3f}."]
+        parts: list[Section] = [
+            f"Means over {samples}. The true parameters have accuracy {self.ceiling:.3f}."
+        ]
         parts += [self.means, "Standard errors:", self.standard_errors]
         if len(self.start_effect):
-            parts += ["The start's distance from the truth, in the fastest and slowest quarters:", self.start_effect]
+            parts += [
+                "The start's distance from the truth, in the fastest and slowest quarters:",
+                self.start_effect,
+            ]
         return parts + list(self.caveats)
 
 
@@ -153,9 +174,13 @@ def simulation_study(
     for method in [*chosen, *(options or ())]:
         one_of("method", method, [*METHODS, "posterior"])
         if method != "posterior" and (unknown := set(chosen.get(method, ())) - _POINT_OPTIONS):
-            raise DataError(f"The options of {method} are {listing(sorted(_POINT_OPTIONS))}, not {listing(unknown)}.")
+            raise DataError(
+                f"The options of {method} are {listing(sorted(_POINT_OPTIONS))}, not {listing(unknown)}."
+            )
     if not chosen or np.shape(sizes) != (model.n_components,):
-        raise DataError(f"Give at least one method, and a size for each of the {model.n_components} components.")
+        raise DataError(
+            f"Give at least one method, and a size for each of the {model.n_components} components."
+        )
     weights, truth = checked_params(model, {**params, "weights": [whole_number("A size", n) for n in sizes]})
     design = _Design(model, weights, truth, list(sizes), totals, chosen, settle_seed(random_seed))
     with progress("Samples", whole_number("n_replicates", n_replicates)) as bar:
@@ -180,7 +205,9 @@ class _Design:
 def _replicate(design: _Design, number: int) -> list[dict[str, Any]]:
     model, family = design.model, design.model.family
     rng = np.random.default_rng([design.seed, number])
-    data, groups = model.simulate(design.params, design.sizes, totals=design.totals, return_labels=True, random_seed=rng)
+    data, groups = model.simulate(
+        design.params, design.sizes, totals=design.totals, return_labels=True, random_seed=rng
+    )
     prepared, seed, rows = family.prepare(data.to_numpy(float)), int(rng.integers(2**32)), []
     ceiling = (e_step(family, prepared, design.weights, design.params)[0].argmax(axis=0) == groups).mean()
     for method, options in design.methods.items():
@@ -188,7 +215,10 @@ def _replicate(design: _Design, number: int) -> list[dict[str, Any]]:
         began = time.perf_counter()
         try:
             with warnings.catch_warnings():
-                for category in (ConvergenceWarning, DataWarning):  # the table says so, and the rows are simulated
+                for category in (
+                    ConvergenceWarning,
+                    DataWarning,
+                ):  # the table says so, and the rows are simulated
                     warnings.simplefilter("ignore", category)
                 fitter = _by_posterior if method == "posterior" else partial(_by_point_method, method)
                 labels, measures = fitter(design, data, prepared, seed, **options)
@@ -196,14 +226,23 @@ def _replicate(design: _Design, number: int) -> list[dict[str, Any]]:
             rows.append(row | {"problem": str(error)})
             continue
         row["seconds"] = time.perf_counter() - began
-        row["confusion"] = counts = confusion_matrix(groups, labels, model.n_components, model.n_components)[0]
+        row["confusion"] = counts = confusion_matrix(groups, labels, model.n_components, model.n_components)[
+            0
+        ]
         accuracy, rates = class_rates(counts)
         rows.append(row | measures | {"accuracy": accuracy} | rates.iloc[0].to_dict())
     return rows
 
 
 def _by_point_method(
-    method: str, design: _Design, data: Any, prepared: Any, seed: int, init: Any = None, n_init: Any = None, **stop: Any
+    method: str,
+    design: _Design,
+    data: Any,
+    prepared: Any,
+    seed: int,
+    init: Any = None,
+    n_init: Any = None,
+    **stop: Any,
 ) -> tuple[Array, dict[str, Any]]:
     family = design.model.family
     _, problem, runs = explore(design.model, data, Settings(method, **stop), init, n_init, seed, Pool(1))
@@ -219,7 +258,9 @@ def _by_point_method(
     }
 
 
-def _by_posterior(design: _Design, data: Any, prepared: Any, seed: int, **options: Any) -> tuple[Array, dict[str, Any]]:
+def _by_posterior(
+    design: _Design, data: Any, prepared: Any, seed: int, **options: Any
+) -> tuple[Array, dict[str, Any]]:
     from ..bayes.fitting import sample
 
     result = sample(design.model, data, random_seed=seed, **options)
@@ -233,7 +274,12 @@ def _by_posterior(design: _Design, data: Any, prepared: Any, seed: int, **option
 def _distance(family: Family, first: Params, second: Params, reference: Params) -> float:
     """The Euclidean distance between two sets of components, under their closest pairing."""
     a, b = (
-        np.array([family.pack(dict(zip(own, (v[None] for v in values))), reference) for values in zip(*own.values())])
+        np.array(
+            [
+                family.pack(dict(zip(own, (v[None] for v in values))), reference)
+                for values in zip(*own.values())
+            ]
+        )
         for own in (first, {name: second[name] for name in first})
     )
     squared = ((a[:, None] - b) ** 2).sum(axis=2)

@@ -178,7 +178,9 @@ def start_sensitivity(
     -------
     StartSensitivity
     """
-    names = dict.fromkeys([*([methods] if isinstance(methods, str) else methods), *["em"] * (posterior is not None)])
+    names = dict.fromkeys(
+        [*([methods] if isinstance(methods, str) else methods), *["em"] * (posterior is not None)]
+    )
     settings = [Settings(method, tol, max_iter, accelerate) for method in names]
     if not settings or not is_random(init):
         raise DataError("Give at least one method, and a kind of start or a function that draws one.")
@@ -200,7 +202,10 @@ def start_sensitivity(
             if method == "em" and posterior is not None:
                 visits = _visits(places, posterior, pool)
             if places.ends:
-                hits, partitions = np.bincount(numbers[numbers >= 0], minlength=len(places.ends)), places.labels()
+                hits, partitions = (
+                    np.bincount(numbers[numbers >= 0], minlength=len(places.ends)),
+                    places.labels(),
+                )
                 optima[method] = _optima_table(places.ends, hits, n_init, partitions)
                 moved = sum(n * (own != partitions[0]) for n, own in zip(hits, partitions))
                 instability[method], labels[method] = moved / max(hits.sum(), 1), partitions[0]

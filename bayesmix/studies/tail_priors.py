@@ -80,7 +80,9 @@ class NuSensitivity(Printable):
                 f"by more than {_MEMBERSHIP_SHIFT}."
             )
         if len(failed := self.table.index[~self.table["ok"]]):
-            words += f" The posterior under {listing(failed)} failed its checks, so read its diagnostics first."
+            words += (
+                f" The posterior under {listing(failed)} failed its checks, so read its diagnostics first."
+            )
         return words
 
     def sections(self) -> list[Section]:
@@ -125,13 +127,18 @@ def nu_sensitivity(
     if priors is None:
         priors = [family.nu_prior, nu_priors.Gamma(), nu_priors.Jeffreys(), nu_priors.PenalisedComplexity()]
         priors += [nu_priors.LossBased()] * (n_nu == 1)
-    named = dict(priors) if isinstance(priors, Mapping) else {_name(prior): prior for prior in np.ravel(priors)}
+    named = (
+        dict(priors) if isinstance(priors, Mapping) else {_name(prior): prior for prior in np.ravel(priors)}
+    )
     # Every model is built before any is sampled, so that a prior that does not suit it is refused at once.
     models = {name: replace(model, family=replace(family, nu_prior=prior)) for name, prior in named.items()}
     if len(models) < 2:
         raise DataError("Give at least two different priors: the first is the reference.")
     fits = {}
-    with progress("Priors", len(models)) as bar, warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+    with (
+        progress("Priors", len(models)) as bar,
+        warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
+    ):
         for name, own in models.items():
             fits[name] = sample(own, table, random_seed=seed, **options)
             bar.update()
@@ -142,7 +149,9 @@ def nu_sensitivity(
         draws[name] = fit.idata["posterior"]["nu"].values.reshape(-1, model.n_components)[:, order[:n_nu]]
         found = np.quantile(draws[name], list(_QUANTILES.values()), axis=0, method="inverted_cdf")
         quantiles[name] = own = pd.DataFrame(found.T, columns=[f"posterior_{q}" for q in _QUANTILES])
-        own["tail_kl"] = kl_student_t(next(iter(quantiles.values()))["posterior_50"], own["posterior_50"], dim)
+        own["tail_kl"] = kl_student_t(
+            next(iter(quantiles.values()))["posterior_50"], own["posterior_50"], dim
+        )
         loo = fit.loo()
         rows[name] = (
             {f"prior_{label}": named[name].quantile(q, dim) for label, q in _QUANTILES.items()}

@@ -32,7 +32,9 @@ def nu_information(nu: Array, dim: int) -> Array:
     """
     d, switch = dim, 300.0
     small = np.minimum(nu, switch)
-    direct = (zeta(2, small / 2) - zeta(2, (small + d) / 2)) / 4 - d * (small + d + 2) / (2 * small * (small + d) ** 2)
+    direct = (zeta(2, small / 2) - zeta(2, (small + d) / 2)) / 4 - d * (small + d + 2) / (
+        2 * small * (small + d) ** 2
+    )
     # The first three orders in 1 / nu cancel. Beyond the switch, use the trigamma series with them removed.
     x, y = 1 / np.maximum(nu, switch), 1 / (np.maximum(nu, switch) + d)
     series = d * (x * y) ** 2 * (d / 2 + 1 + d * d * x * y / 3) - 4 / 15 * (x**5 - y**5)

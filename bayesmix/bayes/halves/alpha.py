@@ -23,7 +23,11 @@ class AlphaHalf(Half):
 
     def constants(self) -> Params:
         median = self.family.precision_median or 3 * self.reference["alpha"].sum()
-        return {"alpha_prior": np.array([self.family.mean_concentration, np.log(median), self.family.precision_log_sd])}
+        return {
+            "alpha_prior": np.array(
+                [self.family.mean_concentration, np.log(median), self.family.precision_log_sd]
+            )
+        }
 
     def priors(self, constants: Tensors) -> Tensors:
         prior, shape = constants["alpha_prior"], (self.model.n_components, len(self.table.columns))

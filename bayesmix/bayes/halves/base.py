@@ -74,7 +74,9 @@ def half_of(model: Mixture, table: Table) -> Half:
     for family in type(model.family).__mro__:
         if family in _HALVES:
             return _HALVES[family](model, table)
-    raise DataError(f"The {model.family.name} family has no Half, so it cannot be sampled. See docs/extending.md.")
+    raise DataError(
+        f"The {model.family.name} family has no Half, so it cannot be sampled. See docs/extending.md."
+    )
 
 
 NO_GRID = np.empty((2, 0))

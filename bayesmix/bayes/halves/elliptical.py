@@ -46,7 +46,10 @@ class EllipticalHalf(Half):
         return self.family.matrix, self.tails
 
     def _units(self) -> Array:
-        defaults = self.family.to_space(self.reference["mean"])[0], np.sqrt(self.family.variances(self.reference)[0])
+        defaults = (
+            self.family.to_space(self.reference["mean"])[0],
+            np.sqrt(self.family.variances(self.reference)[0]),
+        )
         units = np.array(defaults)
         for row, name in zip(units, ("centre", "spread")):
             if (given := getattr(self.family, name)) is not None:
@@ -57,7 +60,10 @@ class EllipticalHalf(Half):
 
     def constants(self) -> Params:
         family = self.family
-        result = {"units": self._units(), "shape_prior": np.array([family.mean_sd, family.sd_log_sd, family.lkj_eta])}
+        result = {
+            "units": self._units(),
+            "shape_prior": np.array([family.mean_sd, family.sd_log_sd, family.lkj_eta]),
+        }
         if self.tails == "fixed":
             nu = np.full(self.model.n_components, getattr(family, "nu", np.inf), dtype=float)
             result["fixed_nu"] = np.array([nu, log_constant(nu, self.dim)])
@@ -116,7 +122,10 @@ class EllipticalHalf(Half):
         family, (centre, spread) = self.family, self._units()
         n_matrices = 1 if family.matrix == "tied" else len(params["mean"])
         sd = np.sqrt(family.variances(params))[:n_matrices]
-        result = {"standard_mean": (family.to_space(params["mean"]) - centre) / spread, "standard_sd": sd / spread}
+        result = {
+            "standard_mean": (family.to_space(params["mean"]) - centre) / spread,
+            "standard_sd": sd / spread,
+        }
         if self.correlated:
             factor = np.linalg.cholesky(params[family.matrix_name][:n_matrices]) / sd[:, :, None]
             row, column = np.tril_indices(self.dim, -1)
