@@ -21,6 +21,7 @@ from .halves.base import Half
 from .model import INTERPRETED, assemble, constants_of
 
 _KEPT_MODELS = 32
+_MOST_LOW_RANK = 200  # with more coordinates, warm-up has too few draws to learn their correlations
 _STATS = ("diverging", "energy", "logp", "step_size", "n_steps", "depth")
 _compiled: OrderedDict[Hashable, "_Compiled"] = OrderedDict()
 
@@ -128,8 +129,8 @@ class Sampler:
                 "tune": tune,
                 "seed": int(seeds[chain]),
                 "target_accept": target_accept,
+                "adaptation": "low_rank" if starts.shape[1] <= _MOST_LOW_RANK else "diag",
             }
-            options |= _adaptation(starts.shape[1])
             return nutpie.sample(
                 model,
                 chains=1,
@@ -167,9 +168,3 @@ class Sampler:
         columns = (pyarrow.array(values.column(name))[-draws:].flatten() for name in self.compiled.layout)
         points = np.hstack([column.to_numpy().reshape(draws, -1) for column in columns])
         return points, {name: pyarrow.array(stats.column(name))[-draws:].to_numpy(False) for name in _STATS}
-
-
-def _adaptation(n_dim: int) -> dict[str, Any]:
-    import os, json
-
-    return json.loads(os.environ.get("AD", "{}"))

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..arrays import Array, spread_evenly
+from ..arrays import Array, Params, spread_evenly
 from ..data.table import Table
 from ..display import Printable, Section, count
 from ..em.fitted import Fit, require_all_rows, scalars
@@ -109,8 +109,12 @@ class Comparison(Printable):
             if name == wanted
         }
 
-    def draws(self, parameter: str) -> Array:
-        """The posterior's draws (n_chains, n_draws) of one row of `estimates`."""
+    def aligned(self, name: str) -> Params:
+        """One fit's weights and parameters, with its components in the common order."""
+        fit, order = self.fits[name], np.argsort(self.alignment[name])
+        return {key: value[order] for key, value in ({"weights": fit.weights} | fit.params).items()}
+
+    def _draws(self, parameter: str) -> Array:
         name, at = self._scalars[parameter]
         return self.posterior.idata["posterior"][name].values[:, :, *at]
 
@@ -122,12 +126,11 @@ class Comparison(Printable):
             from arviz_stats.base import array_stats
 
             # An infinite nu is held at a finite value, between which quantiles can be interpolated.
-            held = (np.minimum(self.draws(label).ravel(), 1e300) for label in table.index)
+            held = (np.minimum(self._draws(label).ravel(), 1e300) for label in table.index)
             ends = np.array([[np.median(x), *array_stats.eti(x, self.ci_prob)] for x in held])
             table[["median", "lower", "upper"]] = np.where(ends > 1e290, np.inf, ends)
         for name in self.comparable:
-            fit, order = self.fits[name], np.argsort(self.alignment[name])
-            values = {key: value[order] for key, value in ({"weights": fit.weights} | fit.params).items()}
+            values = self.aligned(name)
             estimate = np.array([values[key][at] for key, at in self._scalars.values()])
             table.insert(table.shape[1], name, estimate, allow_duplicates=True)
             if self.posterior:

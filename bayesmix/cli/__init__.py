@@ -1,0 +1,42 @@
+"""The command line. Nothing heavy is imported until a command runs, so that ``--help`` is quick."""
+
+import multiprocessing
+import os
+import sys
+import warnings
+from typing import Any, NoReturn
+
+from .commands import app
+
+
+def _interrupted() -> NoReturn:
+    print("\nInterrupted.", file=sys.stderr, flush=True)
+    for worker in multiprocessing.active_children():
+        worker.terminate()
+    os._exit(130)  # drafts are already removed, and a normal exit would wait for the sampler's threads
+
+
+def _unraisable(details: Any) -> None:
+    if details.exc_type is KeyboardInterrupt:  # Ctrl-C inside one of the compiler's callbacks
+        _interrupted()
+    sys.__unraisablehook__(details)
+
+
+def main() -> None:
+    """Run a command. A user's mistake is one message and a non-zero exit."""
+    warnings.showwarning = lambda message, *_, **__: print(f"Warning: {message}", file=sys.stderr)
+    sys.unraisablehook = _unraisable
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        app()
+    except SystemExit as stop:
+        if stop.code == 130:
+            _interrupted()
+        raise
+    except Exception as error:
+        from ..errors import DataError, FitError
+
+        if not isinstance(error, DataError | FitError | OSError | MemoryError):
+            raise
+        sys.exit(f"Error: {error}")

@@ -1,0 +1,138 @@
+"""The commands and their options. The work is in `actions`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option, Typer
+
+from .options import Components, FamilyName, Json, Kind, Matrix, Seed, Source, reads_a_file
+
+app = Typer(
+    help="Mixture models: the posterior beside EM, classification EM and dynamic clustering.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+Folder = Annotated[Path, Option(help="The folder for the report, the assignments and the saved fits.")]
+
+
+@app.command()
+def demo(out: Folder = Path("bayesmix-demo"), seed: Seed = 0, json: Json = False) -> None:
+    """Cluster the Arctic lake sediments in four ways, and write a report."""
+    from . import actions
+
+    actions.demo(out, seed).show(json)
+
+
+@app.command()
+@reads_a_file
+def compare(
+    source: Source,
+    k: Components,
+    out: Folder,
+    family: FamilyName = None,
+    kind: Kind = None,
+    matrix: Matrix = None,
+    truth: Annotated[str | None, Option(help="A column of known classes.")] = None,
+    seed: Seed = 0,
+    json: Json = False,
+) -> None:
+    """Fit by posterior, EM, classification EM and dynamic clustering, and write a report."""
+    from . import actions
+
+    actions.compare(source, actions.Choice(family, kind, matrix), k, truth, out, seed).show(json)
+
+
+@app.command()
+@reads_a_file
+def fit(
+    source: Source,
+    k: Components,
+    method: Annotated[str, Option(help="em, cem, dynamic, sem, mcem or posterior.")] = "em",
+    family: FamilyName = None,
+    kind: Kind = None,
+    matrix: Matrix = None,
+    out: Annotated[Path | None, Option(help="Save the fit here, such as fit.nc, for predict.")] = None,
+    seed: Seed = 0,
+    json: Json = False,
+) -> None:
+    """Fit one mixture by one method."""
+    from . import actions
+
+    actions.fit(source, actions.Choice(family, kind, matrix), k, method, out, seed).show(json)
+
+
+@app.command()
+@reads_a_file
+def predict(
+    saved: Annotated[Path, Argument(help="A fit saved by fit or compare.", show_default=False)],
+    source: Source,
+    out: Annotated[Path | None, Option(help="Write the CSV here instead of printing it.")] = None,
+    json: Json = False,
+) -> None:
+    """Give the rows of a file their clusters under a saved fit, as CSV."""
+    from . import actions
+
+    actions.predict(saved, source, out).show(json)
+
+
+@app.command()
+@reads_a_file
+def select(
+    source: Source,
+    k: Annotated[str, Option("--components", "-k", help="The numbers to try, as 1-5 or 2,4,8.")] = "1-5",
+    family: Annotated[str | None, Option(help="Families, as a,b.", show_default="all of the kind")] = None,
+    kind: Kind = None,
+    matrix: Matrix = None,
+    criterion: Annotated[str, Option(help="bic, aic, icl or loo.")] = "bic",
+    seed: Seed = 0,
+    json: Json = False,
+) -> None:
+    """Rank families and numbers of components."""
+    from . import actions
+
+    actions.select(source, actions.Choice(family, kind, matrix), k, criterion, seed).show(json)
+
+
+@app.command()
+@reads_a_file
+def starts(
+    source: Source,
+    k: Components,
+    family: FamilyName = None,
+    kind: Kind = None,
+    matrix: Matrix = None,
+    methods: Annotated[str, Option(help="Any of em, cem, dynamic, sem and mcem.")] = "em,cem,dynamic",
+    n_init: Annotated[int, Option(help="The number of starts.")] = 100,
+    seed: Seed = 0,
+    json: Json = False,
+) -> None:
+    """Find out whether the answer depends on the start."""
+    from . import actions
+
+    actions.starts(source, actions.Choice(family, kind, matrix), k, methods, n_init, seed).show(json)
+
+
+@app.command()
+def kl(
+    dim: Annotated[int, Option(help="The dimension.")] = 1,
+    nu_max: Annotated[int, Option(help="The last nu.")] = 30,
+    json: Json = False,
+) -> None:
+    """Print the KL divergence from each t density to its neighbours."""
+    from . import actions
+
+    actions.kl(dim, nu_max).show(json)
+
+
+@app.command()
+def reproduce(
+    replicates: Annotated[int, Option(help="The number of samples.")] = 100,
+    posterior: Annotated[bool, Option(help="The posterior takes nearly all of the time.")] = True,
+    seed: Seed = 0,
+    json: Json = False,
+) -> None:
+    """Run the published comparison of EM and dynamic clustering again."""
+    from . import actions
+
+    actions.reproduce(replicates, posterior, seed).show(json)

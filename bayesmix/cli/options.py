@@ -1,0 +1,64 @@
+"""The options that several commands share."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from functools import wraps
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+_FILE = "Reading the file"
+
+Components = Annotated[int, Option("--components", "-k", help="The number of components.")]
+FamilyName = Annotated[
+    str | None,
+    Option(
+        "--family",
+        help="dirichlet, logistic_normal, logistic_t, gaussian, student_t or dirichlet_multinomial.",
+        show_default="dirichlet, if the rows have a constant sum",
+    ),
+]
+Kind = Annotated[str | None, Option(help="compositional, continuous or counts, if no family is named.")]
+Matrix = Annotated[str | None, Option(help="full, tied or diagonal, for the Gaussian and t families.")]
+Seed = Annotated[int, Option(help="The same seed gives the same result.")]
+Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+
+
+@dataclass(frozen=True)
+class Source:
+    """A file, and how to read it."""
+
+    file: Annotated[Path, Argument(help="CSV, TSV, Excel or Parquet.", show_default=False)]
+    columns: Annotated[str | None, Option(help="Use only these, as a,b,c.", rich_help_panel=_FILE)] = None
+    exclude: Annotated[str | None, Option(help="Leave these out, as a,b.", rich_help_panel=_FILE)] = None
+    replace_zeros: Annotated[
+        bool, Option("--replace-zeros", help="Zeros mean 'below the detection limit'.", rich_help_panel=_FILE)
+    ] = False
+    transpose: Annotated[
+        bool, Option("--transpose", help="The samples are in columns.", rich_help_panel=_FILE)
+    ] = False
+    sheet: Annotated[str | None, Option(help="The sheet of a workbook.", rich_help_panel=_FILE)] = None
+    header: Annotated[bool | None, Option(help="Whether the first row is names.", rich_help_panel=_FILE)] = (
+        None
+    )
+    decimal: Annotated[str | None, Option(help="The decimal mark: '.' or ','.", rich_help_panel=_FILE)] = None
+    encoding: Annotated[str | None, Option(help="Such as cp1252 or gbk.", rich_help_panel=_FILE)] = None
+
+
+def reads_a_file(command: Callable[..., None]) -> Callable[..., None]:
+    """Show Typer the fields of `Source` in place of a command's ``source`` parameter."""
+
+    @wraps(command)
+    def wrapper(**given: Any) -> None:
+        command(source=Source(**{field.name: given.pop(field.name) for field in fields(Source)}), **given)
+
+    spread = [
+        parameter.replace(kind=parameter.KEYWORD_ONLY)
+        for own in inspect.signature(command).parameters.values()
+        for parameter in (inspect.signature(Source).parameters.values() if own.name == "source" else [own])
+    ]
+    wrapper.__signature__ = inspect.Signature(spread)  # type: ignore[attr-defined]
+    wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in spread}
+    return wrapper

@@ -1,0 +1,24 @@
+"""Pictures of results. Each function returns a Matplotlib figure, and none fits anything."""
+
+from .chains import predictive, relabelling, similarity
+from .clustering import animate, clusters
+from .estimates import density, forest
+from .optima import hit_rates, start_traces, traces, unstable_rows
+from .studies import iterations, nu_sensitivity, selection
+
+__all__ = [
+    "animate",
+    "clusters",
+    "density",
+    "forest",
+    "hit_rates",
+    "iterations",
+    "nu_sensitivity",
+    "predictive",
+    "relabelling",
+    "selection",
+    "similarity",
+    "start_traces",
+    "traces",
+    "unstable_rows",
+]

@@ -1,0 +1,208 @@
+"""The space in which rows are drawn: a line, a triangle or a plane, according to the data."""
+
+import textwrap
+from abc import ABC, abstractmethod
+from typing import Any
+
+import mpltern  # noqa: F401  (registers the ternary projection)
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import to_rgb
+from scipy.special import softmax
+
+from ..arrays import Array, Params, spread_evenly
+from ..data.table import Table
+from ..families.base import Family
+from .style import colour, marker, text
+
+_MOST_POINTS = 5000
+_MASSES = (0.9, 0.5)
+
+
+class Canvas(ABC):
+    """Draws rows, and components where their density can be shown. `caption` says how to read it."""
+
+    projection: str | None = None
+    size = (4.4, 3.7)
+
+    def __init__(self, family: Family, table: Table) -> None:
+        self.family, self.shown = family, spread_evenly(len(table), _MOST_POINTS)
+        self.names, self.values = [text(name) for name in table.columns], table.values
+        self.parts = family.kind != "continuous"
+        self.shares = self.values / self.values.sum(axis=1, keepdims=True) if self.parts else self.values
+        self.points, self.caption = self.shares, ""
+        self.lay_out()
+        if len(self.shown) < len(table):
+            self.caption += f" {_MOST_POINTS:,} rows are shown."
+
+    @abstractmethod
+    def lay_out(self) -> None:
+        """Work out what does not depend on the fit."""
+
+    @abstractmethod
+    def label(self, axes: Any) -> None:
+        """Name the axes."""
+
+    def title(self, axes: Any, words: str) -> None:
+        """Name the panel."""
+        axes.set_title(words, loc="left", fontweight="bold")
+
+    def scatter(self, axes: Any, rows: Array, **style: Any) -> Any:
+        """Mark the rows at these positions."""
+        area = np.clip(400 / np.sqrt(len(self.shown)), 6, 36)
+        return axes.scatter(*self.points[rows].T, **{"s": area, "zorder": 3} | style)
+
+    def rows(self, axes: Any, labels: Array, uncertainty: Array) -> None:
+        """Mark each row in its cluster's colour, paler as its label is less certain."""
+        for k in np.unique(labels[self.shown]):
+            own, ink = self.shown[labels[self.shown] == k], np.array(to_rgb(colour(k)))
+            faces = ink + (1 - ink) * np.minimum(2 * uncertainty[own], 1).clip(0)[:, None]
+            self.scatter(
+                axes, own, c=faces.clip(0, 1), edgecolors=colour(k), linewidths=0.5, marker=marker(k)
+            )
+        self.label(axes)
+
+    @abstractmethod
+    def components(self, axes: Any, family: Family, weights: Array, params: Params, numbers: Array) -> None:
+        """Draw component k in the colour of cluster `numbers[k]`."""
+
+
+def _densities(family: Family, grid: Array, params: Params) -> Array:
+    with np.errstate(all="ignore"):
+        return family.log_density(family.prepare(grid), params)
+
+
+def _levels(log_density: Array, log_area: Array | float = 0.0) -> Array:
+    """The heights above which a density on a grid holds each of the masses."""
+    order = np.argsort(-log_density)
+    mass = softmax(log_density + log_area)[order].cumsum()
+    return np.unique(log_density[order][np.minimum(mass.searchsorted(_MASSES), len(mass) - 1)])
+
+
+class Line(Canvas):
+    """One column, or two parts: a histogram under the components' densities."""
+
+    def lay_out(self) -> None:
+        """Far outliers are left off the axis."""
+        x = self.shares[:, 0]
+        low, high = np.quantile(x, [0.1, 0.9])
+        ends = max(x.min(), low - 3 * (high - low)), min(x.max(), high + 3 * (high - low))
+        self.edges = np.linspace(*ends, int(np.clip(1.3 * np.sqrt(len(x)), 8, 50)))
+        self.points = np.column_stack([x, np.zeros(len(x))])
+        self.caption = "Curves: each component's share of the density." * (self.family.kind != "counts")
+
+    def label(self, axes: Any) -> None:
+        """The histogram is a density."""
+        axes.set(xlabel="share of " * self.parts + self.names[0], ylabel="density")
+        pad = 0.03 * np.ptp(self.edges)
+        axes.set_xlim(self.edges[0] - pad, self.edges[-1] + pad)
+
+    def rows(self, axes: Any, labels: Array, uncertainty: Array) -> None:
+        """Stack the clusters in a histogram, with the rows along its foot."""
+        present, x = np.unique(labels), self.points[:, 0]
+        each = 1 / (len(x) * (self.edges[1] - self.edges[0]))
+        groups = [x[labels == k] for k in present]
+        style = {"color": [colour(k) for k in present], "alpha": 0.3, "stacked": True}
+        top = np.max(
+            axes.hist(groups, self.edges, weights=[np.full(len(g), each) for g in groups], **style)[0]
+        )
+        axes.set_ylim(-0.05 * top, 1.25 * top)
+        super().rows(axes, labels, uncertainty)
+
+    def components(self, axes: Any, family: Family, weights: Array, params: Params, numbers: Array) -> None:
+        """Weighted densities, and their sum."""
+        if family.kind == "counts":
+            return
+        x = np.linspace(self.edges[0], self.edges[-1], 400)
+        grid = np.column_stack([x, 1 - x]).clip(1e-12) if self.parts else x[:, None]
+        curves = weights[:, None] * np.exp(_densities(family, grid, params))
+        axes.plot(x, curves.sum(axis=0), color="0.2", linewidth=1, linestyle="--")
+        for curve, k in zip(curves, numbers):
+            axes.plot(x, curve, color=colour(k))
+
+
+class Triangle(Canvas):
+    """Three parts: the simplex, with contours."""
+
+    projection = "ternary"
+    size = (4.2, 4.1)
+
+    def lay_out(self) -> None:
+        """The grid is even in log-ratios, which resolves narrow components and those at an edge."""
+        if self.family.kind == "counts":
+            return
+        ratios = np.log(self.shares[:, :2]) - np.log(self.shares[:, 2:])
+        low, high = np.quantile(ratios, [0.005, 0.995], axis=0)
+        ticks = np.linspace(low - 0.6 * (high - low), high + 0.6 * (high - low), 160).clip(-25, 25)
+        a, b = np.meshgrid(*ticks.T)
+        self.grid = softmax(np.column_stack([a.ravel(), b.ravel(), np.zeros(a.size)]), axis=1)
+        self.caption = "Contours hold 50% and 90% of each component."
+
+    def label(self, axes: Any) -> None:
+        """Each corner is one pure part. Names run inwards from the corners, so that long ones fit."""
+        for x, y, side, name in zip(
+            (0.5, 0, 1), (1.05, -0.14, -0.14), ("center", "left", "right"), self.names
+        ):
+            axes.text(x, y, name, ha=side, va="center", transform=axes.transAxes)
+        for axis in (axes.taxis, axes.laxis, axes.raxis):
+            axis.set_ticks([0.2, 0.4, 0.6, 0.8])
+        axes.tick_params(labelsize="x-small", colors="0.4", labelrotation="horizontal")
+        axes.grid(color="0.92")
+        for spine in axes.spines.values():
+            spine.set_visible(True)
+
+    def title(self, axes: Any, words: str) -> None:
+        """Beside the apex, where there is room."""
+        axes.text(0, 0.93, textwrap.fill(words, 14), va="top", fontweight="bold", transform=axes.transAxes)
+
+    def components(self, axes: Any, family: Family, weights: Array, params: Params, numbers: Array) -> None:
+        """Contours of the density on the simplex."""
+        if family.kind == "counts":
+            return
+        flat = axes.transProjection.transform(self.grid).T.reshape(2, 160, 160)
+        for height, k in zip(_densities(family, self.grid, params), numbers):
+            levels = _levels(height, np.log(self.grid).sum(axis=1))
+            style = {"colors": colour(k), "linewidths": 1, "linestyles": "-", "transform": axes.transData}
+            Axes.contour(axes, *flat, height.reshape(160, 160), levels, **style)
+
+
+class Plane(Canvas):
+    """Two columns as they are, or more by their first two principal components."""
+
+    def lay_out(self) -> None:
+        """Project the family's own embedding."""
+        self.axis_names = self.names
+        if self.parts or len(self.names) > 2:
+            centred = (points := self.family.embed(self.values)) - points.mean(axis=0)
+            _, singular, axes = np.linalg.svd(centred[self.shown], full_matrices=False)
+            self.points, shares = centred @ axes[:2].T, singular**2 / (singular**2).sum()
+            self.axis_names = [f"principal axis {i + 1} ({shares[i]:.0%} of the variance)" for i in range(2)]
+            self.caption = (
+                f"{len(self.names)} columns are flattened to two, so separate clusters may overlap."
+            )
+        else:
+            self.caption = "Contours hold 50% and 90% of each component."
+
+    def label(self, axes: Any) -> None:
+        """Name the axes."""
+        axes.set(xlabel=self.axis_names[0], ylabel=self.axis_names[1])
+
+    def components(self, axes: Any, family: Family, weights: Array, params: Params, numbers: Array) -> None:
+        """Contours, unless the plane is a projection."""
+        if self.points is not self.shares:
+            return
+        low, high = np.quantile(self.points, [0.01, 0.99], axis=0)
+        x, y = np.meshgrid(*np.linspace(2 * low - high, 2 * high - low, 300).T)
+        limits = {"xlim": axes.get_xlim(), "ylim": axes.get_ylim()}
+        for height, k in zip(_densities(family, np.column_stack([x.ravel(), y.ravel()]), params), numbers):
+            axes.contour(
+                x, y, height.reshape(x.shape), _levels(height), colors=colour(k), linewidths=1, linestyles="-"
+            )
+        axes.set(**limits)
+
+
+def canvas_for(family: Family, table: Table) -> Canvas:
+    """The canvas that suits this many columns of this kind."""
+    parts = family.kind != "continuous"
+    dim = len(table.columns) - parts
+    return (Line if dim == 1 else Triangle if dim == 2 and parts else Plane)(family, table)

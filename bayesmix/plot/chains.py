@@ -1,0 +1,93 @@
+"""What a posterior says about labels, and how well it reproduces the data."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
+
+from ..arrays import spread_evenly
+from ..em.fitted import scalars
+from ..errors import DataError
+from ..studies.predictive import PredictiveCheck
+from .style import colour, legend, panels, require, styled, text
+
+
+def _require_posterior(result: Any) -> None:
+    if not hasattr(result, "idata"):
+        raise DataError(f"This plot takes the result of sample or from_idata, not a {type(result).__name__}.")
+
+
+@styled
+def similarity(posterior: Any) -> Figure:
+    """A PosteriorFit's probability that two rows share a component, with the rows sorted by cluster."""
+    _require_posterior(posterior)
+    matrix, labels = posterior.similarity(), posterior.labels
+    order = np.lexsort((posterior.memberships @ np.arange(posterior.model.n_components), labels))
+    figure, (axes,) = panels(1, (6, 4.4))
+    image = axes.imshow(matrix[np.ix_(order, order)], cmap="Blues", vmin=0, vmax=1)
+    present, sizes = np.unique(labels, return_counts=True)
+    centres = sizes.cumsum() - sizes / 2 - 0.5
+    axes.set(xticks=centres, xticklabels=present, yticks=centres, yticklabels=present)
+    axes.set(xlabel="rows, by cluster", ylabel="rows, by cluster")
+    figure.colorbar(image, label="probability of sharing a cluster")
+    return figure
+
+
+@styled
+def relabelling(posterior: Any) -> Figure:
+    """The chains of a PosteriorFit before and after relabelling, in the number that parts components most."""
+    _require_posterior(posterior)
+    draws, original = posterior.idata["posterior"], posterior.idata["sample_stats"]["original_label"].values
+    series = {
+        f"{name}[{', '.join(map(text, where))}]" if at else name: draws[name].values[:, :, :, *at]
+        for name, where, at in scalars(posterior.model, posterior.table.columns)
+        if name != "nu"
+    }
+    name = max(series, key=lambda n: series[n].mean(axis=(0, 1)).std() / (series[n].std() + 1e-300))
+    after, kept = series[name], spread_evenly(original.shape[1], 500)
+    before = np.take_along_axis(after, np.argsort(original, axis=2), axis=2)
+    figure, all_axes = panels(2, (8, 2.2), across=1)
+    key = {}
+    for axes, values, title in zip(all_axes, (before, after), ("As sampled", "Relabelled")):
+        for k, chains in enumerate(values[:, kept].transpose(2, 0, 1)):
+            axes.plot(chains.ravel(), ".", color=colour(k), ms=2, alpha=0.7)
+            key[f"label {k}"] = Line2D([], [], color=colour(k), marker="o", ls="")
+        for edge in range(1, len(after)):
+            axes.axvline(edge * len(kept), color="0.6", lw=0.7)
+        axes.set_xticks((np.arange(len(after)) + 0.5) * len(kept), [f"chain {c}" for c in range(len(after))])
+        axes.set(title=title, ylabel=name, xmargin=0)
+    legend(figure, key)
+    return figure
+
+
+@styled
+def predictive(check: PredictiveCheck) -> Figure:
+    """A `predictive_check`: each part's quantiles and each correlation, against what the model simulates."""
+    require(check, PredictiveCheck, "predictive_check")
+    parts, pairs = check.table.index, check.correlations
+    figure, all_axes = panels(1 + bool(len(pairs)), (4.6, max(3.4, 1 + 0.3 * len(parts))))
+    left, quantiles = all_axes[0], check.quantiles
+    height = np.repeat(np.arange(len(parts)), 5) + np.tile(np.linspace(-0.28, 0.28, 5), len(parts))
+    left.hlines(height, quantiles["lower"], quantiles["upper"], color="0.7", lw=2.5)
+    left.scatter(
+        quantiles["observed"], height, 9, np.where(quantiles["inside"], colour(0), colour(1)), zorder=3
+    )
+    left.set(yticks=range(len(parts)), yticklabels=[text(name, 20) for name in parts], xlabel=check.scale)
+    left.set(title="5, 25, 50, 75 and 95% quantiles", ylim=(len(parts) - 0.5, -0.5))
+    for right in all_axes[1:]:
+        right.axline((0, 0), slope=1, color="0.4", lw=0.6)
+        right.vlines(pairs["observed"], pairs["lower"], pairs["upper"], color="0.7", lw=1.2)
+        right.scatter(
+            pairs["observed"], pairs["observed"], 9, np.where(pairs["inside"], colour(0), colour(1)), zorder=3
+        )
+        right.set(title=f"Correlations of {check.scale}s", xlabel="observed", ylabel="simulated")
+        right.xaxis.set_major_locator(MaxNLocator(5))
+    key = {
+        "simulated, 95% range": Line2D([], [], color="0.7", lw=2.5),
+        "observed, inside": Line2D([], [], color=colour(0), marker=".", ls=""),
+        "observed, outside": Line2D([], [], color=colour(1), marker=".", ls=""),
+    }
+    legend(figure, key)
+    return figure

@@ -1,0 +1,109 @@
+"""The rows by cluster: at the end of a fit, or step by step."""
+
+from collections.abc import Iterable
+from itertools import islice
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+from matplotlib.animation import FuncAnimation
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from ..em.fitted import Fit
+from ..em.fitting import Step
+from ..em.methods import METHODS
+from ..errors import DataError, whole_number
+from ..studies.comparison import Comparison, compare
+from .canvas import canvas_for
+from .style import caption, colour, legend, marker, panels, styled, text
+
+
+def _key(n_clusters: int) -> dict[str, Any]:
+    return {
+        f"cluster {k}": Line2D([], [], color=colour(k), marker=marker(k), ls="") for k in range(n_clusters)
+    }
+
+
+@styled
+def clusters(result: Fit | Comparison) -> Figure:
+    """The rows by cluster, paler where the label is uncertain.
+
+    Three parts are drawn on the simplex with density contours, two parts or one column as a histogram
+    with densities, two columns as they are, and anything wider by its first two principal components.
+
+    Parameters
+    ----------
+    result : fit or Comparison
+        A comparison gets a panel for each fit.
+    """
+    comparison = result if isinstance(result, Comparison) else compare([result])
+    reference = comparison.fits[comparison.reference]
+    canvas, n_fits = canvas_for(reference.model.family, reference.table), len(comparison.fits)
+    size = canvas.size if n_fits > 1 else (6, 4.6)
+    figure, all_axes = panels(n_fits, size, 2 if n_fits < 5 else 3, canvas.projection)
+    for axes, (name, fit) in zip(all_axes, comparison.fits.items()):
+        canvas.rows(axes, comparison.labels[name].to_numpy(), fit.uncertainty)
+        if (fit.table.columns, fit.table.kind) == (reference.table.columns, reference.table.kind):
+            canvas.components(axes, fit.model.family, fit.weights, fit.params, comparison.alignment[name])
+        canvas.title(axes, text(name))
+    caption(figure, f"Paler rows are less certain. {canvas.caption}")
+    legend(figure, _key(max(fit.model.n_components for fit in comparison.fits.values())))
+    return figure
+
+
+class _Animation(FuncAnimation):
+    def _repr_html_(self) -> str:
+        return self.to_jshtml(default_mode="once")
+
+
+@styled
+def animate(steps: Iterable[Step], frames: int = 30) -> FuncAnimation:
+    """Play the steps of `iterate`: the components moving, the labels changing and the objective climbing.
+
+    Parameters
+    ----------
+    steps : iterable of Step
+        Up to 10,000 are read.
+    frames : int
+        The most to show. The early steps, where most happens, are shown most densely.
+
+    Returns
+    -------
+    matplotlib.animation.FuncAnimation
+        It plays in a notebook, and ``save("steps.gif")`` writes it to a file.
+    """
+    taken = list(islice(steps, 10_000)) if isinstance(steps, Iterable) else []
+    if not taken or not isinstance(taken[0], Step):
+        raise DataError("animate takes the steps that iterate yields. They can be read only once.")
+    first, objectives = taken[0], [step.objective for step in taken]
+    spaced = (
+        np.geomspace(1, len(taken), min(whole_number("frames", frames, 2), len(taken))).round().astype(int)
+    )
+    chosen = np.maximum(spaced - 1, np.arange(len(spaced)))
+    canvas = canvas_for(first.model.family, first.table)
+    figure, (left, right) = panels(2, (3.9, 3.3))
+    figure.set_dpi(80)
+    left.remove()
+    left = figure.add_subplot(1, 2, 1, projection=canvas.projection)
+    right.plot(objectives, color="0.8")
+    right.set(xlabel="iteration", ylabel=f"objective of {METHODS[first.method].title}")
+    right.set_xscale("symlog" if len(taken) > 60 else "linear")
+    right.set_xlim(left=0)
+    (climbed,) = right.plot([], [], color="0.1", marker="o", markevery=[-1], clip_on=False)
+
+    def draw(i: int) -> list[Any]:
+        step, numbers = taken[i], np.arange(first.model.n_components)
+        for artist in (*left.collections, *left.lines, *left.patches, *left.texts):
+            artist.remove()
+        canvas.rows(left, step.labels, 1 - step.memberships[np.arange(len(step.labels)), step.labels])
+        canvas.components(left, step.model.family, step.weights, step.params, numbers)
+        climbed.set_data(range(i + 1), objectives[: i + 1])
+        right.set_title(f"step {i}: {objectives[i]:,.2f}")
+        return []
+
+    draw(0)
+    figure.draw_without_rendering()
+    figure.set_layout_engine("none")  # or the axes would jump between frames
+    plt.close(figure)
+    return _Animation(figure, draw, chosen.tolist(), interval=350)

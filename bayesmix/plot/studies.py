@@ -1,0 +1,88 @@
+"""Pictures of model selection, of the prior on nu, and of simulation studies."""
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import FuncFormatter
+
+from ..em.methods import METHODS
+from ..studies.published import Reproduction
+from ..studies.selection import Selection
+from ..studies.simulation import SimulationStudy
+from ..studies.tail_priors import NuSensitivity
+from .style import colour, legend, marker, panels, require, styled, text
+
+
+@styled
+def selection(result: Selection) -> Figure:
+    """The criterion of `select` against the number of components, with a line for each family."""
+    require(result, Selection, "select")
+    loo, table, key = result.criterion == "loo", result.table, {}
+    measure = "elpd" if loo else result.criterion
+    figure, (axes,) = panels(1, (6.2, 3.4))
+    for i, (family, rows) in enumerate(table.sort_values("n_components").groupby("family")):
+        style = {"color": colour(i), "marker": marker(i), "yerr": rows["se"] if loo else None}
+        key[text(family, 40)] = axes.errorbar(rows["n_components"], rows[measure], **style)
+    best = table.iloc[0]
+    (key["best"],) = axes.plot(best["n_components"], best[measure], "o", ms=15, mfc="none", color="0.1")
+    label = "LOO elpd (higher is better)" if loo else f"{measure.upper()} (lower is better)"
+    axes.set(
+        xlabel="number of components", ylabel=label, xticks=np.unique(table["n_components"]), ymargin=0.08
+    )
+    legend(figure, key, 4 if max(map(len, key)) < 16 else 2)
+    return figure
+
+
+@styled
+def nu_sensitivity(result: NuSensitivity) -> Figure:
+    """Each prior on nu against its posterior, as probabilities of the same ranges of nu."""
+    require(result, NuSensitivity, "nu_sensitivity")
+    # Whole numbers lie inside these bins, so that discrete and continuous priors can be compared.
+    edges = np.array([0, 1.5, 2.5, 3.5, 4.5, 5.5, 6.5, 8.5, 10.5, 14.5, 20.5, 30.5, 50.5, 100.5, np.inf])
+    names = [
+        "≤1",
+        "2",
+        "3",
+        "4",
+        "5",
+        "6",
+        "7-8",
+        "9-10",
+        "11-14",
+        "15-20",
+        "21-30",
+        "31-50",
+        "51-100",
+        ">100",
+    ]
+    figure, all_axes = panels(len(result.fits), (4.2, 2.6), across=2)
+    key: dict[str, object] = {}
+    for axes, (name, fit) in zip(all_axes, result.fits.items()):
+        prior = np.diff([0, *fit.model.family.nu_prior.cdf(edges[1:-1], result.dim), 1])
+        key["prior"] = axes.bar(names, prior, color="0.8")
+        for k, draws in enumerate(result.draws[name].T):
+            label = "posterior" if result.draws[name].shape[1] == 1 else f"posterior, component {k}"
+            mass = np.histogram(np.minimum(draws, 1e9), edges)[0] / len(draws)
+            (key[label],) = axes.plot(mass, color=colour(k), marker=marker(k), ms=4)
+        axes.set(title=text(name, 44), xlabel="nu", ylabel="probability")
+        axes.tick_params("x", labelrotation=90, labelsize="small")
+        axes.sharey(all_axes[0])
+    all_axes[0].autoscale(axis="y")
+    legend(figure, key, 3)
+    return figure
+
+
+@styled
+def iterations(result: SimulationStudy | Reproduction) -> Figure:
+    """How many iterations each point method took over the samples of a study."""
+    study = result.study if isinstance(result, Reproduction) else result
+    require(study, SimulationStudy, "simulation_study or reproduce")
+    methods = study.histogram.groupby("method", sort=False)
+    figure, all_axes = panels(max(methods.ngroups, 1), (3.6, 2.8))
+    for axes, (method, bins) in zip(all_axes, methods):
+        axes.stairs(bins["replicates"], [*bins["lower"], bins["upper"].iloc[-1]], fill=True, color=colour(0))
+        axes.axvline(study.means.loc[method, "iterations"], color="0.1", ls="--")
+        axes.set(title=METHODS[method].title, xlabel="iterations", ylabel="samples")
+        axes.yaxis.set_major_formatter(FuncFormatter(lambda y, _: f"{y:g}" if y % 1 == 0 else ""))
+    legend(figure, {"mean": Line2D([], [], color="0.1", ls="--")})
+    return figure

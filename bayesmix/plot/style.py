@@ -1,0 +1,102 @@
+"""What all the figures share: fonts, colours, panels, and users' text kept as text."""
+
+import textwrap
+from collections.abc import Callable
+from contextvars import ContextVar
+from functools import wraps
+from typing import Any
+
+import matplotlib as mpl
+import matplotlib.pyplot as plt
+from matplotlib import font_manager
+from matplotlib.figure import Figure
+
+from ..errors import DataError
+
+# Okabe and Ito's colours, which survive colour blindness, and then Matplotlib's for larger mixtures.
+_COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#6a3d9a", "#8c564b"]
+_COLOURS += [mpl.colors.to_hex(mpl.colormaps["tab20b"](i % 20)) for i in range(0, 140, 7)]
+_MARKERS = "osD^v<>PX*"
+_WIDER_FONTS = (
+    "Noto Sans CJK JP",
+    "Noto Sans CJK SC",
+    "Microsoft YaHei",
+    "PingFang SC",
+    "Hiragino Sans",
+    "Arial Unicode MS",
+)
+
+narrow = ContextVar("narrow", default=False)  # set while drawing for a phone: one column of panels
+
+
+class _Figure(Figure):
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
+        plt.close(self)  # a notebook shows it as the cell's value, and must not show it again as an open one
+        return {}
+
+
+def styled[**P, R](draw: Callable[P, R]) -> Callable[P, R]:
+    """Draw in the package's style, with any installed font that has the glyphs the user's own lacks."""
+
+    @wraps(draw)
+    def wrapper(*args: P.args, **kwargs: P.kwargs) -> R:
+        fallbacks = sorted(set(_WIDER_FONTS) & set(font_manager.get_font_names()))
+        settings: Any = {
+            "font.family": [*mpl.rcParams["font.family"], *fallbacks],
+            "axes.spines.top": False,
+            "axes.spines.right": False,
+            "axes.titlesize": "medium",
+            "axes.formatter.useoffset": False,
+            "legend.frameon": False,
+            "text.usetex": False,
+            "text.parse_math": True,
+        }
+        with mpl.rc_context(settings):
+            return draw(*args, **kwargs)
+
+    return wrapper
+
+
+def panels(
+    n: int, size: tuple[float, float], across: int = 3, projection: str | None = None
+) -> tuple[Figure, list[Any]]:
+    """A figure of `n` axes, each of this `size` in inches, in even rows of at most `across`."""
+    n_rows = n if narrow.get() else -(-n // across)
+    n_columns = -(-n // n_rows)
+    inches = (4.4 if narrow.get() else max(n_columns * size[0], 6), n_rows * size[1] + 0.5)
+    figure = plt.figure(figsize=inches, layout="constrained", FigureClass=_Figure)
+    return figure, [figure.add_subplot(n_rows, n_columns, i + 1, projection=projection) for i in range(n)]
+
+
+def legend(figure: Figure, handles: dict[str, Any], across: int = 4) -> None:
+    """One legend below all the panels."""
+    labels = [f" {label}" for label in handles]  # Matplotlib hides a label that starts with an underscore
+    across = min(across, max(44 // (max(map(len, labels)) + 6), 1)) if narrow.get() else across
+    figure.legend(handles.values(), labels, loc="outside lower center", ncols=min(len(labels), across))
+
+
+def caption(figure: Figure, words: str) -> None:
+    """How to read the figure, above all the panels."""
+    figure.suptitle(textwrap.fill(words, int(12.5 * figure.get_figwidth())), fontsize="medium")
+
+
+def text(name: object, most: int = 26) -> str:
+    """A user's name for something, shortened and never read as mathematics."""
+    full = str(name)
+    return (full if len(full) <= most else full[: most - 1] + "…").replace("$", r"\$")
+
+
+def colour(k: int) -> str:
+    """The colour of cluster or series `k`."""
+    return _COLOURS[k % len(_COLOURS)]
+
+
+def marker(k: int) -> str:
+    """Its marker, so that colour is not all that tells it apart."""
+    return _MARKERS[k % len(_MARKERS)]
+
+
+def require(result: Any, kind: type, maker: str) -> None:
+    """Refuse the wrong kind of result."""
+    if not isinstance(result, kind):
+        raise DataError(f"This plot takes the result of {maker}, not a {type(result).__name__}.")

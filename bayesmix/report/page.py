@@ -1,0 +1,164 @@
+"""One self-contained page, with the files that go with it."""
+
+import re
+from base64 import b64encode
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+
+import jinja2
+import pandas as pd
+
+from ..display import table_html
+from ..em.fitted import Fit
+from ..em.result import PointFit
+from ..errors import DataError, FitError
+from ..families.base import FAMILIES
+from ..mixture import MAX_COMPONENTS
+from ..storage import library_versions, replacing
+from ..studies.comparison import Comparison, compare
+from ..studies.selection import Selection, select
+from ..studies.starts import StartSensitivity, start_sensitivity
+from . import findings, sections
+from .spreadsheet import beside, write_csv
+
+
+def write_report(
+    result: Comparison | Mapping[str, Fit] | Fit,
+    out: str | PathLike[str],
+    *,
+    title: str = "Mixture analysis",
+    rows: pd.DataFrame | None = None,
+    starts: StartSensitivity | None = None,
+    selection: Selection | None = None,
+    notes: Sequence[str] = (),
+    command: str | None = None,
+) -> Path:
+    """Write ``report.html``, ``assignments.csv``, the figures and the saved fits into a folder.
+
+    Parameters
+    ----------
+    result : Comparison, mapping from name to fit, or fit
+    out : str or path
+        The folder, which is made if need be. An earlier report in it is replaced.
+    title : str
+    rows : DataFrame of shape (n_rows, any), optional
+        The rows for ``assignments.csv``, in the fitted order, if they have more columns than were fitted.
+    starts : StartSensitivity, optional
+        By default it is run now, with the fits' methods.
+    selection : Selection, optional
+        By default it is run now: every family for this kind of data, with one component fewer and one more.
+    notes : sequence of str
+        What the reader should know about the data.
+    command : str, optional
+        How to reproduce the report. By default, the Python calls.
+
+    Returns
+    -------
+    Path
+        Of the page.
+    """
+    comparison = (
+        result if isinstance(result, Comparison) else compare([result] if isinstance(result, Fit) else result)
+    )
+    fit = comparison.fits[comparison.reference]
+    rows = fit.data if rows is None else rows
+    if not isinstance(rows, pd.DataFrame) or len(rows) != len(fit.table):
+        raise DataError(f"rows must be a DataFrame of the {len(fit.table):,} fitted rows.")
+    folder = Path(out).expanduser()
+    (folder / "figures").mkdir(parents=True, exist_ok=True)
+    # What is already known is written first, so that nothing later can lose it.
+    saved = _save_fits(comparison, folder)
+    ours = pd.concat([comparison.labels.add_prefix("cluster_"), comparison.probabilities], axis=1)
+    write_csv(beside(rows, ours), folder / "assignments.csv")
+
+    starts, selection = starts or _starts(comparison), selection or _rivals(fit)
+    body = {
+        "The clusters": list(sections.clusters(comparison)),
+        "The methods side by side": list(sections.methods(comparison)),
+        "The estimates": list(sections.estimates(comparison)),
+        "The starts": list(sections.starts(comparison, starts)) if starts else [],
+        "The model against the data": list(sections.fit_quality(comparison, selection)) if selection else [],
+    }
+    answers = [
+        findings.clusters(comparison),
+        findings.agreement(comparison),
+        findings.start(starts),
+        findings.trust(comparison),
+        findings.rivals(comparison, selection),
+    ]
+    for block in (block for blocks in body.values() for block in blocks if block.name):
+        with replacing(folder / "figures" / f"{block.name}.png") as draft:
+            draft.write_bytes(block.wide)
+    pages = jinja2.Environment(loader=jinja2.PackageLoader("bayesmix.report", "."), autoescape=True)
+    pages.filters |= {"table": table_html, "base64": lambda image: b64encode(image).decode()}
+    page = pages.get_template("page.html").render(
+        title=title,
+        fit=fit,
+        notes=[*notes, *fit.table.notes],
+        findings=answers,
+        body=body,
+        saved=saved,
+        command=command or _calls(comparison),
+        versions=library_versions(),
+    )
+    with replacing(folder / "report.html") as draft:
+        draft.write_text(page, encoding="utf-8")
+    return folder / "report.html"
+
+
+def _save_fits(comparison: Comparison, folder: Path) -> list[str]:
+    files: list[str] = []
+    for name, fit in comparison.fits.items():
+        stem = re.sub(r"\W+", "_", name).lower()[:60]
+        while f"{stem}.nc" in files or not stem:
+            stem += "_"
+        if (
+            isinstance(fit, PointFit) and name in comparison.comparable
+        ):  # so that predict numbers as the page does
+            params = comparison.aligned(name)
+            fit = replace(fit, weights=params.pop("weights"), params=params)
+        fit.save(folder / f"{stem}.nc")
+        files.append(f"{stem}.nc")
+    return files
+
+
+def _starts(comparison: Comparison) -> StartSensitivity | None:
+    fit = comparison.fits[comparison.reference]
+    methods = [getattr(own, "method", "em") for own in comparison.fits.values()]
+    try:
+        return start_sensitivity(
+            fit.model, fit.table, methods, posterior=comparison.posterior, random_seed=fit.random_seed
+        )
+    except FitError:
+        return None
+
+
+def _rivals(fit: Fit) -> Selection | None:
+    own, k = fit.model.family, fit.model.n_components
+    others = [name for name, family in FAMILIES.items() if family.kind == own.kind and name != own.name]
+    sizes = range(max(k - 1, 1), min(k + 1, MAX_COMPONENTS) + 1)
+    try:
+        return select(fit.table, [own, *others], sizes, random_seed=fit.random_seed)
+    except FitError:
+        return None
+
+
+def _calls(comparison: Comparison) -> str:
+    model = None
+    lines = [
+        "# data is the fitted table. Add any other options that were given to fit or sample.",
+        "fits = {}",
+    ]
+    for name, fit in comparison.fits.items():
+        if fit.model != model:
+            model = fit.model
+            lines.append(f"model = {model!r}")
+        verb, method = ("fit", f"method={fit.method!r}, ") if isinstance(fit, PointFit) else ("sample", "")
+        lines.append(f"fits[{name!r}] = {verb}(model, data, {method}random_seed={fit.random_seed})")
+    imports = [
+        "from bayesmix import *",
+        *["from bayesmix.tails.nu_priors import *"] * ("nu_prior=" in str(lines)),
+    ]
+    return "\n".join([*imports, *lines, 'write_report(fits, "report")'])
