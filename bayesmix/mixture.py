@@ -131,7 +131,7 @@ def checked_params(model: Mixture, given: Mapping[str, Any], n_columns: int = 0)
             valid = np.isfinite(family.log_density(family.prepare(np.ones((1, n_columns))), arrays)).all()
             valid &= np.isfinite(family.pack(arrays, arrays | {n: v[:1] for n, v in arrays.items()})).all()
     except Collapse:
-        valid = False
+        valid = np.False_
     if not valid:
         raise DataError(
             f"These values of {listing(arrays)} give no density. All must be numbers in their range, "

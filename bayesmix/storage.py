@@ -139,7 +139,7 @@ def read(path: str | PathLike[str]) -> tuple[Mixture, Table, Any, dict[str, Any]
         [rows[f"level{i}"].values for i in range(len(about["index"]))], names=about["index"]
     )
     table = Table(
-        frozen(rows["values"].values),
+        frozen(np.asarray(rows["values"])),
         tuple(about["columns"]),
         index if index.nlevels > 1 else index.get_level_values(0),
         about["named"],

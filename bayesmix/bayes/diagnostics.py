@@ -118,7 +118,8 @@ def diagnose(evidence: Evidence) -> Diagnostics:
     if spike := _spike(evidence, problem, ~empty):
         trouble["spike"] = spike
     if empty.any():
-        which = f"{'Component' if empty.sum() == 1 else 'Each of components'} {listing(np.flatnonzero(empty))} is empty"
+        subject = "Component" if empty.sum() == 1 else "Each of components"
+        which = f"{subject} {listing(np.flatnonzero(empty))} is empty"
         if sparse:
             notes["empty"] = f"{which}, as the sparse prior intends."
         else:

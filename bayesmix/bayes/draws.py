@@ -12,7 +12,7 @@ from ..families.base import Family
 _BLOCK_VALUES = 250_000
 
 
-def take(draws: Params, chosen: Array | slice) -> Params:
+def take(draws: Params, chosen: Array | slice | int) -> Params:
     """Some of the draws."""
     return {name: value[chosen] for name, value in draws.items()}
 

@@ -183,7 +183,8 @@ def _checked_posterior(model: Mixture, table: Table, given: xr.Dataset) -> xr.Da
     shapes, arrays = parameter_shapes(model, table.columns), {}
     if missing := [name for name in shapes if name not in given]:
         raise DataError(
-            f"The posterior lacks {listing(missing)}: the {model.family.name} family needs {listing(shapes)}. "
+            f"The posterior lacks {listing(missing)}: the {model.family.name} family "
+            f"needs {listing(shapes)}. "
             "Record a derived quantity with pm.Deterministic."
         )
     for name, shape in shapes.items():
@@ -209,7 +210,7 @@ def _checked_posterior(model: Mixture, table: Table, given: xr.Dataset) -> xr.Da
                 over.log_likelihoods(model.family, table.values[:2], flat_draws(model, posterior))
             ).all()
     except Collapse:
-        valid = False
+        valid = np.False_
     if not valid:
         raise DataError(f"Some draws of {listing(model.family.dims)} are out of range, and give no density.")
     return posterior

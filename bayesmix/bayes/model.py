@@ -90,10 +90,8 @@ def _named(ranks: dict[str, int], inputs: tuple[Any, ...]) -> dict[str, Any]:
 
 
 def _logp(half: Half, ranks: dict[str, int], value: Any, *inputs: Any) -> Any:
-    if not hasattr(value, "data"):
-        raise DataError(
-            "The mixture's density needs rows that are known when it is built, not symbolic ones."
-        )
+    if np.shape(getattr(value, "data", None))[-1:] != (len(half.table.columns),):
+        raise DataError("The mixture's density needs known rows, not symbolic ones, with the fitted columns.")
     params = _named(ranks, inputs)
     return half.log_likelihood(_shared(half, np.atleast_2d(value.data)), params.pop("weights"), params)
 

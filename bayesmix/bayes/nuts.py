@@ -1,7 +1,6 @@
 """Compiled models, kept for reuse, and the chains that nutpie runs on them."""
 
 from collections import OrderedDict
-from collections.abc import Hashable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -23,7 +22,7 @@ from .model import INTERPRETED, assemble, constants_of
 _KEPT_MODELS = 32
 _MOST_LOW_RANK = 200  # with more coordinates, warm-up has too few draws to learn their correlations
 _STATS = ("diverging", "energy", "logp", "step_size", "n_steps", "depth")
-_compiled: OrderedDict[Hashable, "_Compiled"] = OrderedDict()
+_compiled: OrderedDict[Any, Any] = OrderedDict()
 
 
 class _Compiled:
@@ -31,8 +30,9 @@ class _Compiled:
 
     def __init__(self, half: Half) -> None:
         built = assemble(half)
-        # With fast maths, a model loaded from the disk cache rounds differently from a fresh one.
-        with pytensor.config.change_flags(numba__fastmath=False):
+        # With fast maths, a model loaded from the disk cache rounds differently from a fresh one. A C compiler
+        # would be run only to fold constants, which is far slower than folding them in Python.
+        with pytensor.config.change_flags(numba__fastmath=False, cxx=""):
             self.nutpie = nutpie.compile_pymc_model(built, var_names=[], jitter_rvs=set())
         free, values = built.free_RVs, built.value_vars
         self.free_names = [variable.name for variable in free]

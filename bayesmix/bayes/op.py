@@ -44,7 +44,7 @@ class MixtureLogLikelihood(Op):
 
     def perform(self, node: Any, inputs: Any, outputs: Any) -> None:
         """Evaluate outside a compiled graph."""
-        outputs[0][0], outputs[1][0] = _caller(self.kernel)(*inputs)
+        outputs[0][0], outputs[1][0] = _caller(self.kernel, from_python=True)(*inputs)
 
     def connection_pattern(self, node: Any) -> Any:
         """Only the log-likelihood is differentiated, and only in `theta`."""
@@ -60,7 +60,7 @@ class MixtureLogLikelihood(Op):
 
 
 @cache
-def _caller(kernel: str) -> Callable[..., tuple[Array, Array]]:
+def _caller(kernel: str, from_python: bool = False) -> Callable[..., tuple[Array, Array]]:
     # A named symbol, unlike an address, is the same in every process, so the caller can be cached.
     symbol = f"bayesmix_{kernel}"
     binding.add_symbol(symbol, gradients.compiled(getattr(gradients, kernel)).address)
@@ -77,7 +77,7 @@ def _caller(kernel: str) -> Callable[..., tuple[Array, Array]]:
         function(sizes.ctypes, theta.ctypes, rows.ctypes, grid.ctypes, pointwise.ctypes, gradient.ctypes)
         return pointwise, gradient
 
-    return numba_basic.numba_njit(call)
+    return numba_basic.numba_njit(call, final_function=from_python)
 
 
 @numba_basic.register_funcify_and_cache_key(MixtureLogLikelihood)

@@ -187,7 +187,8 @@ class PosteriorFit(Fit):
         """The probability that two rows share a component, of shape (n_rows, n_rows), up to 5,000 rows."""
         if (n_rows := len(self.table)) > MOST_SIMILARITY_ROWS:
             raise DataError(
-                f"A similarity matrix of {n_rows:,} rows would take {8e-9 * n_rows**2:.1f} GB, and the limit is "
+                f"A similarity matrix of {n_rows:,} rows would take "
+                f"{8e-9 * n_rows**2:.1f} GB, and the limit is "
                 f"{MOST_SIMILARITY_ROWS:,} rows. partition() and uncertainty work at any size."
             )
         total, n_draws = np.zeros((n_rows, n_rows)), 0

@@ -22,7 +22,7 @@ def coords_of(model: Mixture, table: Table) -> dict[str, Any]:
     return {"component": np.arange(model.n_components), "row": rows} | model.family.coords(table.columns)
 
 
-def group(variables: dict[str, tuple[tuple[str, ...], Array]], coords: dict[str, Any]) -> xr.Dataset:
+def group(variables: dict[str, Any], coords: dict[str, Any]) -> xr.Dataset:
     """A group from (dims, values) pairs, with those of `coords` that it uses."""
     dataset = xr.Dataset(variables)
     return dataset.assign_coords(

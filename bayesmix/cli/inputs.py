@@ -102,7 +102,8 @@ def for_kind(source: Source, rows: Rows, kind: str, fitted: Table | None = None)
     table, percent = rows.table, [name for name in rows.sheet.percent if name in rows.table.columns]
     if kind != "continuous" and 0 < len(percent) < len(table.columns):
         raise DataError(
-            f"{listing(percent)} are in per cent, but {listing(c for c in table.columns if c not in percent)} "
+            f"{listing(percent)} are in per cent, but "
+            f"{listing(c for c in table.columns if c not in percent)} "
             "are not. Give all parts in one unit, or leave the others out (--exclude)."
         )
     if source.replace_zeros and kind != "compositional":

@@ -38,7 +38,7 @@ def text_lines(path: Path, encoding: str | None) -> tuple[Lines, str]:
         delimiter = (dialect and dialect.delimiter) or "\t"
     reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
     try:
-        return {reader.line_num: cells for cells in reader}, delimiter
+        return {reader.line_num: cells for cells in reader}, delimiter  # noqa: B035
     except csv.Error as error:
         raise DataError(f"Line {reader.line_num} of {path.name} cannot be read ({error}).") from None
 

@@ -102,7 +102,7 @@ def _looks_like_names(cells: Cells, numeric: Array) -> bool:
         return True
     forms = [[re.sub(r"\d+", "0", text) for text in column] for column in cells.text[:, ~numeric].T]
     odd_label = any(column[0] not in column[1:] for column in forms)
-    return bool(whole[0] and odd_label) or (not cells.filled[0, 0] and cells.filled[1:, 0].all())
+    return bool((whole[0] and odd_label) or (not cells.filled[0, 0] and cells.filled[1:, 0].all()))
 
 
 def _skipped(cells: Cells) -> list[str]:
@@ -117,9 +117,6 @@ def _refuse_odd_rows(body: Cells, width: float) -> None:
             f"Line {row.line[0]} has {row.present.sum()} fields where {width:.0f} are expected. "
             "Quote any field that holds the delimiter, such as a number with a decimal comma."
         )
-    for row in np.flatnonzero(~body.number[:, 0]):
-        if _SUMMARY.fullmatch(body.text[row, 0]):
-            raise DataError(
-                f"Line {body.line[row, 0]} ({body.text[row, 0]!r}) summarises other rows, and is no sample. "
-                "Remove it."
-            )
+    for name, line in zip(body.text[:, 0], body.line[:, 0]):
+        if _SUMMARY.fullmatch(name):
+            raise DataError(f"Line {line} ({name!r}) summarises other rows, and is no sample. Remove it.")

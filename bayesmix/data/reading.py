@@ -179,7 +179,7 @@ def _is_measured(cells: Cells) -> bool:
         return not padded and max(map(len, text)) <= 15  # identifiers, whose digits must all survive
     measured = cells.number | cells.failed
     few_words = len(set(cells.text[~measured & ~cells.missing])) <= 2 and cells.number.sum() > 1
-    return few_words or 2 * measured.sum() >= len(text)
+    return bool(few_words or 2 * measured.sum() >= len(text))
 
 
 def _doubt(cells: Cells, name: str) -> str:

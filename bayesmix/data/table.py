@@ -93,7 +93,7 @@ def _as_frame(data: Any) -> pd.DataFrame:
     if is_partitioned(data):
         raise DataError("Only fit and predict take Dask collections. Pass rows that fit in memory.")
     if isinstance(data, np.ma.MaskedArray):
-        data = data.astype(float).filled(np.nan)
+        data = np.ma.filled(data.astype(float), np.nan)
     try:
         array = np.asarray(data)
     except ValueError:

@@ -177,13 +177,13 @@ class Fit(Printable):
         return pd.DataFrame(rows).T.rename_axis(columns="component")
 
 
-def scalars(model: Mixture, columns: tuple[str, ...]) -> Iterator[tuple[str, list[str], tuple[int, ...]]]:
+def scalars(model: Mixture, columns: tuple[str, ...]) -> Iterator[tuple[str, tuple[str, ...], Any]]:
     """Each distinct number that describes a component: its parameter, its coordinates and its index."""
     coords = model.family.coords(columns)
     for name, dims in ({"weights": ()} | model.family.dims).items():
         for at in np.ndindex(*(len(coords[dim]) for dim in dims)):
             if at == tuple(sorted(at)):  # matrices are symmetric
-                yield name, [coords[dim][i] for dim, i in zip(dims, at)], at
+                yield name, tuple(coords[dim][i] for dim, i in zip(dims, at)), at
 
 
 def component_order(weights: Array, params: Params) -> Array:

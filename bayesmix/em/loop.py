@@ -165,7 +165,7 @@ def steps(problem: Problem, settings: Settings, start: Start, seed: int = 0) -> 
     loop, limit, trace, previous = Loop(problem, settings, seed), settings.limit, [], np.nan
     for state in loop.states(start):
         trace.append(state.objective)
-        log_likelihood, stop = state.sums["log_likelihood"], ""
+        log_likelihood, stop = float(state.sums["log_likelihood"]), ""
         if loop.method.n_draws:
             stop = "fixed length" * (len(trace) > limit)
         elif settings.tol is None and _at_optimum(trace, _noise(state, problem)):

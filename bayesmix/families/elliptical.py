@@ -74,7 +74,8 @@ class Elliptical(Family):
         dim = self.dim(len(table.columns))
         if self.matrix != "diagonal" and (dim >= len(table) or dim > MAX_CORRELATED_COLUMNS):
             raise DataError(
-                f"A {self.matrix} matrix needs more rows than columns, and at most {MAX_CORRELATED_COLUMNS:,} "
+                f"A {self.matrix} matrix needs more rows than columns, and at most "
+                f"{MAX_CORRELATED_COLUMNS:,} "
                 f"columns; the table is {len(table):,} by {len(table.columns):,}. "
                 "Use matrix='diagonal' (--matrix diagonal)."
             )

@@ -45,7 +45,7 @@ def stephens(blocks: Callable[[], Iterable[Array]], pivot: Array) -> tuple[Array
 
 
 def match_components(memberships: Array, reference: Array) -> Array:
-    """New numbers (n_components,) that give `memberships` (n_rows, n_components) most overlap with `reference`.
+    """New numbers (K,) that give `memberships` (n_rows, K) most overlap with `reference`.
 
     Components that `reference` has no partner for are numbered after its own.
     """

@@ -140,10 +140,10 @@ class Triangle(Canvas):
 
     def label(self, axes: Any) -> None:
         """Each corner is one pure part. Names run inwards from the corners, so that long ones fit."""
-        for x, y, side, name in zip(
-            (0.5, 0, 1), (1.05, -0.14, -0.14), ("center", "left", "right"), self.names
-        ):
-            axes.text(x, y, name, ha=side, va="center", transform=axes.transAxes)
+        axes.set_title(self.names[0], y=1, fontweight="normal")
+        for x, side, name in zip((0, 1), ("left", "right"), self.names[1:]):
+            axes.text(x, -0.08, name, ha=side, va="top", transform=axes.transAxes, in_layout=True)
+        axes.figure.get_layout_engine().set(h_pad=0.2)
         for axis in (axes.taxis, axes.laxis, axes.raxis):
             axis.set_ticks([0.2, 0.4, 0.6, 0.8])
         axes.tick_params(labelsize="x-small", colors="0.4", labelrotation="horizontal")

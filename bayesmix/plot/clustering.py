@@ -104,6 +104,7 @@ def animate(steps: Iterable[Step], frames: int = 30) -> FuncAnimation:
 
     draw(0)
     figure.draw_without_rendering()
-    figure.set_layout_engine("none")  # or the axes would jump between frames
+    for axes in figure.axes:  # or they would jump between frames
+        axes.set_position(axes.get_position(original=True))
     plt.close(figure)
     return _Animation(figure, draw, chosen.tolist(), interval=350)

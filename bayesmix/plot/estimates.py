@@ -37,7 +37,7 @@ def _panels(
     for name, where, at in scalars(fit.model, fit.table.columns):
         draws = np.minimum(fit.idata["posterior"][name].values[:, :, :, *at], 1e4 if name == "nu" else np.inf)
         if name in wanted and np.ptp(draws, axis=(0, 1)).all() and (parameters or len(set(at)) < 2):
-            found[name, tuple(where), at] = draws
+            found[name, where, at] = draws
     if not found:
         raise DataError("These parameters are fixed, so there is nothing to draw.")
 
@@ -129,7 +129,7 @@ def density(result: Fit | Comparison, parameters: str | Sequence[str] | None = N
         for i, (name, values) in enumerate(estimates.items()):
             style: dict[str, Any] = {"linestyle": _DASHES[i % len(_DASHES)], "linewidth": 1}
             key[text(name)] = Line2D([], [], color="0.2", **style)
-            for k in np.flatnonzero(np.isfinite(values)):
+            for k in np.flatnonzero(np.isfinite(values)).tolist():
                 axes.axvline(values[k], color=colour(k), **style)
         axes.set(yticks=[], ylim=(0, None))
         axes.spines["left"].set_visible(False)

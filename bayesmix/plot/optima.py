@@ -23,8 +23,8 @@ def _climb(axes: Any, method: str, curves: list[Array]) -> None:
     """Frame the top of the climb: the first steps of a poor start would flatten all the rest."""
     ends = np.array([curve[-1] for curve in curves if len(curve)] or [0.0])
     early = np.median([curve[min(1, len(curve) - 1)] for curve in curves if len(curve)] or [0.0])
-    low, high = min(np.quantile(ends, 0.05), early), ends.max()
-    margin = 0.1 * max(high - low, 1)
+    low, high = min(np.quantile(ends, 0.05), early, ends.max() - 5), ends.max()
+    margin = 0.1 * (high - low)
     own = METHODS[method]
     what = "classification log-likelihood" if own.hard else "log-likelihood"
     axes.set(xlabel="iteration", ylabel=what if own.weighted else "sum of best log densities")
@@ -95,11 +95,11 @@ def hit_rates(result: StartSensitivity) -> Figure:
         top = optima.head(n_bars)
         places, rate = np.arange(len(top)), top["hit_rate"]
         errors = np.maximum([rate - top["lower"], top["upper"] - rate], 0)
-        axes.barh(places, rate, xerr=errors, color=[_shade(k) for k in places], error_kw={"lw": 0.8})
+        axes.barh(places, rate, xerr=errors, color=[_shade(k) for k in range(len(top))], error_kw={"lw": 0.8})
         axes.set_yticks(places, ["best", *(f"{gap:,.2f} lower" for gap in top["gap"].iloc[1:])])
-        shown = f": {n_bars} of {len(optima)} optima" * bool(len(optima) > n_bars)
+        shown = f"\n{n_bars} of {len(optima)} optima" * bool(len(optima) > n_bars)
         axes.set(xlabel="share of starts", ylim=(n_bars - 0.4, -0.6))
-        axes.set_title(METHODS[method].title + shown, loc="right")
+        axes.set_title(METHODS[method].title + shown)
         axes.xaxis.set_major_formatter(PercentFormatter(1, 0))
         axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5]))
     return figure

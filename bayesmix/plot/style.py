@@ -46,6 +46,8 @@ def styled[**P, R](draw: Callable[P, R]) -> Callable[P, R]:
             "axes.spines.top": False,
             "axes.spines.right": False,
             "axes.titlesize": "medium",
+            "axes.titleweight": "bold",
+            "figure.constrained_layout.h_pad": 0.1,
             "axes.formatter.useoffset": False,
             "legend.frameon": False,
             "text.usetex": False,

@@ -48,7 +48,7 @@ def clusters(comparison: Comparison) -> Finding:
     """The clusters' sizes and what marks each out."""
     fit, contrasts, sentences = comparison.fits[comparison.reference], _contrasts(comparison), []
     sizes = np.bincount(fit.labels, minlength=fit.model.n_components)
-    for k, size in enumerate(sizes):
+    for k, size in enumerate(sizes.tolist()):
         marks = []
         for word, sign in (("high", 1), ("low", -1)) if size else ():
             if names := list((sign * contrasts.loc[k]).nlargest(2).loc[lambda lead: lead > 0.08].index):
@@ -62,9 +62,10 @@ def clusters(comparison: Comparison) -> Finding:
     )
     if comparison.truth is not None:
         sentences.append(
-            f"{comparison.accuracy[comparison.reference]:.0%} of the rows of known class lie in their class's cluster."
+            f"{comparison.accuracy[comparison.reference]:.0%} of the rows of known class "
+            "lie in their class's cluster."
         )
-    return Finding("What are the clusters?", count(np.count_nonzero(sizes), "cluster"), sentences)
+    return Finding("What are the clusters?", count(len(contrasts), "cluster"), sentences)
 
 
 def agreement(comparison: Comparison) -> Finding:
@@ -96,7 +97,10 @@ def trust(comparison: Comparison) -> Finding:
     if comparison.posterior is None:
         return Finding(question, "None was sampled", ["These are point estimates, with no intervals."])
     checks = comparison.posterior.diagnostics
-    key = "R-hat, which compares the chains, should be under 1.01, and ESS, the effective number of draws, over 400."
+    key = (
+        "R-hat, which compares the chains, should be under 1.01, and ESS, the "
+        "effective number of draws, over 400."
+    )
     return Finding(question, "Yes" if checks.ok else "No", [checks.verdict, key], not checks.ok)
 
 
@@ -122,7 +126,8 @@ def rivals(comparison: Comparison, selection: Selection | None) -> Finding:
             [f"{tried}, this one has the best BIC, a score of fit that charges for complexity."],
         )
     words = (
-        f"{tried}, {name} has the best BIC, a score of fit that charges for complexity. It leads this model by "
+        f"{tried}, {name} has the best BIC, a score of fit that charges for "
+        "complexity. It leads this model by "
         f"{number(round(lead, 1))}, and {_CLEARLY} is a clear lead."
     )
     advice = ["Fit that model too before you rely on these clusters."] * bool(lead > _CLEARLY)

@@ -27,8 +27,7 @@ _HEADINGS = {
     "ari_upper": "ARI, upper",
     "expected_vi": "VI loss",
     "expected_binder": "Binder loss",
-    "n_components": "components",
-    "n_parameters": "parameters",
+    "n_components": "K",
     "bic": "BIC",
     "tpr": "true positive rate",
     "fpr": "false positive rate",
@@ -70,7 +69,7 @@ def _table(table: pd.DataFrame, words: str) -> Block:
 
 def _spaced(table: pd.DataFrame) -> pd.DataFrame:
     """For tables whose headings are all ours."""
-    return table.rename(columns=lambda name: name if name in _HEADINGS else name.replace("_", " "))
+    return table.rename(columns=lambda name: _HEADINGS.get(name, name.replace("_", " ")))
 
 
 def clusters(comparison: Comparison) -> Iterator[Block]:
@@ -100,7 +99,10 @@ def methods(comparison: Comparison) -> Iterator[Block]:
         "same clustering and 0 is chance." + f" Here {', and '.join(known)}." * bool(known),
     )
     if len(comparison.disagreements):
-        words = f"The rows on which the fits differ, with the probability of each cluster under {comparison.reference}."
+        words = (
+            "The rows on which the fits differ, with the probability of each cluster "
+            f"under {comparison.reference}."
+        )
         differing = comparison.disagreements.round(2)
         yield _table(differing.rename(columns=lambda name: name.replace("probability_", "cluster ")), words)
     if comparison.posterior is not None:
@@ -113,7 +115,10 @@ def estimates(comparison: Comparison) -> Iterator[Block]:
     table, family = comparison.estimates, comparison.fits[comparison.reference].model.family
     meaning = "The weights are the clusters' shares of the rows."
     if "alpha" in family.dims:
-        meaning += " A part's alpha over the sum of its cluster's is its mean share; a larger sum is a tighter cluster."
+        meaning += (
+            " A part's alpha over the sum of its cluster's is its mean share; a larger "
+            "sum is a tighter cluster."
+        )
     if comparison.posterior is None:
         yield _table(table, meaning)
         return
@@ -127,16 +132,18 @@ def estimates(comparison: Comparison) -> Iterator[Block]:
     interval = f"{100 * comparison.ci_prob:g}% interval"
     yield _table(
         table,
-        f"The posterior's median and {interval}. † marks an estimate outside it. The first number in brackets is the cluster.",
+        f"The posterior's median and {interval}. † marks an estimate outside it. The first "
+        "number in brackets is the cluster.",
     )
 
 
 def starts(comparison: Comparison, found: StartSensitivity) -> Iterator[Block]:
     """What other starts would have given."""
     yield _table(
-        _spaced(found.by_method),
+        _spaced(found.by_method).map(lambda value: f"{value:,.0f}" if value >= 1 else f"{value:.2g}").T,
         "A method climbs from its start to an optimum, an answer that no small change improves. A start "
-        "collapses if a cluster shrinks to too few rows. The starts needed find the best with 99% probability.",
+        "collapses if a cluster shrinks to too few rows. The starts needed find the "
+        "best with 99% probability.",
     )
     yield _figure(
         plot.hit_rates, found, "How often each optimum was reached, and how far it is below the best."
@@ -155,7 +162,7 @@ def fit_quality(comparison: Comparison, selection: Selection) -> Iterator[Block]
         plot.selection, selection, "The families for this kind of data, at nearby numbers of components."
     )
     table = selection.table.set_index("family")
-    shown = table.filter(["n_components", "log_likelihood", "n_parameters", "bic", "elpd", "se"]).dropna()
-    yield _table(shown, "The same, best first.")
+    shown = table.filter(["n_components", "log_likelihood", "bic", "elpd", "se"]).dropna()
+    yield _table(shown, "The same, best first. K is the number of components.")
     for family, row in table[table["problem"] != ""].iterrows():
         yield Block(f"{family}, K = {row['n_components']}: {row['problem']}")

@@ -151,7 +151,7 @@ class Comparison(Printable):
 
     @cached_property
     def against_posterior(self) -> pd.DataFrame:
-        """A row for each fit: the median and interval of `sampled_ari`, and its clustering's expected losses."""
+        """A row for each fit: the median and interval of `sampled_ari`, and its expected losses."""
         table = self.sampled_ari.quantile([0.5, (1 - self.ci_prob) / 2, (1 + self.ci_prob) / 2]).T
         table = table.set_axis(["ari_median", "ari_lower", "ari_upper"], axis=1)
         for loss in LOSSES:
@@ -201,7 +201,8 @@ class Comparison(Printable):
         first, second = pairs.idxmin()
         return (
             f"The fits agree on {n_rows - differing:,} of {n_rows:,} rows and differ on {differing:,}. "
-            f"The furthest apart are {first} and {second}, with an adjusted Rand index (ARI) of {pairs.min():.2f}, "
+            f"The furthest apart are {first} and {second}, with an adjusted Rand index "
+            f"(ARI) of {pairs.min():.2f}, "
             "where 1 is the same clustering and 0 is chance."
         )
 

@@ -136,7 +136,7 @@ def reproduce(
     -------
     Reproduction
     """
-    protocol = {"n_init": 1, "tol": 1e-3, "accelerate": False}
+    protocol: dict[str, Any] = {"n_init": 1, "tol": 1e-3, "accelerate": False}
     options = {"em": protocol | {"init": _uniform_start}, "dynamic": protocol | {"init": "random_partition"}}
     methods = [*options, *["posterior"] * posterior]
     where: dict[str, Any] = {"workers": workers, "client": client, "random_seed": random_seed}

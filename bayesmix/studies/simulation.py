@@ -114,7 +114,8 @@ class SimulationStudy(Printable):
         """A sentence for each method that had a problem on some samples."""
         troubled = self.table[self.table["problem"] != ""].groupby("method", sort=False)
         return [
-            f"{method} had a problem on {count(len(own), 'sample')}, and no fit on {own['accuracy'].isna().sum()} "
+            f"{method} had a problem on {count(len(own), 'sample')}, and no fit on "
+            f"{own['accuracy'].isna().sum()} "
             f"of them. For example: {own['problem'].iloc[0]}"
             for method, own in troubled
         ]

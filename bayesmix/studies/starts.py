@@ -102,7 +102,8 @@ class StartSensitivity(Printable):
         doubt = " New optima are still turning up, so a better one may exist." * bool(row.chance_of_new > 0.1)
         return (
             f"The start matters to {title}: {row.starts} starts{lost} ended at {row.optima} optima, and "
-            f"{row.unstable_rows:,} of {len(self.rows):,} rows can change cluster. {row.hit_rate:.0%} of starts "
+            f"{row.unstable_rows:,} of {len(self.rows):,} rows can change cluster. "
+            f"{row.hit_rate:.0%} of starts "
             f"found the best, so {row.starts_needed:.0f} find it with 99% probability.{doubt}"
         )
 
@@ -115,14 +116,18 @@ class StartSensitivity(Printable):
             return "EM collapses from every draw that was followed, so the chains visit none of its optima."
         places = f"optim{'um' if len(self.visits) == 1 else 'a'} {', '.join(map(str, self.visits.index))}"
         if self.visits["probability"].notna().all():
-            return f"Every chain crosses between EM's optima ({places}), so the shares of draws estimate their mass."
+            return (
+                f"Every chain crosses between EM's optima ({places}), so the shares of "
+                "draws estimate their mass."
+            )
         if len(self.visits) > 1:
             return (
-                f"The chains visit EM's {places} but do not all cross freely between them. Their shares reflect "
+                f"The chains visit EM's {places} but do not all cross freely between "
+                "them. Their shares reflect "
                 "where they started: each mode's log density is given, and its mass is unknown."
             )
         others = " The mass of the others is unknown." * (len(self.optima.loc["em"]) > 1)
-        return f"Every chain stays around EM's {places}.{others}"
+        return f"Every chain stays around EM's {places.replace('optimum 0', 'best optimum')}.{others}"
 
     @property
     def verdict(self) -> str:
@@ -208,7 +213,7 @@ def start_sensitivity(
                 )
                 optima[method] = _optima_table(places.ends, hits, n_init, partitions)
                 moved = sum(n * (own != partitions[0]) for n, own in zip(hits, partitions))
-                instability[method], labels[method] = moved / max(hits.sum(), 1), partitions[0]
+                instability[method], labels[method] = moved / max(int(hits.sum()), 1), partitions[0]
     if not optima:
         raise all_collapsed(problem, method, ends)
     return StartSensitivity(

@@ -55,7 +55,8 @@ class NuSensitivity(Printable):
             name, component = self.quantiles["tail_kl"].idxmax()
             medians = self.quantiles["posterior_50"].xs(component, level="component")
             reasons.append(
-                f"the median of nu moves from {medians.iloc[0]:.3g} under {table.index[0]} to {medians[name]:.3g} "
+                f"the median of nu moves from {medians.iloc[0]:.3g} under "
+                f"{table.index[0]} to {medians[name]:.3g} "
                 f"under {name}, a larger change of tails than from nu = {_YARDSTICK[0]} to {_YARDSTICK[1]}"
             )
         for noun, limit in ("weight", _WEIGHT_SHIFT), ("membership", _MEMBERSHIP_SHIFT):
@@ -72,11 +73,15 @@ class NuSensitivity(Printable):
     def verdict(self) -> str:
         """The finding, in plain words."""
         if self.sensitive:
-            words = f"The answer is sensitive to the prior on nu: {'; '.join(self._reasons)}. Report more than one."
+            words = (
+                "The answer is sensitive to the prior on nu: "
+                f"{'; '.join(self._reasons)}. Report more than one."
+            )
         else:
             words = (
                 "The answer is not sensitive to the prior on nu: the tails change less than from "
-                f"nu = {_YARDSTICK[0]} to {_YARDSTICK[1]}, no weight by more than {_WEIGHT_SHIFT} and no membership "
+                f"nu = {_YARDSTICK[0]} to {_YARDSTICK[1]}, no weight by more than "
+                f"{_WEIGHT_SHIFT} and no membership "
                 f"by more than {_MEMBERSHIP_SHIFT}."
             )
         if len(failed := self.table.index[~self.table["ok"]]):
@@ -128,7 +133,9 @@ def nu_sensitivity(
         priors = [family.nu_prior, nu_priors.Gamma(), nu_priors.Jeffreys(), nu_priors.PenalisedComplexity()]
         priors += [nu_priors.LossBased()] * (n_nu == 1)
     named = (
-        dict(priors) if isinstance(priors, Mapping) else {_name(prior): prior for prior in np.ravel(priors)}
+        dict(priors)
+        if isinstance(priors, Mapping)
+        else {_name(prior): prior for prior in np.array(priors, ndmin=1)}
     )
     # Every model is built before any is sampled, so that a prior that does not suit it is refused at once.
     models = {name: replace(model, family=replace(family, nu_prior=prior)) for name, prior in named.items()}
@@ -146,7 +153,7 @@ def nu_sensitivity(
     for name, fit in fits.items():
         numbers = match_components(fit.memberships, reference.memberships)
         order = np.argsort(numbers)
-        draws[name] = fit.idata["posterior"]["nu"].values.reshape(-1, model.n_components)[:, order[:n_nu]]
+        draws[name] = np.reshape(fit.idata["posterior/nu"], (-1, model.n_components))[:, order[:n_nu]]
         found = np.quantile(draws[name], list(_QUANTILES.values()), axis=0, method="inverted_cdf")
         quantiles[name] = own = pd.DataFrame(found.T, columns=[f"posterior_{q}" for q in _QUANTILES])
         own["tail_kl"] = kl_student_t(

@@ -50,7 +50,8 @@ def kl_student_t(
     given = [np.atleast_1d(x) for x in (mean, scale, mean_prime, scale_prime) if x is not None]
     if dim is None and given:
         dim = len(given[0])
-    dims = np.reshape([_dimension(d) for d in np.ravel(np.array(dim, dtype=object))], np.shape(dim))
+    asked = np.array(dim, dtype=object)
+    dims = np.reshape([_dimension(d) for d in asked.ravel()], asked.shape)
     first, second, dims = np.broadcast_arrays(_degrees("nu", nu), _degrees("nu_prime", nu_prime), dims)
     result = np.full(first.shape, np.inf)
     finite = (first > 2) | np.isfinite(second)

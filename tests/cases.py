@@ -1,0 +1,80 @@
+"""Known mixtures of every family, their densities by SciPy, and fits that several tests share."""
+
+import runpy
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from pytensor.compile.mode import Mode
+from scipy import linalg, stats
+from scipy.special import logsumexp
+
+import bayesmix as bm
+
+ROOT = Path(__file__).parents[1]
+UNCOMPILED = Mode(linker="py", optimizer=None)
+DIRICHLET = bm.Mixture("dirichlet", 2)
+
+WEIGHTS = np.array([0.6, 0.4])
+_MATRICES = np.array([[[1.0, 0.5], [0.5, 0.8]], [[0.6, -0.2], [-0.2, 1.1]]])
+_ALPHA, _NU = np.array([[12.0, 5, 3], [2, 6, 14]]), np.array([4.0, 9.0])
+_MEANS, _CENTRES = np.array([[0.0, 1], [7, -4]]), np.array([[0.6, 0.3, 0.1], [0.1, 0.3, 0.6]])
+TRUTH = {
+    "dirichlet": {"alpha": _ALPHA},
+    "dirichlet_multinomial": {"alpha": _ALPHA},
+    "gaussian": {"mean": _MEANS, "covariance": _MATRICES},
+    "student_t": {"mean": _MEANS, "scale": _MATRICES, "nu": _NU},
+    "logistic_normal": {"mean": _CENTRES, "covariance": _MATRICES / 10},
+    "logistic_t": {"mean": _CENTRES, "scale": _MATRICES / 10, "nu": _NU},
+}
+# A family's tests go to one worker, so that its model is compiled once.
+EVERY_FAMILY = [pytest.param(name, marks=pytest.mark.xdist_group(name)) for name in TRUTH]
+
+
+def simulated(name, n_rows=300, seed=0):
+    totals = np.random.default_rng(seed).integers(20, 200, n_rows)
+    data, labels = bm.Mixture(name, 2).simulate(
+        TRUTH[name] | {"weights": WEIGHTS}, n_rows, totals=totals, return_labels=True, random_seed=seed
+    )
+    return data.set_axis(list("abc")[: data.shape[1]], axis=1), labels
+
+
+def scipy_log_density(name, x, params):
+    """Log densities (n_components, n_rows), with no code from the package."""
+    x = np.asarray(x)
+    if name == "dirichlet":
+        return np.array([stats.dirichlet(a).logpdf(x.T) for a in params["alpha"]])
+    if name == "dirichlet_multinomial":
+        return np.array([stats.dirichlet_multinomial(a, x.sum(axis=1)).logpmf(x) for a in params["alpha"]])
+    means, jacobian = params["mean"], 0
+    if name.startswith("logistic"):
+        basis, jacobian = linalg.helmert(x.shape[1]), -np.log(x).sum(axis=1) - np.log(x.shape[1]) / 2
+        x, means = np.log(x) @ basis.T, np.log(means) @ basis.T
+    matrices = params.get("covariance", params.get("scale"))
+    matrices = [np.diag(own) for own in matrices] if matrices.ndim == 2 else matrices
+    nus = params.get("nu", np.full(len(means), np.inf))
+    return jacobian + np.array([stats.multivariate_t(*own).logpdf(x) for own in zip(means, matrices, nus)])
+
+
+def scipy_pointwise(name, x, weights, params):
+    return logsumexp(scipy_log_density(name, x, params) + np.log(weights)[:, None], axis=0)
+
+
+def textbook(name):
+    return runpy.run_path(ROOT / "models" / f"{name}.py")["build"]
+
+
+def real_table(name):
+    return pd.read_csv(ROOT / "benchmarks" / "data" / f"{name}.csv")
+
+
+@cache
+def point_fit(name):
+    return bm.fit(bm.Mixture(name, 2), simulated(name)[0], random_seed=0)
+
+
+@cache
+def posterior(name):
+    return bm.sample(bm.Mixture(name, 2), simulated(name)[0], random_seed=0)

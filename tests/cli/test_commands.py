@@ -1,0 +1,153 @@
+import io
+import json
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import bayesmix as bm
+from bayesmix import cli
+from tests.cases import DIRICHLET, simulated
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys, lake):
+    """Run a command in a folder that holds lake.csv. Gives its exit status, output and messages."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "unraisablehook", sys.unraisablehook)
+    bm.load_dataset("arctic_lake").to_csv("depths.csv", index=False)
+    lake.to_csv("lake.csv", index=False)
+
+    def command(line):
+        monkeypatch.setattr(sys, "argv", ["bayesmix", *line.split()])
+        with pytest.raises(SystemExit) as stop:
+            cli.main()
+        return stop.value.code, *capsys.readouterr()
+
+    return command
+
+
+@pytest.mark.xdist_group("dirichlet")
+def test_compare_writes_the_report_the_assignments_and_the_fits(run, lake, tmp_path):
+    water = np.where(bm.load_dataset("arctic_lake")["depth"] > 30, "deep", "shallow")
+    lake.assign(water=water).to_csv("lake.csv", sep=";", decimal=",", index=False)
+    status, out, said = run("compare lake.csv -k 2 --truth water --out here --json")
+    result, table = json.loads(out), pd.read_csv("here/assignments.csv")
+    assert (status, result["diagnostics"]["ok"]) == (0, True)
+    assert "'sand', 'silt', 'clay'" in said
+    assert [row["accuracy"] for row in result["table"]] == pytest.approx([35 / 39] * 4)
+    assert table["water"].tolist() == water.tolist()
+    np.testing.assert_allclose(
+        table[["probability_0", "probability_1"]], bm.load("here/posterior.nc").memberships
+    )
+    page = (tmp_path / "here" / "report.html").read_text(encoding="utf-8")
+    assert (
+        page.index("Can the posterior be trusted? <strong>Yes")
+        < page.index("<img")
+        < page.index("How to reproduce")
+    )
+    assert "clearly better? <strong>Yes" in page
+    assert (tmp_path / "here" / "figures" / "clusters.png").exists()
+
+
+def test_fit_then_predict(run, lake):
+    status, out, _ = run("fit depths.csv -k 2 --exclude depth --method dynamic --seed 4 --out fit.nc --json")
+    expected = bm.fit(DIRICHLET, lake, method="dynamic", random_seed=4)
+    assert (status, json.loads(out)["log_likelihood"]) == (0, pytest.approx(expected.log_likelihood))
+    lake[["clay", "sand", "silt"]].rename(columns=str.upper).assign(note="=x").to_csv("new.csv", index=False)
+    lake.to_csv("bare.csv", index=False, header=False)
+    for file in ("bare.csv", "new.csv"):
+        table = pd.read_csv(io.StringIO(run(f"predict fit.nc {file}")[1]))
+        assert table["cluster"].tolist() == expected.labels.tolist()
+    assert table["note"][0] == "'=x"
+
+
+def test_predict_replaces_zeros_as_the_fit_did_in_any_unit(run):
+    oils = bm.load_dataset("olive_oil").select_dtypes("number")
+    oils.to_csv("oils.csv", index=False)
+    some = oils.index[(oils == 0).any(axis=1)][:3]
+    (oils.loc[some] / 100).to_csv("new.csv", index=False)
+    assert run("fit oils.csv -k 2 --replace-zeros --out fit.nc")[0] == 0
+    found = [row["probability_0"] for row in json.loads(run("predict fit.nc new.csv --json")[1])["rows"]]
+    np.testing.assert_allclose(found, bm.load("fit.nc").memberships[some, 0], rtol=1e-8)
+
+
+def test_counts_with_taxa_in_rows(run):
+    counts = simulated("dirichlet_multinomial", 40)[0].rename(index="S{}".format)
+    counts.T.to_csv("taxa.tsv", sep="\t")
+    found = json.loads(run("fit taxa.tsv -k 1 --transpose --kind counts --json")[1])
+    assert found["log_likelihood"] == pytest.approx(
+        bm.fit(bm.Mixture("dirichlet_multinomial", 1), counts).log_likelihood
+    )
+
+
+def test_the_other_commands_print_tables_and_json(run):
+    grid = json.loads(run("select lake.csv -k 1-2 --family dirichlet,logistic_normal --json")[1])["table"]
+    assert [(row["family"], row["n_components"]) for row in grid][::3] == [
+        ("logistic_normal", 2),
+        ("dirichlet", 1),
+    ]
+    assert len(json.loads(run("starts lake.csv -k 2 --n-init 5 --json")[1])["table"]) == 15
+    assert json.loads(run("kl --dim 3 --json")[1])["table"][1]["to_next"] == pytest.approx(
+        bm.kl_student_t(2, 3, 3)
+    )
+    assert (
+        json.loads(run("reproduce --replicates 4 --no-posterior --json")[1])["table"][0]["em paper"] == 80.5
+    )
+    assert "to_previous" in run("kl")[1]
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("fit absent.csv -k 2", "no file absent.csv"),
+        ("fit depths.csv -k 2", "'depth' cannot be among the parts"),
+        ("fit depths.csv -k 2 --columns sand,depth", "--kind"),
+        ("fit lake.csv -k 2 --columns sand,mud", "no column 'mud'"),
+        ("fit lake.csv -k 1000", "from 1 to 100"),
+        ("fit lake.csv -k 2 --family beta", "family must be one of"),
+        ("fit lake.csv -k 2 --family dirichlet --matrix tied", "no matrix"),
+        ("fit lake.csv -k 2 --out lake.csv", "would destroy"),
+        ("fit lake.csv -k 2 --out nowhere/fit.nc", "Cannot write"),
+        ("compare lake.csv -k 2 --out lake.csv", "exists"),
+        ("compare lake.csv -k 2 --out out --truth kind", "no column 'kind'"),
+        ("predict lake.csv lake.csv", "not a saved fit"),
+        ("select lake.csv -k two", "ranges"),
+        ("kl --dim 0", "dim must be"),
+    ],
+)
+def test_a_mistake_is_one_message(run, line, message):
+    status, out, _ = run(line)
+    assert status.startswith("Error: ")  # Python prints it, and exits with 1
+    assert message in status
+    assert out == ""
+
+
+def test_help_imports_nothing_heavy():
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "bayesmix", "fit", "--help"],
+        capture_output=True,
+        text=True,
+    )
+    assert "--replace-zeros" in done.stdout
+    assert "numpy" not in done.stderr
+
+
+def test_ctrl_c_stops_without_a_traceback_or_a_partial_file(tmp_path, lake):
+    lake.to_csv(tmp_path / "lake.csv", index=False)
+    line = [sys.executable, "-m", "bayesmix", "compare", "lake.csv", "-k", "2", "--out", "out"]
+
+    def heed_ctrl_c():  # a shell's background jobs inherit it ignored
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+
+    with subprocess.Popen(
+        line, cwd=tmp_path, stderr=subprocess.PIPE, text=True, preexec_fn=heed_ctrl_c
+    ) as running:
+        next(said for said in running.stderr if "Sampling" in said)
+        running.send_signal(signal.SIGINT)
+        assert running.stderr.read().strip() == "Interrupted."
+    assert running.returncode == 130
+    assert not any((tmp_path / "out").iterdir())

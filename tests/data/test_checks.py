@@ -1,0 +1,126 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import bayesmix as bm
+from tests.cases import DIRICHLET, real_table
+
+
+def test_a_zero_part_is_named_with_both_remedies():
+    with pytest.raises(bm.DataError, match=r"row 0 .*replace_zeros.*dirichlet_multinomial"):
+        bm.fit(bm.Mixture("dirichlet", 1), [[0, 0.5, 0.5], [0.2, 0.3, 0.5], [0.3, 0.3, 0.4]])
+
+
+@pytest.mark.parametrize("family", ["dirichlet", "logistic_normal"])
+@pytest.mark.parametrize(
+    "scale", [100, 0.999, np.geomspace(200, 4000, 39)[:, None]], ids=["100", "0.999", "mg/L"]
+)
+def test_rows_are_closed_whatever_their_unit(lake, family, scale):
+    model = bm.Mixture(family, 2)
+    plain, scaled = (bm.fit(model, own, n_init=8, random_seed=0) for own in (lake, lake * scale))
+    assert scaled.log_likelihood == pytest.approx(plain.log_likelihood, abs=1e-6)
+    assert "closed" in repr(scaled)
+    assert "closed" in scaled.summary().attrs["notes"][0]
+
+
+def test_float32_gives_the_same_fit(lake):
+    plain, single = (bm.fit(DIRICHLET, own, random_seed=0) for own in (lake, lake.astype("float32")))
+    np.testing.assert_allclose(single.params["alpha"], plain.params["alpha"], rtol=1e-4)
+
+
+def test_a_covariate_among_the_parts_is_refused():
+    with pytest.raises(bm.DataError, match="'depth' cannot be among the parts"):
+        bm.fit(DIRICHLET, bm.load_dataset("arctic_lake"))
+
+
+@pytest.mark.parametrize("family", ["dirichlet", "gaussian", "dirichlet_multinomial"])
+@pytest.mark.parametrize(
+    ("name", "values"), [("n", np.arange(1, 40)), ("sample_id", 1000 + 7 * np.arange(39))]
+)
+def test_row_numbers_and_identifiers_are_refused(lake, family, name, values):
+    with pytest.raises(bm.DataError, match=f"'{name}' counts or identifies"):
+        bm.fit(bm.Mixture(family, 2), (1000 * lake).round().assign(**{name: values}))
+
+
+def test_a_row_with_an_odd_total_is_fitted_and_named():
+    blood = real_table("blood_samples").set_index("id").drop(columns="disease")
+    with pytest.warns(bm.DataWarning, match=r"row 'C3' \(1.147\)"):
+        assert len(bm.fit(DIRICHLET, blood, n_init=4, random_seed=0).labels) == 36
+
+
+def with_cell(table, value):
+    changed = table.astype(object) if isinstance(value, str) else table.copy()
+    changed.loc[5, "silt"] = value
+    return changed
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda t: with_cell(t, np.nan), r"NaN.* row 5 \(column 'silt'\)"),
+        (lambda t: with_cell(t, np.inf), r"Infinite.* row 5 \(column 'silt'\)"),
+        (lambda t: with_cell(t, -0.1), r"Negative.* row 5 \(column 'silt'\)"),
+        (lambda t: with_cell(t, "n.d."), r"'silt' holds text, such as 'n.d.' in row 5"),
+        (lambda t: t.mul(t.index != 5, axis=0), "Every value is zero in row 5"),
+        (lambda t: t.assign(site="north"), "'site' holds text"),
+        (lambda t: t.head(0), "no rows"),
+        (lambda t: t[["sand"]], "One column"),
+        (lambda t: t.set_axis(list("aab"), axis=1), "More than one column is called 'a'"),
+        (lambda t: "lake.csv", "read_table"),
+        (lambda t: np.ones((3, 20_001)), "limit is 20,000"),
+    ],
+)
+def test_bad_tables_are_named_before_any_fitting(lake, spoil, message):
+    for verb in (bm.fit, bm.sample):
+        with pytest.raises(bm.DataError, match=message):
+            verb(DIRICHLET, spoil(lake))
+
+
+def test_too_many_components_are_refused(lake):
+    with pytest.raises(bm.DataError, match="more than the 39 rows"):
+        bm.fit(bm.Mixture("dirichlet", 40), lake)
+    with pytest.raises(bm.DataError, match="from 1 to 100"):
+        bm.Mixture("dirichlet", 101)
+
+
+def test_fractional_counts_are_refused(lake):
+    with pytest.raises(bm.DataError, match="whole numbers"):
+        bm.fit(bm.Mixture("dirichlet_multinomial", 2), lake)
+
+
+@pytest.mark.parametrize("family", ["gaussian", "student_t"])
+def test_degenerate_continuous_columns_are_named(lake, family):
+    faithful, model = bm.load_dataset("faithful"), bm.Mixture(family, 2)
+    for data, message in [
+        (faithful.assign(year=1985), "'year' is constant"),
+        (faithful.assign(cycle=faithful.sum(axis=1)), "'cycle' are linearly dependent"),
+        (lake, "constant sum.*logistic_normal"),
+    ]:
+        with pytest.raises(bm.DataError, match=message):
+            bm.fit(model, data)
+
+
+def test_zeros_are_replaced_multiplicatively():
+    table = pd.DataFrame([[0, 40, 60], [2, 38, 60], [10, 30, 60]], columns=list("abc"))
+    replaced = bm.replace_zeros(table)
+    np.testing.assert_allclose(replaced, [[1.3, 40 * 0.987, 60 * 0.987], [2, 38, 60], [10, 30, 60]])
+    assert bm.replace_zeros(table, {"a": 1}).loc[0, "a"] == 0.65
+    assert table.loc[0, "a"] == 0
+    with pytest.raises(bm.DataError, match="'a'"):
+        bm.replace_zeros(table.assign(a=0))
+
+
+@pytest.mark.parametrize(
+    ("name", "shape"),
+    [
+        ("arctic_lake", (39, 4)),
+        ("olive_oil", (572, 10)),
+        ("twins", (278, 132)),
+        ("faithful", (272, 2)),
+        ("eustock_returns", (1859, 4)),
+    ],
+)
+def test_bundled_tables_come_with_their_sources(name, shape):
+    table = bm.load_dataset(name)
+    assert table.shape == shape
+    assert "GPL" in table.attrs["source"] or "Artistic" in table.attrs["source"]

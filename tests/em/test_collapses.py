@@ -1,0 +1,82 @@
+"""Rows on which the likelihood is unbounded or badly scaled."""
+
+import numpy as np
+import pytest
+
+import bayesmix as bm
+from tests.cases import DIRICHLET, real_table
+
+ONE = bm.Mixture("dirichlet", 1)
+
+
+@pytest.mark.parametrize("copies", range(1, 13))
+def test_one_repeated_composition_has_no_maximum(copies):
+    with pytest.raises(bm.DataError, match="no maximum"):
+        bm.fit(ONE, [[0.1, 0.5, 0.4]] * copies)
+
+
+def test_a_constant_part_has_a_finite_fit():
+    fit = bm.fit(ONE, [[0.1, 0.5, 0.4], [0.1, 0.3, 0.6], [0.1, 0.2, 0.7], [0.1, 0.4, 0.5]])
+    assert fit.converged
+    assert fit.params["alpha"].sum() < 1000
+
+
+@pytest.mark.parametrize(("n_rows", "copies", "k"), [(30, 5, 4), (900, 30, 3)])
+def test_a_spike_on_repeated_rows_is_recorded_and_never_wins(n_rows, copies, k):
+    x = np.random.default_rng(0).dirichlet([4, 4, 4], n_rows)
+    x[:copies] = x[0]
+    fit = bm.fit(bm.Mixture("dirichlet", k), x, n_init=40, random_seed=0)
+    collapsed = fit.starts[fit.starts["collapsed"]]
+    assert len(collapsed) > 0
+    assert collapsed["stop"].str.startswith("collapsed").all()
+    assert fit.params["alpha"].sum(axis=1).max() < 1e4
+
+
+def test_the_all_zero_returns_do_not_become_a_component():
+    fit = bm.fit(bm.Mixture("gaussian", 4), bm.load_dataset("eustock_returns"), n_init=16, random_seed=0)
+    assert np.linalg.eigvalsh(fit.params["covariance"]).min() > 1e-3
+
+
+def test_when_every_start_collapses_the_error_says_why():
+    x = np.repeat([[0.2, 0.3, 0.5], [0.6, 0.3, 0.1]], 10, axis=0)
+    with pytest.raises(bm.FitError, match=r"collapsed.*identical: rows 0, 1.*fewer components"):
+        bm.fit(DIRICHLET, x, init="kmeans++", n_init=5, random_seed=0)
+
+
+def test_tiny_parts_are_never_clipped():
+    assert bm.fit(ONE, real_table("hydrochem").loc[:, "H":"TOC"]).log_likelihood == pytest.approx(
+        29100.07, abs=0.005
+    )
+
+
+def test_a_row_with_a_vanishing_part_is_named_and_gets_no_component():
+    x = np.random.default_rng(0).dirichlet([4, 4, 4], 1000)
+    x[17] = [1e-300, 0.5, 0.5]
+    with pytest.warns(bm.DataWarning, match="row 17"):
+        try:
+            smallest = 1000 * bm.fit(DIRICHLET, x, random_seed=0).weights.min()
+        except bm.FitError as error:
+            assert "row 17" in str(error)
+        else:
+            assert smallest >= 4
+
+
+@pytest.mark.parametrize("family", ["gaussian", "student_t"])
+def test_labels_do_not_depend_on_origin_or_units(family):
+    x, model = bm.load_dataset("faithful"), bm.Mixture(family, 2)
+    plain, offset, scaled = (bm.fit(model, own, random_seed=0) for own in (x, x + 1e8, x * [1e-6, 1]))
+    np.testing.assert_array_equal(offset.labels, plain.labels)
+    np.testing.assert_array_equal(scaled.labels, plain.labels)
+    assert offset.log_likelihood == pytest.approx(plain.log_likelihood, abs=1e-3)
+
+
+def test_simulated_rows_at_tiny_alpha_can_be_fitted():
+    x = ONE.simulate({"alpha": [[0.01] * 3]}, 2000, random_seed=0)
+    # Each estimate has a relative standard error of about 1 / sqrt(n * 2 / 3), or 0.03.
+    np.testing.assert_allclose(bm.fit(ONE, x).params["alpha"], 0.01, rtol=0.12)
+
+
+def test_cauchy_rows_are_clustered():
+    x = np.random.default_rng(0).standard_cauchy(400) + np.repeat([0, 40], 200)
+    fit = bm.fit(bm.Mixture("student_t", 2), x, random_seed=0)
+    np.testing.assert_allclose(np.sort(fit.params["mean"][:, 0]), [0, 40], atol=0.4)  # 4 standard errors

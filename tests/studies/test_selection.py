@@ -1,0 +1,66 @@
+import numpy as np
+import pytest
+from sklearn.metrics import adjusted_rand_score
+
+import bayesmix as bm
+from benchmarks.reliability import picks_one
+from tests.cases import TRUTH, real_table, simulated
+
+
+def test_the_olive_oils_prefer_log_ratios_and_fall_into_their_regions():
+    oils = bm.load_dataset("olive_oil")
+    found = bm.select(
+        bm.replace_zeros(oils.select_dtypes("number")), ["dirichlet", "logistic_normal"], 3, random_seed=0
+    )
+    assert found.best.model == bm.Mixture("logistic_normal", 3)
+    assert adjusted_rand_score(oils["region"], found.best.labels) > 0.99
+
+
+@pytest.mark.parametrize("family", TRUTH)
+def test_many_starts_buy_no_spurious_cluster(family):
+    assert picks_one(family, 50, seed=0)
+
+
+def test_only_a_constant_sum_implies_the_kind_of_data(lake):
+    assert set(bm.select(lake, n_components=1).table["family"]) == {
+        "dirichlet",
+        "logistic_normal",
+        "logistic_t",
+    }
+    for data in (bm.load_dataset("faithful"), real_table("hydrochem").loc[:, "H":"TOC"]):
+        with pytest.raises(bm.DataError, match="kind of data"):
+            bm.select(data)
+    assert set(bm.select(data, n_components=1, kind="continuous").table["family"]) == {
+        "gaussian",
+        "student_t",
+    }
+
+
+def test_kinds_are_never_ranked_together(lake):
+    with pytest.raises(bm.DataError, match="cannot be ranked together"):
+        bm.select(lake, ["dirichlet", "gaussian"])
+
+
+def test_a_cell_that_fails_says_why_and_spoils_no_other(lake):
+    table = bm.select(lake, "dirichlet", [2, 20, 50], n_init=4, random_seed=0).table.set_index("n_components")
+    assert table["bic"][2] == bm.fit(bm.Mixture("dirichlet", 2), lake, n_init=4, random_seed=0).bic
+    assert "collapsed" in table["problem"][20]
+    assert "more than the 39 rows" in table["problem"][50]
+
+
+@pytest.mark.parametrize("criterion", ["aic", "bic", "icl"])
+def test_the_table_is_ranked_by_the_criterion(criterion):
+    found = bm.select(simulated("gaussian")[0], "gaussian", [1, 2], criterion=criterion, random_seed=0)
+    assert found.table[criterion].is_monotonic_increasing
+    assert (found.best.model.n_components, getattr(found.best, criterion)) == (2, found.table[criterion][0])
+
+
+@pytest.mark.xdist_group("dirichlet")
+def test_loo_ranks_unrounded_and_names_unreliable_rows(lake):
+    rows = lake.set_axis([f"core {i}" for i in range(39)])
+    rows.iloc[5] = [0.0001, 0.0099, 0.99]
+    found = bm.select(rows, "dirichlet", [1, 2], criterion="loo", random_seed=0)
+    loo = found.best.loo()
+    assert found.table["elpd"][0] == loo.elpd > found.table["elpd"][1]
+    assert found.table["high_pareto_k"][0] == list(rows.index[np.ravel(loo.pareto_k > loo.good_k)])
+    assert "high Pareto k) in rows 'core 5'" in " ".join(repr(found).split())

@@ -1,0 +1,64 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from sklearn.metrics import calinski_harabasz_score, silhouette_score
+
+import bayesmix as bm
+from bayesmix.data.compositions import clr
+from tests.cases import DIRICHLET, TRUTH, real_table, simulated
+
+
+@pytest.mark.parametrize("name", TRUTH)
+def test_a_well_separated_sample_has_one_optimum(name):
+    found = bm.start_sensitivity(
+        bm.Mixture(name, 2), simulated(name)[0], "em", 12, init="kmeans++", random_seed=0
+    )
+    assert len(found.optima) == 1
+    assert found.unstable.empty
+    assert "does not change the answer" in found.verdict
+
+
+def test_hydrochem_has_several():
+    rivers = real_table("hydrochem").loc[:, "H":"TOC"]
+    found = bm.start_sensitivity(bm.Mixture("dirichlet", 4), rivers, "em", 40, random_seed=0)
+    optima, row = found.optima.loc["em"], found.by_method.loc["em"]
+    assert len(optima) > 2
+    assert optima["gap"].is_monotonic_increasing
+    assert (optima["ari"].iloc[1:] < 1).all()
+    assert len(found.unstable) > 0
+    missed = stats.binom.pmf(0, [row["starts_needed"], row["starts_needed"] - 1], row["hit_rate"])
+    assert missed[0] <= 0.01 < missed[1]
+    assert "The start matters" in found.verdict
+
+
+def test_two_equally_high_optima_are_both_found():
+    # Three groups in a row, as their own mirror image: the middle one can join either end.
+    rng = np.random.default_rng(0)
+    half = np.concatenate([rng.normal(8, 1, 100), rng.normal(0, 1, 50)])
+    x, model = np.concatenate([half, -half]), bm.Mixture("gaussian", 2)
+    found = bm.start_sensitivity(model, x, "em", 30, init="kmeans++", random_seed=0)
+    known = [bm.fit(model, x, init=x > cut).log_likelihood for cut in (-4, 4)]
+    assert found.optima["log_likelihood"].tolist() == pytest.approx(known)
+    assert found.optima["hits"].sum() == 30
+
+
+def test_runs_stopped_along_one_ridge_are_one_optimum():
+    data = DIRICHLET.simulate({"alpha": [[2, 3], [7, 4]]}, [300, 700], random_seed=0)
+    found = bm.start_sensitivity(
+        DIRICHLET, data, "em", 12, init="kmeans++", tol=1e-2, accelerate=False, random_seed=0
+    )
+    assert np.ptp(found.table["log_likelihood"]) > 0.1
+    assert len(found.optima) == 1
+
+
+def test_methods_share_their_starts_and_workers_change_nothing(lake):
+    one, two = (
+        bm.start_sensitivity(DIRICHLET, lake, ["em", "sem", "cem"], 10, workers=n, random_seed=1)
+        for n in (1, 2)
+    )
+    pd.testing.assert_frame_equal(one.table.drop(columns="seconds"), two.table.drop(columns="seconds"))
+    assert [trace[0] for trace in one.traces[:10]] == [trace[0] for trace in one.traces[10:20]]
+    run, points, labels = one.table.iloc[0], clr(lake.to_numpy()), one.labels["em"]
+    assert run["silhouette"] == pytest.approx(silhouette_score(points, labels))
+    assert 37 * run["between_ss"] / run["within_ss"] == pytest.approx(calinski_harabasz_score(points, labels))

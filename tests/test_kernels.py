@@ -1,0 +1,44 @@
+import numpy as np
+import pytest
+from scipy.special import logsumexp, softmax
+
+from bayesmix import kernels
+
+SIZES = [1, 7, 511, 512, 513, 1500]
+
+
+@pytest.mark.parametrize("spread", [1e-3, 1, 300, 1e6, 1e200])
+@pytest.mark.parametrize("n", SIZES)
+def test_normalise_is_softmax_at_any_size_and_scale(n, spread):
+    rng = np.random.default_rng(n)
+    joint, offset, pointwise = spread * rng.normal(size=(5, n)), rng.normal(size=5), np.zeros(n)
+    joint[0, ::3] = -np.inf
+    expected = joint + offset[:, None]
+    kernels.normalise(joint, offset, pointwise)
+    np.testing.assert_allclose(joint, softmax(expected, axis=0), rtol=1e-12, atol=1e-300)
+    np.testing.assert_allclose(pointwise, logsumexp(expected, axis=0), rtol=1e-12, atol=1e-14)
+
+
+@pytest.mark.parametrize("d", [1, 4, 7])
+@pytest.mark.parametrize("n", SIZES)
+def test_products_distances_and_moments_are_numpys(n, d):
+    rng = np.random.default_rng(n)
+    rows, mean, weight = rng.normal(size=(d, n)), rng.normal(size=(3, d)), rng.random((3, n))
+    whiten, centred = np.tril(rng.normal(size=(3, d, d))), rows - mean[:, :, None]
+    out, sums, first, second = np.empty((3, n)), np.zeros((3, d)), np.zeros((3, d)), np.zeros((3, d, d))
+    close = {"rtol": 1e-12, "atol": 1e-12}
+    kernels.linear(rows, 0, mean, out)
+    np.testing.assert_allclose(out, mean @ rows, **close)
+    kernels.weighted_sums(rows, 0, weight, sums)
+    np.testing.assert_allclose(sums, weight @ rows.T, **close)
+    kernels.distances(rows, 0, mean, whiten, out)
+    np.testing.assert_allclose(out, ((whiten @ centred) ** 2).sum(axis=1), **close)
+    kernels.moments(rows, 0, mean, weight, first, second)
+    np.testing.assert_allclose(first, (centred * weight[:, None]).sum(axis=2), **close)
+    np.testing.assert_allclose(second, np.tril((centred * weight[:, None]) @ centred.mT), **close)
+
+
+def test_the_t_exponent_is_accurate_over_the_whole_range():
+    squared, nu = np.tile(np.geomspace(1e-280, 1e280, 1001), (3, 1)), np.array([0.1, 4, 1e4])
+    kernels.t_exponent(squared, nu, 3, out := np.empty_like(squared))
+    np.testing.assert_allclose(out, -(nu[:, None] + 3) / 2 * np.log1p(squared / nu[:, None]), rtol=1e-12)

@@ -1,0 +1,79 @@
+import arviz as az
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+
+import bayesmix as bm
+from tests.cases import DIRICHLET, EVERY_FAMILY, ROOT, point_fit, posterior, simulated
+
+
+@pytest.mark.parametrize("make", [point_fit, posterior])
+@pytest.mark.parametrize("name", EVERY_FAMILY)
+def test_a_loaded_fit_predicts_and_prints_as_it_did(tmp_path, name, make):
+    fit, new = make(name), simulated(name, 20, seed=1)[0]
+    fit.save(tmp_path / "fit.nc")
+    loaded = bm.load(tmp_path / "fit.nc")
+    assert (loaded.model, loaded.random_seed, repr(loaded)) == (fit.model, fit.random_seed, repr(fit))
+    pd.testing.assert_frame_equal(loaded.summary(), fit.summary(), check_exact=True)
+    pd.testing.assert_frame_equal(loaded.data, fit.data, check_exact=True)
+    for method in ("predict", "predict_proba", "score_samples"):
+        np.testing.assert_array_equal(getattr(loaded, method)(new), getattr(fit, method)(new))
+    np.testing.assert_array_equal(loaded.memberships, fit.memberships)
+    if make is posterior:
+        assert az.summary(az.from_netcdf(tmp_path / "fit.nc")).equals(az.summary(fit.idata))
+    else:
+        pd.testing.assert_frame_equal(loaded.starts, fit.starts)
+
+
+def test_options_priors_names_and_a_huge_seed_survive(tmp_path):
+    family = bm.StudentT(
+        "diagonal", spread=[1, 2], shared_nu=True, nu_prior=bm.nu_priors.LossBased(20, "gaussian")
+    )
+    data = simulated("student_t")[0].rename(columns={"a": "砂/µm", "b": "a/b"}, index="é{}".format)
+    fit = bm.fit(bm.Mixture(family, 2, 0.5), data, method="dynamic", n_init=2, random_seed=2**100)
+    fit.save(tmp_path / "fit.nc")
+    loaded = bm.load(tmp_path / "fit.nc")
+    assert (loaded.model, loaded.random_seed, loaded.method) == (fit.model, 2**100, "dynamic")
+    pd.testing.assert_frame_equal(loaded.data, data)
+
+
+@pytest.mark.parametrize(("file", "weight"), [("point-1.nc", 0.6685), ("posterior-1.nc", 0.6368)])
+def test_files_of_the_first_format_still_open(lake, file, weight):
+    fit = bm.load(ROOT / "tests" / "references" / file)
+    assert fit.model == DIRICHLET
+    assert fit.weights[0] == pytest.approx(weight, abs=0.03)
+    assert np.bincount(fit.predict(lake)).tolist() == [26, 13]
+    assert len(fit.summary()) > 0
+
+
+@pytest.mark.parametrize("failure", [OSError, KeyboardInterrupt])
+def test_a_failed_save_leaves_the_old_file_whole(tmp_path, monkeypatch, failure):
+    point_fit("dirichlet").save(file := tmp_path / "fit.nc")
+    before = file.read_bytes()
+
+    def fail_midway(self, path, **options):
+        path.write_bytes(b"half")
+        raise failure
+
+    monkeypatch.setattr(xr.DataTree, "to_netcdf", fail_midway)
+    with pytest.raises(failure):
+        point_fit("gaussian").save(file)
+    assert (file.read_bytes(), list(tmp_path.iterdir())) == (before, [file])
+
+
+def test_truncated_foreign_and_newer_files_are_explained(tmp_path):
+    point_fit("dirichlet").save(tmp_path / "fit.nc")
+    (tmp_path / "truncated.nc").write_bytes((tmp_path / "fit.nc").read_bytes()[:5000])
+    xr.Dataset({"a": 1}).to_netcdf(tmp_path / "foreign.nc", engine="h5netcdf")
+    newer = xr.load_datatree(tmp_path / "fit.nc")
+    newer.attrs["bayesmix_format"] += 1
+    newer.to_netcdf(tmp_path / "newer.nc")
+    for name, message in [
+        ("truncated", "truncated"),
+        ("foreign", "not saved by bayesmix"),
+        ("newer", "Upgrade"),
+        ("absent", "no file"),
+    ]:
+        with pytest.raises(bm.DataError, match=message):
+            bm.load(tmp_path / f"{name}.nc")
