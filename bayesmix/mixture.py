@@ -112,6 +112,17 @@ def parameter_shapes(model: Mixture, columns: tuple[str, ...]) -> dict[str, tupl
     return {name: (model.n_components, *(len(coords[dim]) for dim in rest)) for name, rest in dims.items()}
 
 
+def gives_density(family: Family, params: Params, n_columns: int) -> bool:
+    """Whether every component's parameters are in their range."""
+    try:
+        with np.errstate(all="ignore"):
+            log_density = family.log_density(family.prepare(np.ones((1, n_columns))), params)
+            packed = family.pack(params, {name: value[:1] for name, value in params.items()})
+    except Collapse:
+        return False
+    return bool(np.isfinite(log_density).all() and np.isfinite(packed).all())
+
+
 def checked_params(model: Mixture, given: Mapping[str, Any], n_columns: int = 0) -> tuple[Array, Params]:
     """A user's weights and parameters as arrays, after checking that they describe a density."""
     family = model.family
@@ -126,13 +137,7 @@ def checked_params(model: Mixture, given: Mapping[str, Any], n_columns: int = 0)
     weights = arrays.pop("weights")
     if not ((weights > 0) & np.isfinite(weights)).all():
         raise DataError("'weights' must be positive.")
-    try:
-        with np.errstate(all="ignore"):
-            valid = np.isfinite(family.log_density(family.prepare(np.ones((1, n_columns))), arrays)).all()
-            valid &= np.isfinite(family.pack(arrays, arrays | {n: v[:1] for n, v in arrays.items()})).all()
-    except Collapse:
-        valid = np.False_
-    if not valid:
+    if not gives_density(family, arrays, n_columns):
         raise DataError(
             f"These values of {listing(arrays)} give no density. All must be numbers in their range, "
             "and matrices must be positive definite."

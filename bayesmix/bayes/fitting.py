@@ -11,8 +11,8 @@ from ..data.table import Table
 from ..em.fitting import explore, finalists
 from ..em.loop import Settings
 from ..em.search import distinct
-from ..errors import Collapse, ConvergenceWarning, DataError, listing, settle_seed, warn, whole_number
-from ..mixture import Mixture, checked_table, parameter_shapes
+from ..errors import ConvergenceWarning, DataError, listing, settle_seed, warn, whole_number
+from ..mixture import Mixture, checked_table, gives_density, parameter_shapes
 from ..parallel import Pool, cores, one_blas_thread
 from . import draws as over
 from .relabelled import relabelled_fit, sampled_groups
@@ -204,13 +204,7 @@ def _checked_posterior(model: Mixture, table: Table, given: xr.Dataset) -> xr.Da
     if arrays["weights"].min() < 0 or abs(arrays["weights"].sum(axis=2) - 1).max() > 1e-5:
         raise DataError("'weights' must be positive and sum to one in every draw.")
     posterior = draws_group(model, table, arrays)
-    try:
-        with np.errstate(all="ignore"):
-            valid = np.isfinite(
-                over.log_likelihoods(model.family, table.values[:2], flat_draws(model, posterior))
-            ).all()
-    except Collapse:
-        valid = np.False_
-    if not valid:
+    components = over.as_components(flat_draws(model, posterior))
+    if not gives_density(model.family, components, len(table.columns)):
         raise DataError(f"Some draws of {listing(model.family.dims)} are out of range, and give no density.")
     return posterior

@@ -30,8 +30,8 @@ class _Compiled:
 
     def __init__(self, half: Half) -> None:
         built = assemble(half)
-        # With fast maths, a model loaded from the disk cache rounds differently from a fresh one. A C compiler
-        # would be run only to fold constants, which is far slower than folding them in Python.
+        # With fast maths, a model loaded from the disk cache rounds differently from a fresh one.
+        # A C compiler would be run only to fold constants, which Python does far sooner.
         with pytensor.config.change_flags(numba__fastmath=False, cxx=""):
             self.nutpie = nutpie.compile_pymc_model(built, var_names=[], jitter_rvs=set())
         free, values = built.free_RVs, built.value_vars

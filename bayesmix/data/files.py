@@ -13,6 +13,17 @@ from python_calamine import CalamineError, CalamineWorkbook
 from ..errors import DataError, listing
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_ENCODINGS = (
+    "ascii",
+    "utf-8",
+    "utf-8-sig",
+    "utf-16",
+    "utf-16-le",
+    "utf-16-be",
+    "utf-32",
+    "cp1252",
+    "gb18030",
+)
 _SNIFFED_CHARACTERS = 50_000
 
 type Lines = dict[int, list[Any]]  # each row's cells, by its line number
@@ -21,8 +32,10 @@ type Lines = dict[int, list[Any]]  # each row's cells, by its line number
 def text_lines(path: Path, encoding: str | None) -> tuple[Lines, str]:
     """The cells of delimited text, and the delimiter."""
     raw = path.read_bytes()
+    words = re.sub(rb"[\d.,;\s-]{4,}", b" ", raw)  # the numbers would drown the few letters that tell
+    guess = chardet.detect(words, max_bytes=len(words) + 1, include_encodings=_ENCODINGS)["encoding"]
     try:
-        text = raw.decode(encoding or chardet.detect(raw, max_bytes=len(raw) + 1)["encoding"] or "binary")
+        text = raw.decode(encoding or guess or "utf-8")
     except (UnicodeError, LookupError):
         raise DataError(
             f"{path.name} is not text in {encoding or 'a known encoding'}. Give its encoding (--encoding) "
@@ -50,7 +63,7 @@ def workbook_lines(path: Path, sheet: str | None) -> Lines:
             if sheet is not None and sheet not in book.sheet_names:
                 raise DataError(f"{path.name} has no sheet {sheet!r}, only {listing(book.sheet_names, 20)}.")
             sheets = {
-                name: book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+                name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
                 for name in (book.sheet_names if sheet is None else [sheet])
             }
     except CalamineError as error:

@@ -13,6 +13,7 @@ from .blocks import Blocks, InMemory
 from .methods import e_step, normalised, weighted_sums
 
 _SMALL, _TINY = 3.0, 1.9  # sizes, as multiples of the least that can be estimated
+_FEW_ROWS = 12  # small in any dimension
 _THIN, _FLAT = 0.05, 0.01  # least variance, against the largest component's and against its own greatest
 
 
@@ -65,11 +66,12 @@ class Problem:
         lies apart from the others, however tight, unless it is also both tiny and flat.
         """
         sizes = weights * self.blocks.n_rows / self.min_size
-        if sizes.min() >= _SMALL or len(weights) == 1:
+        small = sizes < max(_SMALL, _FEW_ROWS / self.min_size)
+        if not small.any() or len(weights) == 1:
             return
         largest = {name: value[[weights.argmax()]] for name, value in params.items()}
         thinness = self.family.spreads(params, largest)
-        for k in np.flatnonzero((sizes < _SMALL) & (thinness < _THIN)):
+        for k in np.flatnonzero(small & (thinness < _THIN)):
             flatness = (
                 thinness[k] * self.family.spreads(largest, {name: v[[k]] for name, v in params.items()})[0]
             )

@@ -153,7 +153,7 @@ def nu_sensitivity(
     for name, fit in fits.items():
         numbers = match_components(fit.memberships, reference.memberships)
         order = np.argsort(numbers)
-        draws[name] = np.reshape(fit.idata["posterior/nu"], (-1, model.n_components))[:, order[:n_nu]]
+        draws[name] = np.asarray(fit.idata["posterior/nu"]).reshape(-1, model.n_components)[:, order[:n_nu]]
         found = np.quantile(draws[name], list(_QUANTILES.values()), axis=0, method="inverted_cdf")
         quantiles[name] = own = pd.DataFrame(found.T, columns=[f"posterior_{q}" for q in _QUANTILES])
         own["tail_kl"] = kl_student_t(

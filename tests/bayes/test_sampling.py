@@ -115,8 +115,8 @@ def test_arviz_works_on_the_tree_as_it_is():
         .axes
     )
     with warnings.catch_warnings(action="ignore", category=FutureWarning):
-        theirs, ours = az.psense_summary(fit.idata), fit.prior_sensitivity()
-    assert list(theirs.index) == list(ours.index)
+        theirs, ours = az.psense_summary(fit.idata, coords={"component": 1}), fit.prior_sensitivity()
+    assert theirs.loc["alpha[b]"].equals(ours.loc["alpha[1, b]"])
     assert (theirs["prior"] < 0.05).all()
     assert (theirs["likelihood"] > 0.05).all()
 

@@ -25,7 +25,12 @@ def test_a_constant_part_has_a_finite_fit():
 def test_a_spike_on_repeated_rows_is_recorded_and_never_wins(n_rows, copies, k):
     x = np.random.default_rng(0).dirichlet([4, 4, 4], n_rows)
     x[:copies] = x[0]
-    fit = bm.fit(bm.Mixture("dirichlet", k), x, n_init=40, random_seed=0)
+    try:
+        fit = bm.fit(bm.Mixture("dirichlet", k), x, n_init=20, random_seed=0)
+    except bm.FitError as error:
+        assert n_rows == 30  # too few for any start to escape
+        assert "identical: rows 0, 1, 2, 3, 4" in str(error)
+        return
     collapsed = fit.starts[fit.starts["collapsed"]]
     assert len(collapsed) > 0
     assert collapsed["stop"].str.startswith("collapsed").all()

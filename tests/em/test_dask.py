@@ -1,3 +1,4 @@
+import os
 import sys
 
 import dask.array as da
@@ -11,11 +12,10 @@ import bayesmix as bm
 from bayesmix.em import blocks
 from tests.cases import DIRICHLET, TRUTH, simulated
 
-pytestmark = pytest.mark.xdist_group("dask")
 STEPS = {"max_iter": 6, "accelerate": False}
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def cluster():
     options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
     with LocalCluster(**options) as started, Client(started, set_as_default=False) as client:
@@ -50,8 +50,6 @@ def test_parquet_on_a_cluster_that_loses_a_worker(cluster, tmp_path, monkeypatch
         marker = tmp_path / "_died"
 
         def dying(rows, position):
-            import os
-
             if not marker.exists():
                 marker.touch()
                 os._exit(1)
@@ -100,7 +98,6 @@ def test_starts_grids_and_replicates_run_on_a_client(cluster, lake):
     def executed():
         return sum(cluster.run(lambda dask_worker: dask_worker.state.executed_count).values())
 
-    cluster.wait_for_workers(2)
     before = executed()
     for there, here in zip(tables(client=cluster), tables()):
         pd.testing.assert_frame_equal(

@@ -87,10 +87,10 @@ def test_a_hard_method_labels_and_scores_by_its_own_rule(overlapping, method, we
 
 def test_everything_reported_belongs_to_the_winning_start():
     x = np.random.default_rng(0).dirichlet([5, 5, 5], 200)
-    fit = bm.fit(bm.Mixture("dirichlet", 5), x, n_init=20, random_seed=0)
+    fit = bm.fit(bm.Mixture("dirichlet", 5), x, random_seed=0)
     joint = scipy_log_density("dirichlet", x, fit.params) + np.log(fit.weights)[:, None]
-    assert len(fit.starts) == 20
-    assert fit.starts["log_likelihood"].round(2).nunique() > 1
+    assert fit.starts["collapsed"].any()
+    assert fit.best_start != len(fit.starts) - 1
     expected = scipy_pointwise("dirichlet", x, fit.weights, fit.params).sum()
     assert [fit.log_likelihood, fit.trace[-1], fit.starts["objective"].max()] == pytest.approx([expected] * 3)
     assert (fit.n_iter, fit.converged) == (fit.starts["n_iter"][fit.best_start], True)

@@ -138,7 +138,11 @@ def evaluated(built, outputs, seed=0):
     point = []
     for variable, drawn in zip(built.free_RVs, shapes):
         way = built.rvs_to_transforms[variable]
-        free = drawn if way is None else way.forward(drawn, *variable.owner.inputs).eval(mode=UNCOMPILED)
+        free = (
+            drawn
+            if way is None
+            else way.forward(pytensor.tensor.as_tensor(drawn), *variable.owner.inputs).eval(mode=UNCOMPILED)
+        )
         point.append(rng.normal(0, 0.5, np.shape(free)))
     function = pytensor.function(built.value_vars, outputs, mode=UNCOMPILED, on_unused_input="ignore")
     return function, point

@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from scipy import integrate, stats
@@ -69,8 +71,7 @@ def test_density_quantiles_and_draws_agree(prior, dim):
     levels = np.array([1e-4, 0.05, 0.5, 0.95, 1 - 1e-6])
     ends = np.log(prior.quantile(levels, dim))
     masses = [
-        integrate.quad(lambda s: prior.pdf(np.exp(s), dim) * np.exp(s), a, b)[0]
-        for a, b in zip(ends, ends[1:])
+        integrate.quad(lambda s: prior.pdf(np.exp(s), dim) * np.exp(s), a, b)[0] for a, b in pairwise(ends)
     ]
     np.testing.assert_allclose(masses, np.diff(levels), rtol=1e-6)
     np.testing.assert_allclose(prior.cdf(np.exp(ends), dim), levels, rtol=1e-6)

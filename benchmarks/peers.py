@@ -1,0 +1,178 @@
+"""Each peer beside us, on the same data with the same cores. Name rows to run only those."""
+
+import os
+import runpy
+import shutil
+import subprocess
+import sys
+import tempfile
+import timeit
+import warnings
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from sklearn.mixture import GaussianMixture
+
+import bayesmix as bm
+
+from .common import dirichlet_problem, table, timed
+
+ROOT = Path(__file__).parents[1]
+R_FIT = (
+    "suppressMessages(library(DirichletMultinomial)); x <- as.matrix(read.table(commandArgs(TRUE)[1]));"
+    "seconds <- system.time(fit <- dmn(x, 4, seed = 1))[[3]];"
+    "write(c(seconds, mixturewt(fit)$pi, t(fitted(fit))), stdout())"
+)
+
+
+def show(work, peer, theirs, ours, target, unit="s"):
+    (their_time, their_fit), (our_time, our_fit) = theirs, ours
+    print(
+        f"{work} | {peer} | {their_time:.3g} {unit} | {our_time:.3g} {unit} | {their_time / our_time:,.1f}x "
+        f"(target {target}x) | log-likelihood {their_fit:.3f} and ours {our_fit:.3f}",
+        flush=True,
+    )
+
+
+def elsewhere(command, x):
+    """The numbers that another program prints when it is given `x` as a file."""
+    with tempfile.TemporaryDirectory() as folder:
+        np.savetxt(file := Path(folder) / "x.txt", x)
+        return np.array(subprocess.check_output([*command, file], text=True).split(), dtype=float)
+
+
+def python_peer(name, x):
+    return elsewhere([ROOT / ".peers/bin/python", ROOT / "benchmarks/peer_fits.py", name], x)
+
+
+def our_fit(model, x, repeats=5, **options):
+    bm.fit(
+        model, x, n_init=1, max_iter=2, random_seed=0
+    )  # loads the kernels, as the peers' imports are untimed
+    return timed(lambda: bm.fit(model, x, random_seed=0, **options).log_likelihood, repeats)
+
+
+def fmvmm():
+    model = bm.Mixture("dirichlet", 2)
+    for seed in range(3):
+        x = model.simulate({"alpha": [[2, 3], [7, 4]]}, [300, 700], random_seed=seed).to_numpy()
+        work = f"Published design, sample {seed}"
+        show(
+            f"{work}, one start", "fmvmm", python_peer("fmvmm converged", x), our_fit(model, x, n_init=1), 500
+        )
+        show(f"{work}, defaults", "fmvmm", python_peer("fmvmm", x), our_fit(model, x), 10)
+
+
+def gaussian():
+    rng = np.random.default_rng(0)
+    means, identity = rng.normal(size=(5, 10)), np.tile(np.eye(10), (5, 1, 1))
+    x = means[rng.integers(5, size=200_000)] + rng.normal(size=(200_000, 10))
+    start = {"weights_init": np.full(5, 0.2), "means_init": x[:5], "precisions_init": identity}
+
+    def theirs(n):
+        return GaussianMixture(5, tol=0, max_iter=n, reg_covar=0, init_params="random", **start).fit(x).score(
+            x
+        ) * len(x)
+
+    def fitted(n):
+        init = {"mean": x[:5], "covariance": identity}
+        fit = bm.fit(bm.Mixture("gaussian", 5), x, init=init, tol=0, max_iter=n, accelerate=False)
+        return fit.starts["seconds"][0], fit.log_likelihood
+
+    short, long = (timed(partial(theirs, n), 3) for n in (2, 12))
+    seconds, found = sorted(fitted(12) for _ in range(3))[1]
+    show(
+        "Gaussian EM per iteration",
+        "scikit-learn",
+        (100 * (long[0] - short[0]), long[1]),
+        (1000 * seconds / 12, found),
+        4,
+        "ms",
+    )
+
+
+def student():
+    rng, model = np.random.default_rng(0), bm.Mixture("student_t", 4)
+    truth = {"mean": 3 * rng.normal(size=(4, 5)), "scale": np.tile(np.eye(5), (4, 1, 1)), "nu": [3, 5, 8, 12]}
+    x = model.simulate(truth, 20_000, random_seed=0).to_numpy()
+    theirs = sorted(tuple(python_peer("studenttmixture", x)) for _ in range(3))[1]
+    show("t mixture, one start", "studenttmixture", theirs, our_fit(model, x, n_init=1), 2)
+
+
+def twins():
+    if not shutil.which("Rscript"):
+        print("Twins: not run. Install R with DirichletMultinomial (on Debian, r-bioc-dirichletmultinomial).")
+        return
+    x, model = table("twins").select_dtypes("number").to_numpy(), bm.Mixture("dirichlet_multinomial", 4)
+    seconds, *rest = elsewhere(["Rscript", "-e", R_FIT], x)
+    estimate = {"weights": rest[:4], "alpha": np.reshape(rest[4:], (-1, 4)).T}
+    theirs = bm.fit(model, x, init=estimate, max_iter=0).log_likelihood
+    show(
+        "Twins, K = 4, one start", "DirichletMultinomial", (seconds, theirs), our_fit(model, x, n_init=1), 50
+    )
+
+
+def textbook(x, k):
+    return runpy.run_path(ROOT / "models/dirichlet.py")["build"](x, k)
+
+
+def gradient():
+    for n_rows, n_parts, k in ((2000, 8, 4), (10_000, 20, 5)):
+        x, found = dirichlet_problem(n_rows, n_parts, k, 0)[0], []
+        for built in (textbook(x, k), bm.build_model(bm.Mixture(bm.Dirichlet(precision_median=20), k), x)):
+            function = built.logp_dlogp_function(ravel_inputs=True)._pytensor_function
+            function.trust_input = True
+            point = np.concatenate([np.ravel(value) for value in built.initial_point().values()])
+            seconds = min(timeit.repeat(partial(function, point), number=200, repeat=7)) / 200
+            found.append((1e6 * seconds, built.point_logps(round_vals=6)["x"]))
+        show(f"Log density and gradient, {n_rows:,} x {n_parts}, K = {k}", "pm.Mixture", *found, 2.5, "µs")
+
+
+def posterior(who, seed):
+    """The least bulk ESS of the relabelled parameters, and the mean log-likelihood."""
+    import pymc as pm
+
+    x, model = dirichlet_problem(2000, 8, 4, seed)[0], bm.Mixture("dirichlet", 4)
+    if who == "ours":
+        fit = bm.sample(model, x, random_seed=seed)
+    else:
+        fit = bm.from_idata(
+            model,
+            x,
+            pm.sample(
+                model=textbook(x, 4), chains=4, cores=2, random_seed=seed, progressbar=False, quiet=True
+            ),
+        )
+    ess = fit.summary(var_names=["weights", "alpha"])["ess_bulk"].min()
+    return ess, float(fit.idata["sample_stats/total_log_likelihood"].mean())
+
+
+def sampling():
+    for who in ("theirs", "ours"):
+        posterior(who, 0)
+    for seed in (1, 2, 3):
+        found = [timed(partial(posterior, who, seed)) for who in ("theirs", "ours")]
+        costs = [(1000 * seconds / ess, fit) for seconds, (ess, fit) in found]
+        show(f"Time for 1,000 bulk ESS, later data set {seed}", "pm.sample", *costs, 5)
+
+
+def cold():
+    found = []
+    for who in ("theirs", "ours"):
+        with tempfile.TemporaryDirectory() as folder:
+            caches = {"PYTENSOR_FLAGS": f"base_compiledir={folder}", "NUMBA_CACHE_DIR": folder}
+            program = f"from benchmarks.peers import posterior; print(posterior({who!r}, 0)[1])"
+            command = [sys.executable, "-W", "ignore", "-c", program]
+            seconds, said = timed(
+                partial(subprocess.check_output, command, env=os.environ | caches, cwd=ROOT)
+            )
+        found.append((seconds, float(said)))
+    show("First posterior on a cold cache", "pm.sample", *found, 1)
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    rows = {row.__name__: row for row in (fmvmm, gaussian, student, twins, gradient, sampling, cold)}
+    for name in sys.argv[1:] or rows:
+        rows[name]()
