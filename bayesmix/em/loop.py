@@ -11,6 +11,7 @@ import numpy as np
 
 from ..arrays import Array, Params
 from ..errors import Collapse, one_of, positive, whole_number
+from .acceleration import Extrapolator
 from .methods import METHODS, block_sums
 from .problem import Problem
 
@@ -18,6 +19,7 @@ type Start = tuple[Array, Params]
 
 SAME_OPTIMUM = 1e-3  # objectives closer than this are taken to be equal
 _LEFT_TO_GAIN = 1e-7
+_CRAWL = 0.01  # once a step gains less than this, the steps are nearly linear in the parameters
 _WINDOW = 6
 
 
@@ -87,19 +89,26 @@ class Loop:
         self.method = METHODS[settings.method]
         self.leaps = settings.accelerate and not self.method.n_draws
         self.extrapolates = self.leaps and not self.method.hard
-        self.iteration, self.longest = 0, 4.0
+        self.iteration, self.extrapolator = 0, Extrapolator()
 
     def states(self, start: Start) -> Iterator[State]:
         """The start, then each iteration's state, without end. Raises Collapse."""
         state = self._evaluate(*start)
+        yield state
+        while not self.extrapolates:
+            yield (state := self._step(state))
+        point, in_a_row = self._packed(state), 0
         while True:
-            yield state
-            if self.extrapolates:
-                yield (second := self._step(state))
-                yield (third := self._step(second))
-                state = self._extrapolate(state, second, third) or self._step(third)
-            else:
-                state = self._step(state)
+            before = state.objective
+            yield (state := self._step(state))
+            self.extrapolator.remember(point, point := self._packed(state))
+            crawling, in_a_row = state.objective - before < _CRAWL, in_a_row + 1
+            jumped = self._jump("secant", state) if crawling else None
+            if jumped is None and in_a_row >= 2:
+                jumped, in_a_row = self._jump("squarem", state), 0
+            if jumped is not None:
+                yield (state := jumped)
+                point, in_a_row = self._packed(state), 0
 
     def _evaluate(self, weights: Array, params: Params) -> State:
         self.iteration += 1
@@ -121,27 +130,26 @@ class Loop:
                     return new
         return self._evaluate(weights, self.problem.checked(self.family.maximise(state.sums, state.params)))
 
-    def _extrapolate(self, first: State, second: State, third: State) -> State | None:
-        """SQUAREM (Varadhan and Roland, 2008): jump along two steps, and keep it only if it is no worse."""
-        reference, k = self.problem.reference, len(first.weights)
-        a, b, c = (
-            np.concatenate([np.log(state.weights), self.family.pack(state.params, reference)])
-            for state in (first, second, third)
-        )
-        step, bend = b - a, c - 2 * b + a
-        length = min(np.sqrt(step @ step / (bend @ bend + 1e-300)), self.longest)
-        if length > 1.2:
-            point = a + 2 * length * step + length**2 * bend
-            weights = np.exp(point[:k] - point[:k].max())
-            with suppress(Collapse):
-                params = self.family.unpack(point[k:], first.params, reference)
-                new = self._step(self._evaluate(weights / weights.sum(), params))
-                self.problem.check_sizes(new.sums["size"])
-                if new.objective >= third.objective - _noise(third, self.problem):
-                    self.longest *= 4 if length == self.longest else 1
-                    return new
-            self.longest = max(length / 4, 2.0)
-        return None
+    def _packed(self, state: State) -> Array:
+        return np.concatenate([np.log(state.weights), self.family.pack(state.params, self.problem.reference)])
+
+    def _jump(self, kind: str, last: State) -> State | None:
+        """The state at the extrapolator's proposal, if it is sound and no worse than the `last`."""
+        if (point := getattr(self.extrapolator, kind)()) is None:
+            return None
+        k, kept = len(last.weights), None
+        weights = np.exp(point[:k] - point[:k].max())
+        with suppress(Collapse):
+            params = self.family.unpack(point[k:], last.params, self.problem.reference)
+            new = self._evaluate(weights / weights.sum(), params)
+            if kind == "squarem":  # it overshoots in the fast directions, which one step repairs
+                new = self._step(new)
+            self.problem.check_sizes(new.sums["size"])
+            if new.objective >= last.objective - _noise(last, self.problem):
+                self.problem.checked(new.params)
+                kept = new
+        self.extrapolator.learn(kind, kept is not None)
+        return kept
 
 
 def _noise(state: State, problem: Problem) -> float:
