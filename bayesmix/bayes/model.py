@@ -90,7 +90,7 @@ def _named(ranks: dict[str, int], inputs: tuple[Any, ...]) -> dict[str, Any]:
 
 
 def _logp(half: Half, ranks: dict[str, int], value: Any, *inputs: Any) -> Any:
-    if np.shape(getattr(value, "data", None))[-1:] != (len(half.table.columns),):
+    if np.shape(getattr(value, "data", 0))[-1:] != (len(half.table.columns),):
         raise DataError("The mixture's density needs known rows, not symbolic ones, with the fitted columns.")
     params = _named(ranks, inputs)
     return half.log_likelihood(_shared(half, np.atleast_2d(value.data)), params.pop("weights"), params)

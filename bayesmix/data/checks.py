@@ -13,6 +13,9 @@ from .table import Table
 KINDS = ("compositional", "continuous", "counts")
 _CONSTANT = 0.025  # rounding leaves the totals of published tables this far apart
 _ID_NAME = re.compile(r"(?i)(.*[ _.])?(id|index)|(sample|row|obs|case)[ _.]?(id|no\.?|number)?|unnamed: 0")
+_CODE_NAME = re.compile(  # whole numbers under these names are codes, even where they repeat
+    r"(?i)(.*[ _.])?(id|code|label)|(site|station|plot|batch|group|class|cluster|replicate)[ _.]?(id|no\.?)?"
+)
 _SURVEYED_ROWS = 20_000
 _LARGEST = 1e150  # squares must not overflow
 
@@ -115,10 +118,12 @@ def refuse_strays(table: Table, kind: str) -> None:
     for j in np.flatnonzero((head == np.round(head)).all(axis=0)):
         column, name = values[:, j], table.columns[j]
         counts_rows = len(column) >= 8 and np.ptp(column) == len(column) - 1
-        if (counts_rows or _ID_NAME.fullmatch(name)) and len(np.unique(column)) == len(column) > 1:
+        is_code = _CODE_NAME.fullmatch(name) or (kind != "continuous" and name.lower() == "year")
+        is_id = (counts_rows or _ID_NAME.fullmatch(name)) and len(np.unique(column)) == len(column) > 1
+        if is_code or is_id:
             raise DataError(
                 f"Column {name!r} counts or identifies the rows, and is no measurement. "
-                "Leave it out (--exclude), or make it the index."
+                "Leave it out (--exclude), or rename it if it is one."
             )
     if kind != "continuous" and (strays := _beside_the_whole(_survey(values), kind)):
         raise DataError(

@@ -46,7 +46,7 @@ def text_lines(path: Path, encoding: str | None) -> tuple[Lines, str]:
         text, delimiter = text[declared.end() :], declared[1]
     else:
         candidates = [",", ";", "\t", "|", *[" "] * (path.suffix.lower() not in (".csv", ".tsv"))]
-        sample = "\n".join(text[:_SNIFFED_CHARACTERS].splitlines()[:100])
+        sample = "\n".join(text[:_SNIFFED_CHARACTERS].replace("\0", "").splitlines()[:100])
         dialect = clevercsv.Sniffer().sniff(sample, delimiters=candidates)
         delimiter = (dialect and dialect.delimiter) or "\t"
     reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)

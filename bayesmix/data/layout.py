@@ -35,7 +35,8 @@ def find_table(cells: Cells, header: bool | None, transpose: bool) -> tuple[list
     first = int(data.argmax())
     top = _header_row(cells, first, numeric, header)
     names = [""] * len(numeric) if top is None else [" ".join(name.split()) for name in cells.text[top]]
-    rows = np.flatnonzero(((measured | (cells.missing & cells.filled)) & numeric).any(axis=1))
+    recorded = (measured | (cells.missing & cells.filled)) & (cells.text != "-")  # units rows have dashes
+    rows = np.flatnonzero((recorded & numeric).any(axis=1))
     rows = rows[rows >= first] if top is None else rows[rows > top]
     if not len(rows):
         raise DataError("There are no rows of numbers below the header.")

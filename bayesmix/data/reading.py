@@ -174,7 +174,9 @@ def _as_sheet(names: list[str], body: Cells, notes: list[str]) -> Sheet:
 def _is_measured(cells: Cells) -> bool:
     """Whether a column is meant as numbers, even if most of it lies below a detection limit."""
     text = cells.text[~cells.missing]
-    if len(text) and all(map(str.isdecimal, text)) and len(set(text)) == len(text):
+    if not len(text):
+        return False
+    if all(map(str.isdecimal, text)) and len(set(text)) == len(text):
         padded = any(len(code) > 1 and code[0] == "0" for code in text)
         return not padded and max(map(len, text)) <= 15  # identifiers, whose digits must all survive
     measured = cells.number | cells.failed

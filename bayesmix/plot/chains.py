@@ -67,7 +67,8 @@ def predictive(check: PredictiveCheck) -> Figure:
     """A `predictive_check`: each part's quantiles and each correlation, against what the model simulates."""
     require(check, PredictiveCheck, "predictive_check")
     parts, pairs = check.table.index, check.correlations
-    figure, all_axes = panels(1 + bool(len(pairs)), (4.6, max(3.4, 1 + 0.3 * len(parts))))
+    free = (abs(pairs["observed"]) < 1 - 1e-9).any()  # two parts always have correlation -1
+    figure, all_axes = panels(1 + free, (4.6, max(3.4, 1 + 0.22 * len(parts))))
     left, quantiles = all_axes[0], check.quantiles
     height = np.repeat(np.arange(len(parts)), 5) + np.tile(np.linspace(-0.28, 0.28, 5), len(parts))
     left.hlines(height, quantiles["lower"], quantiles["upper"], color="0.7", lw=2.5)
@@ -83,7 +84,9 @@ def predictive(check: PredictiveCheck) -> Figure:
             pairs["observed"], pairs["observed"], 9, np.where(pairs["inside"], colour(0), colour(1)), zorder=3
         )
         right.set(title=f"Correlations of {check.scale}s", xlabel="observed", ylabel="simulated")
-        right.xaxis.set_major_locator(MaxNLocator(5))
+        right.set_box_aspect(1)
+    for axes in all_axes:
+        axes.xaxis.set_major_locator(MaxNLocator(5))
     key = {
         "simulated, 95% range": Line2D([], [], color="0.7", lw=2.5),
         "observed, inside": Line2D([], [], color=colour(0), marker=".", ls=""),

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from ..display import count, number
+from ..display import count
+from ..em.result import PointFit
 from ..studies.comparison import Comparison
 from ..studies.selection import Selection
 from ..studies.starts import StartSensitivity
@@ -81,13 +82,18 @@ def agreement(comparison: Comparison) -> Finding:
     )
 
 
-def start(starts: StartSensitivity | None) -> Finding:
+def start(comparison: Comparison, starts: StartSensitivity | None) -> Finding:
     """Whether one start would have been enough."""
     if starts is None:
         return Finding("Does the start matter?", "Unknown", ["Every start that was tried collapsed."], True)
     matters = starts.by_method["optima"] != 1
     answer = "Yes" if matters.all() else "For some methods" if matters.any() else "No"
     sentences = [*map(starts.finding, starts.by_method.index), starts.posterior_finding]
+    highest = starts.table.groupby("method")["objective"].max()
+    for name, fit in comparison.fits.items():
+        if isinstance(fit, PointFit) and fit.model == starts.model:
+            gain = highest.get(fit.method, -np.inf) - fit.starts["objective"].max()
+            sentences.append(f"One of these starts beat the fit {name} by {gain:,.2f}." * bool(gain > 0.01))
     return Finding("Does the start matter?", answer, list(filter(None, sentences)), bool(matters.iloc[0]))
 
 
@@ -128,7 +134,7 @@ def rivals(comparison: Comparison, selection: Selection | None) -> Finding:
     words = (
         f"{tried}, {name} has the best BIC, a score of fit that charges for "
         "complexity. It leads this model by "
-        f"{number(round(lead, 1))}, and {_CLEARLY} is a clear lead."
+        f"{lead:,.1f}, and {_CLEARLY} is a clear lead."
     )
     advice = ["Fit that model too before you rely on these clusters."] * bool(lead > _CLEARLY)
     return Finding(question, "Yes" if advice else "No", [words, *advice], bool(advice))

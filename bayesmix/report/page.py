@@ -84,7 +84,7 @@ def write_report(
     answers = [
         findings.clusters(comparison),
         findings.agreement(comparison),
-        findings.start(starts),
+        findings.start(comparison, starts),
         findings.trust(comparison),
         findings.rivals(comparison, selection),
     ]

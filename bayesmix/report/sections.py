@@ -18,7 +18,7 @@ from ..studies.selection import Selection
 from ..studies.starts import StartSensitivity
 from .findings import profiles
 
-_MOST_ROWS = 30
+_MOST_ROWS = 24
 _HEADINGS = {
     "log_likelihood": "log-likelihood",
     "ari": "ARI",
@@ -67,6 +67,10 @@ def _table(table: pd.DataFrame, words: str) -> Block:
     return Block(words + cut, shown.rename_axis(index=[None] * shown.index.nlevels, columns=None))
 
 
+def _short(value: float) -> str:
+    return f"{value:.2g}" if abs(value) < 0.01 else number(value)
+
+
 def _spaced(table: pd.DataFrame) -> pd.DataFrame:
     """For tables whose headings are all ours."""
     return table.rename(columns=lambda name: _HEADINGS.get(name, name.replace("_", " ")))
@@ -81,8 +85,9 @@ def clusters(comparison: Comparison) -> Iterator[Block]:
         profiles(comparison), f"Each cluster's {what} in up to 15 columns that tell them apart most."
     )
     if comparison.truth is not None:
+        counts = comparison.confusion[comparison.reference]
         words = f"Known classes (rows) against the clusters of {comparison.reference}."
-        yield _table(comparison.confusion[comparison.reference].add_prefix("cluster "), words)
+        yield _table(counts.loc[:, counts.columns != "none"].add_prefix("cluster "), words)
         yield _table(
             comparison.rates, "The share of each class that its cluster catches, and of the other rows."
         )
@@ -93,8 +98,9 @@ def methods(comparison: Comparison) -> Iterator[Block]:
     known = [
         f"{name} is {METHODS[name].title}" for name in comparison.fits if name in METHODS and name != "em"
     ]
+    table = comparison.table
     yield _table(
-        comparison.table,
+        table.drop(columns=["family"] * (table["family"].nunique() == 1)),
         f"Each fit's cluster sizes, and its adjusted Rand index (ARI) with {comparison.reference}: 1 is the "
         "same clustering and 0 is chance." + f" Here {', and '.join(known)}." * bool(known),
     )
@@ -112,7 +118,7 @@ def methods(comparison: Comparison) -> Iterator[Block]:
 
 def estimates(comparison: Comparison) -> Iterator[Block]:
     """The parameters."""
-    table, family = comparison.estimates, comparison.fits[comparison.reference].model.family
+    table, family = comparison.estimates.copy(), comparison.fits[comparison.reference].model.family
     meaning = "The weights are the clusters' shares of the rows."
     if "alpha" in family.dims:
         meaning += (
@@ -128,7 +134,8 @@ def estimates(comparison: Comparison) -> Iterator[Block]:
     yield _figure(plot.density, comparison, "The same as curves, with a line at each point estimate.")
     for name in comparison.comparable:
         marks = table[f"{name} inside"].map({True: "", False: " †"})
-        table = table.assign(**{name: table[name].map(number) + marks}).drop(columns=f"{name} inside")
+        table = table.assign(**{name: table[name].map(_short) + marks}).drop(columns=f"{name} inside")
+    table[["median", "lower", "upper"]] = table[["median", "lower", "upper"]].map(_short)
     interval = f"{100 * comparison.ci_prob:g}% interval"
     yield _table(
         table,

@@ -42,6 +42,11 @@ def test_row_numbers_and_identifiers_are_refused(lake, family, name, values):
         bm.fit(bm.Mixture(family, 2), (1000 * lake).round().assign(**{name: values}))
 
 
+def test_a_numeric_site_code_is_not_fitted_as_a_part():
+    with pytest.raises(bm.DataError, match="'site' counts or identifies"):
+        bm.fit(DIRICHLET, real_table("hydrochem").select_dtypes("number"))
+
+
 def test_a_row_with_an_odd_total_is_fitted_and_named():
     blood = real_table("blood_samples").set_index("id").drop(columns="disease")
     with pytest.warns(bm.DataWarning, match=r"row 'C3' \(1.147\)"):

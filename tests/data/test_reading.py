@@ -39,6 +39,7 @@ SAVED_AS = {
     "export details": lambda t: "Exported,2019-03-04\nRows,39\n\n" + csv(t),
     "footnote": lambda t: csv(t) + "\nSource: our own survey\n",
     "units row": lambda t: lines(t, lambda own: [own[0], ",".join(["(g/g)"] * t.shape[1]), *own[1:]]),
+    "dashes for units": lambda t: lines(t, lambda own: [own[0], ",".join("-" * t.shape[1]), *own[1:]]),
     "repeated header": lambda t: lines(t, lambda own: own[:9] + own[:1] + own[9:]),
     "blank rows": lambda t: lines(t, lambda own: [*own[:5], "", "  ", ",,", *own[5:], ",,"]),
     "stray spaces": lambda t: csv(t).replace(",", " , "),
@@ -185,6 +186,10 @@ def test_numbered_column_names_are_asked_about(read, table):
 def test_what_cannot_be_read_is_explained(read, content, name, message):
     with pytest.raises(bm.DataError, match=message):
         read(content, name)
+
+
+def test_an_empty_column_and_a_stray_null_do_no_harm(read):
+    assert_same(read(csv(LAKE.assign(spare="", note="a\0b"))).select_dtypes("number"), LAKE)
 
 
 def test_what_is_skipped_is_noted(read):

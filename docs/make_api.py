@@ -1,0 +1,83 @@
+"""Write api.md from the docstrings of the public names."""
+
+import dataclasses
+import inspect
+import re
+from functools import cached_property
+from pathlib import Path
+
+import bayesmix as bm
+from bayesmix.bayes.diagnostics import Diagnostics
+from bayesmix.em.fitted import Fit
+from bayesmix.em.fitting import Step
+from bayesmix.studies import predictive, published, selection, simulation, starts, tail_priors
+
+RESULTS = [
+    Fit,
+    bm.PointFit,
+    bm.PosteriorFit,
+    Diagnostics,
+    Step,
+    bm.Comparison,
+    selection.Selection,
+    starts.StartSensitivity,
+    simulation.SimulationStudy,
+    published.Reproduction,
+    tail_priors.NuSensitivity,
+    predictive.PredictiveCheck,
+]
+
+
+def signature(thing):
+    """The arguments and their defaults. The types are in the docstring."""
+    found = inspect.signature(thing).parameters.values()
+    return str(inspect.Signature([p.replace(annotation=p.empty) for p in found if p.name != "self"]))
+
+
+def markdown(thing):
+    """A numpydoc docstring as paragraphs and lists."""
+    opening, *sections = re.split(r"\n\n(\w+)\n-+\n", inspect.getdoc(thing).replace("``", "`"))
+    parts = [opening]
+    for heading, body in zip(sections[::2], sections[1::2]):
+        entries = [entry.partition("\n") for entry in re.split(r"\n(?=\S)", body)]
+        items = [f"- `{head}` {' '.join(rest.split())}".strip() for head, _, rest in entries]
+        parts += [f"*{heading}*", body if heading == "References" else "\n".join(items)]
+    return "\n\n".join(parts)
+
+
+def entry(thing, prefix=""):
+    """A function, or a class with its own documented members."""
+    parts = [f"### {prefix}{thing.__name__}", markdown(thing)]
+    if inspect.isfunction(thing) or (dataclasses.is_dataclass(thing) and thing not in RESULTS):
+        parts.insert(1, f"`{thing.__name__}{signature(thing)}`")
+    for name, member in vars(thing).items():
+        plain = isinstance(member, property | cached_property)
+        if name[0] != "_" and name != "sections" and (plain or inspect.isfunction(member)) and member.__doc__:
+            parts.append(f"**`.{name}{'' if plain else signature(member)}`** {markdown(member)}")
+    return "\n\n".join(parts)
+
+
+def page():
+    """The whole reference."""
+    public = [getattr(bm, name) for name in bm.__all__]
+    groups = {
+        "Functions": [entry(own) for own in public if inspect.isfunction(own)],
+        "Models, families and errors": [
+            entry(own) for own in public if inspect.isclass(own) and own not in RESULTS
+        ],
+        "Results": [entry(own) for own in RESULTS],
+        "Priors on nu": [entry(getattr(bm.nu_priors, name), "nu_priors.") for name in bm.nu_priors.__all__],
+        "Plots": [entry(getattr(bm.plot, name), "plot.") for name in bm.plot.__all__],
+    }
+    opening = (
+        "# API reference\n\nMade from the docstrings by `make docs`. Both kinds of fit "
+        "have the members of `Fit`."
+    )
+    return (
+        "\n\n".join([opening, *(f"## {title}\n\n" + "\n\n".join(own) for title, own in groups.items())])
+        + "\n"
+    )
+
+
+if __name__ == "__main__":
+    Path(__file__).with_name("api.md").write_text(page(), encoding="utf-8")
