@@ -27,9 +27,9 @@ def picks_one(family, n_rows, seed):
     return bm.select(data, family, [1, 2, 3], workers=1, random_seed=seed).best.model.n_components == 1
 
 
-def spurious(replicates=40):
-    for family in ONE_COMPONENT:
-        for n_rows in (50, 500):
+def spurious(families=ONE_COMPONENT):
+    for family in families:
+        for n_rows, replicates in ((50, 40), (500, 20)):
             picks = joblib.Parallel(-1)(
                 joblib.delayed(picks_one)(family, n_rows, s) for s in range(replicates)
             )

@@ -17,6 +17,7 @@ from .style import colour, marker, text
 
 _MOST_POINTS = 5000
 _MASSES = (0.9, 0.5)
+_CONTOUR: dict[str, Any] = {"linewidths": 1, "linestyles": "-", "zorder": 4}
 
 
 class Canvas(ABC):
@@ -162,7 +163,7 @@ class Triangle(Canvas):
         flat = axes.transProjection.transform(self.grid).T.reshape(2, 160, 160)
         for height, k in zip(_densities(family, self.grid, params), numbers):
             levels = _levels(height, np.log(self.grid).sum(axis=1))
-            style = {"colors": colour(k), "linewidths": 1, "linestyles": "-", "transform": axes.transData}
+            style = _CONTOUR | {"colors": colour(k), "transform": axes.transData}
             Axes.contour(axes, *flat, height.reshape(160, 160), levels, **style)
 
 
@@ -196,7 +197,7 @@ class Plane(Canvas):
         limits = {"xlim": axes.get_xlim(), "ylim": axes.get_ylim()}
         for height, k in zip(_densities(family, np.column_stack([x.ravel(), y.ravel()]), params), numbers):
             axes.contour(
-                x, y, height.reshape(x.shape), _levels(height), colors=colour(k), linewidths=1, linestyles="-"
+                x, y, height.reshape(x.shape), _levels(height), colors=colour(k), **_CONTOUR
             )
         axes.set(**limits)
 

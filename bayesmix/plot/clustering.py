@@ -41,7 +41,7 @@ def clusters(result: Fit | Comparison) -> Figure:
     reference = comparison.fits[comparison.reference]
     canvas, n_fits = canvas_for(reference.model.family, reference.table), len(comparison.fits)
     size = canvas.size if n_fits > 1 else (6, 4.6)
-    figure, all_axes = panels(n_fits, size, 2 if n_fits < 5 else 3, canvas.projection)
+    figure, all_axes = panels(n_fits, size, 2 if n_fits == 4 else 3, canvas.projection)
     for axes, (name, fit) in zip(all_axes, comparison.fits.items()):
         canvas.rows(axes, comparison.labels[name].to_numpy(), fit.uncertainty)
         if (fit.table.columns, fit.table.kind) == (reference.table.columns, reference.table.kind):
