@@ -54,14 +54,13 @@ def parquet():
         ):
             workers = set(client.nthreads())
             seconds, fit = timed(lambda: bm.fit(MODEL, dd.read_parquet(folder), random_seed=0))
-            most = max(client.run(lambda: resource.getrusage(resource.RUSAGE_SELF).ru_maxrss).values())
             restarts = len(workers - set(client.nthreads()))
     error = abs(np.sort(fit.params["alpha"], axis=0) / np.sort(ALPHA, axis=0) - 1).max()
     print(
         f"{fit.n_rows:,} rows of Parquet: {seconds:.0f} s, converged "
         f"{fit.converged}, alpha within {error:.2%};"
     )
-    print(f"largest worker {most / 1e3:.0f} MB, {restarts} restarts")
+    print(f"{restarts} workers were restarted for passing 1 GB")
 
 
 def posterior():

@@ -19,17 +19,15 @@ from ..mixture import MAX_COMPONENTS, Mixture, checked_table
 from ..report.spreadsheet import as_csv, beside, write_csv
 from ..studies.comparison import classes_of
 from . import inputs
-from .inputs import Choice, Rows
-from .options import Source
+from .inputs import Rows
+from .options import Choice, Source
 from .output import Output, say
-
-__all__ = ["Choice"]
 
 
 def _rows_and_families(source: Source, choice: Choice, truth: str | None = None) -> tuple[Rows, list[Any]]:
     sheet = inputs.open_sheet(source)
     rows = inputs.load(sheet, inputs.chosen_columns(source, sheet, truth))
-    families = choice.families(rows.table)
+    families = inputs.chosen_families(choice, rows.table)
     return inputs.for_kind(source, rows, families[0].kind), families
 
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from .options import Components, FamilyName, Json, Kind, Matrix, Seed, Source, reads_a_file
+from .options import Choice, Components, FamilyName, Json, Kind, Matrix, Seed, Source, reads_a_file
 
 app = Typer(
     help="Mixture models: the posterior beside EM, classification EM and dynamic clustering.",
@@ -40,7 +40,7 @@ def compare(
     """Fit by posterior, EM, classification EM and dynamic clustering, and write a report."""
     from . import actions
 
-    actions.compare(source, actions.Choice(family, kind, matrix), k, truth, out, seed).show(json)
+    actions.compare(source, Choice(family, kind, matrix), k, truth, out, seed).show(json)
 
 
 @app.command()
@@ -59,7 +59,7 @@ def fit(
     """Fit one mixture by one method."""
     from . import actions
 
-    actions.fit(source, actions.Choice(family, kind, matrix), k, method, out, seed).show(json)
+    actions.fit(source, Choice(family, kind, matrix), k, method, out, seed).show(json)
 
 
 @app.command()
@@ -91,7 +91,7 @@ def select(
     """Rank families and numbers of components."""
     from . import actions
 
-    actions.select(source, actions.Choice(family, kind, matrix), k, criterion, seed).show(json)
+    actions.select(source, Choice(family, kind, matrix), k, criterion, seed).show(json)
 
 
 @app.command()
@@ -110,7 +110,7 @@ def starts(
     """Find out whether the answer depends on the start."""
     from . import actions
 
-    actions.starts(source, actions.Choice(family, kind, matrix), k, methods, n_init, seed).show(json)
+    actions.starts(source, Choice(family, kind, matrix), k, methods, n_init, seed).show(json)
 
 
 @app.command()

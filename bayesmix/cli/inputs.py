@@ -14,7 +14,7 @@ from ..data.table import Table, as_table
 from ..errors import DataError, listing, one_of
 from ..families.base import FAMILIES, Family
 from ..mixture import as_family
-from .options import Source
+from .options import Choice, Source
 from .output import say
 
 
@@ -23,31 +23,23 @@ def split(names: str | None) -> list[str]:
     return [name.strip() for name in next(csv.reader([names or ""], skipinitialspace=True)) if name.strip()]
 
 
-@dataclass(frozen=True)
-class Choice:
-    """What the user said about the family."""
-
-    family: str | None
-    kind: str | None
-    matrix: str | None
-
-    def families(self, table: Table) -> list[Family]:
-        """Those named, or else all for this kind of data, the simplest first."""
-        if self.kind is not None:
-            one_of("--kind", self.kind, KINDS)
-        families = [as_family(name) for name in split(self.family)]
-        if not families:
-            kind = self.kind or infer_kind(table)
-            families = [family() for family in FAMILIES.values() if family.kind == kind]
-        if self.kind and (other := [family for family in families if family.kind != self.kind]):
-            raise DataError(f"{other[0].name} is for {other[0].kind} data, not {self.kind}.")
-        if self.matrix is None:
-            return families
-        options: dict[str, str] = {"matrix": self.matrix}
-        shaped = [replace(own, **options) for own in families if "matrix" in (f.name for f in fields(own))]
-        if not shaped:
-            raise DataError(f"--matrix does not apply to {families[0].name}, which has no matrix.")
-        return shaped + [own for own in families if not hasattr(own, "matrix")]
+def chosen_families(choice: Choice, table: Table) -> list[Family]:
+    """Those named, or else all for this kind of data, the simplest first."""
+    if choice.kind is not None:
+        one_of("--kind", choice.kind, KINDS)
+    families = [as_family(name) for name in split(choice.family)]
+    if not families:
+        kind = choice.kind or infer_kind(table)
+        families = [family() for family in FAMILIES.values() if family.kind == kind]
+    if choice.kind and (other := [family for family in families if family.kind != choice.kind]):
+        raise DataError(f"{other[0].name} is for {other[0].kind} data, not {choice.kind}.")
+    if choice.matrix is None:
+        return families
+    options: dict[str, str] = {"matrix": choice.matrix}
+    shaped = [replace(own, **options) for own in families if "matrix" in (f.name for f in fields(own))]
+    if not shaped:
+        raise DataError(f"--matrix does not apply to {families[0].name}, which has no matrix.")
+    return shaped + [own for own in families if not hasattr(own, "matrix")]
 
 
 @dataclass(frozen=True)

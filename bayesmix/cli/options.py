@@ -27,6 +27,15 @@ Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 
 
 @dataclass(frozen=True)
+class Choice:
+    """What the user said about the family."""
+
+    family: str | None
+    kind: str | None
+    matrix: str | None
+
+
+@dataclass(frozen=True)
 class Source:
     """A file, and how to read it."""
 

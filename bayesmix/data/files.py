@@ -51,9 +51,16 @@ def text_lines(path: Path, encoding: str | None) -> tuple[Lines, str]:
         delimiter = (dialect and dialect.delimiter) or "\t"
     reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
     try:
-        return {reader.line_num: cells for cells in reader}, delimiter  # noqa: B035
+        lines = {reader.line_num: cells for cells in reader}  # noqa: B035
     except csv.Error as error:
         raise DataError(f"Line {reader.line_num} of {path.name} cannot be read ({error}).") from None
+    swallowed = re.compile(r"{0}\d.*\n.*{0}\d".format(re.escape(delimiter)))
+    for line, cells in lines.items() if len(lines) < reader.line_num else ():
+        if any(map(swallowed.search, cells)):
+            raise DataError(
+                f"A stray quote has joined several rows into one cell, up to line {line}. Remove it."
+            )
+    return lines, delimiter
 
 
 def workbook_lines(path: Path, sheet: str | None) -> Lines:

@@ -9,7 +9,8 @@ from ..errors import DataError, listing
 from .cells import Cells
 
 _SUMMARY = re.compile(
-    r"(?i)((grand|sub) ?)?(totals?|sum|summe|gesamt|mean|average|median|合计|总计|平均值?):?"
+    r"(?i)((grand|sub) ?)?(totals?|sum|summe|gesamt|mean|average|median|lo[dq]|detection limit"
+    r"|合计|总计|平均值?):?"
 )
 
 
@@ -37,7 +38,7 @@ def find_table(cells: Cells, header: bool | None, transpose: bool) -> tuple[list
     names = [""] * len(numeric) if top is None else [" ".join(name.split()) for name in cells.text[top]]
     recorded = (measured | (cells.missing & cells.filled)) & (cells.text != "-")  # units rows have dashes
     rows = np.flatnonzero((recorded & numeric).any(axis=1))
-    rows = rows[rows >= first] if top is None else rows[rows > top]
+    rows = rows[(rows >= first) | cells.number[rows].any(axis=1)] if top is None else rows[rows > top]
     if not len(rows):
         raise DataError("There are no rows of numbers below the header.")
     kept = np.zeros(len(data), bool)
@@ -77,9 +78,16 @@ def _with_corner(cells: Cells) -> Cells:
 def _header_row(cells: Cells, first: int, numeric: Array, header: bool | None) -> int | None:
     """Of the rows above the data, the one with most different names. It may also be a row of numbers."""
     variety = [len(set(row) - {""}) for row in cells.text[:first]]
-    named = [2 * (row & numeric).sum() > numeric.sum() for row in (cells.filled & ~cells.missing)[:first]]
+    named = [2 * (row & numeric).sum() > numeric.sum() for row in cells.filled[:first]]
     if any(named):
         return None if header is False else int(np.argmax(np.where(named, variety, -1)))
+    whole_pairs = cells.text.shape[1] == 2 and (cells.value[first:] % 1 == 0).all()
+    if header is None and first and whole_pairs and not cells.present[first - 1, 1]:
+        raise DataError(
+            f"Below {cells.text[first - 1, 0]!r} there could be one column with "
+            "decimal commas, or two with no "
+            "names. For one, use decimal points or save it as a workbook; for two, give --no-header."
+        )
     if header is None and len(cells.text) > first + 1 and _looks_like_names(cells[first:], numeric):
         if not cells.filled[first, 0] and cells.filled[first + 1 :, 0].all():
             return first

@@ -163,7 +163,7 @@ class Triangle(Canvas):
         flat = axes.transProjection.transform(self.grid).T.reshape(2, 160, 160)
         for height, k in zip(_densities(family, self.grid, params), numbers):
             levels = _levels(height, np.log(self.grid).sum(axis=1))
-            style = _CONTOUR | {"colors": colour(k), "transform": axes.transData}
+            style: Any = _CONTOUR | {"colors": colour(k), "transform": axes.transData}
             Axes.contour(axes, *flat, height.reshape(160, 160), levels, **style)
 
 
@@ -196,9 +196,7 @@ class Plane(Canvas):
         x, y = np.meshgrid(*np.linspace(2 * low - high, 2 * high - low, 300).T)
         limits = {"xlim": axes.get_xlim(), "ylim": axes.get_ylim()}
         for height, k in zip(_densities(family, np.column_stack([x.ravel(), y.ravel()]), params), numbers):
-            axes.contour(
-                x, y, height.reshape(x.shape), _levels(height), colors=colour(k), **_CONTOUR
-            )
+            axes.contour(x, y, height.reshape(x.shape), _levels(height), colors=colour(k), **_CONTOUR)
         axes.set(**limits)
 
 

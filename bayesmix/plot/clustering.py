@@ -1,5 +1,6 @@
 """The rows by cluster: at the end of a fit, or step by step."""
 
+import re
 from collections.abc import Iterable
 from itertools import islice
 from typing import Any
@@ -14,7 +15,7 @@ from ..em.fitted import Fit
 from ..em.fitting import Step
 from ..em.methods import METHODS
 from ..errors import DataError, whole_number
-from ..studies.comparison import Comparison, compare
+from ..studies.comparison import Comparison, as_comparison
 from .canvas import canvas_for
 from .style import caption, colour, legend, marker, panels, styled, text
 
@@ -37,7 +38,7 @@ def clusters(result: Fit | Comparison) -> Figure:
     result : fit or Comparison
         A comparison gets a panel for each fit.
     """
-    comparison = result if isinstance(result, Comparison) else compare([result])
+    comparison = as_comparison(result)
     reference = comparison.fits[comparison.reference]
     canvas, n_fits = canvas_for(reference.model.family, reference.table), len(comparison.fits)
     size = canvas.size if n_fits > 1 else (6, 4.6)
@@ -54,7 +55,9 @@ def clusters(result: Fit | Comparison) -> Figure:
 
 class _Animation(FuncAnimation):
     def _repr_html_(self) -> str:
-        return self.to_jshtml(default_mode="once")
+        # Matplotlib's player fetches its icons from the web, and has blank buttons without it.
+        player = re.sub(r"<link[^>]*>", "", self.to_jshtml(default_mode="once"))
+        return re.sub(r'aria-label="([^"]+)">\s*<i class[^>]*></i>', r'aria-label="\1">\1', player)
 
 
 @styled

@@ -12,7 +12,7 @@ from matplotlib.ticker import MaxNLocator
 from ..arrays import Array
 from ..em.fitted import Fit, scalars
 from ..errors import DataError, one_of
-from ..studies.comparison import Comparison, compare
+from ..studies.comparison import Comparison, as_comparison
 from .style import caption, colour, legend, marker, panels, styled, text
 
 _MOST_PANELS = 12
@@ -20,7 +20,7 @@ _DASHES = ("--", ":", "-.", (0, (5, 1, 1, 1, 1, 1)), (0, (8, 2)))
 
 
 def _with_posterior(result: Fit | Comparison) -> Comparison:
-    comparison = result if isinstance(result, Comparison) else compare([result])
+    comparison = as_comparison(result)
     if comparison.posterior is None:
         raise DataError("This plot needs a posterior among the fits. Add the result of sample.")
     return comparison

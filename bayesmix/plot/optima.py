@@ -11,7 +11,7 @@ from ..arrays import Array
 from ..em.methods import METHODS
 from ..em.result import PointFit
 from ..errors import DataError
-from ..studies.comparison import Comparison, compare
+from ..studies.comparison import Comparison, as_comparison
 from ..studies.starts import StartSensitivity
 from .canvas import canvas_for
 from .style import colour, legend, panels, require, styled, text
@@ -39,7 +39,7 @@ def _climb(axes: Any, method: str, curves: list[Array]) -> None:
 @styled
 def traces(result: PointFit | Comparison) -> Figure:
     """Each point fit's own objective by iteration, with the winning start among all the others."""
-    named = (result if isinstance(result, Comparison) else compare([result])).fits
+    named = as_comparison(result).fits
     fits = {name: fit for name, fit in named.items() if isinstance(fit, PointFit)}
     if not fits:
         raise DataError("traces needs a result of fit. For a posterior's chains, use plot.relabelling.")

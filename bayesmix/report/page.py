@@ -17,7 +17,7 @@ from ..errors import DataError, FitError
 from ..families.base import FAMILIES
 from ..mixture import MAX_COMPONENTS
 from ..storage import library_versions, replacing
-from ..studies.comparison import Comparison, compare
+from ..studies.comparison import Comparison, as_comparison
 from ..studies.selection import Selection, select
 from ..studies.starts import StartSensitivity, start_sensitivity
 from . import findings, sections
@@ -59,9 +59,7 @@ def write_report(
     Path
         Of the page.
     """
-    comparison = (
-        result if isinstance(result, Comparison) else compare([result] if isinstance(result, Fit) else result)
-    )
+    comparison = as_comparison(result)
     fit = comparison.fits[comparison.reference]
     rows = fit.data if rows is None else rows
     if not isinstance(rows, pd.DataFrame) or len(rows) != len(fit.table):

@@ -265,6 +265,13 @@ def compare(
     )
 
 
+def as_comparison(result: Any) -> Comparison:
+    """A comparison, from itself, from one fit or from several."""
+    if isinstance(result, Comparison):
+        return result
+    return compare([result] if isinstance(result, Fit) else result)
+
+
 def _named(fits: Any) -> dict[str, Fit]:
     given = list(fits.values() if isinstance(fits, Mapping) else fits if isinstance(fits, Sequence) else ())
     if not given or not all(isinstance(fit, Fit) for fit in given):

@@ -177,6 +177,9 @@ def test_numbered_column_names_are_asked_about(read, table):
         ("a,a\n1,2\n3,4\n", "a.csv", "More than one column"),
         ("id,a,b\nx,1,2\ny,3,4\nMean,2,3\n", "a.csv", "Line 4.*summarises"),
         ("a,b\n10%,90%\n0.2,80%\n", "a.csv", "percent sign"),
+        ("x\n1,5\n2,5\n3,25\n", "a.csv", "decimal commas"),
+        ('id,a,b\nx,1,2\n"y,3,4\nz,5,6\n"w,1,1\n', "a.csv", "stray quote"),
+        ("id,a,b\nLOD,0.1,0.1\nx,1,2\ny,3,4\n", "a.csv", "'LOD'"),
         ("a,b\n1,2\n", "a.xlsx", "not a workbook"),
         ("a,b\n1,2\n", "a.parquet", "not Parquet"),
         (bytes(range(256)) * 20, "a.csv", "not text"),
@@ -190,6 +193,11 @@ def test_what_cannot_be_read_is_explained(read, content, name, message):
 
 def test_an_empty_column_and_a_stray_null_do_no_harm(read):
     assert_same(read(csv(LAKE.assign(spare="", note="a\0b"))).select_dtypes("number"), LAKE)
+
+
+def test_elements_are_names_and_a_first_row_with_gaps_is_a_row(read):
+    assert list(read("Na,Nd\n1.5,2\n2.5,3\n")) == ["Na", "Nd"]
+    assert read("1.5,,\n1.2,2,3\n4,5,7.5\n")["x0"].tolist() == [1.5, 1.2, 4]
 
 
 def test_what_is_skipped_is_noted(read):

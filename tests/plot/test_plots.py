@@ -50,7 +50,10 @@ def test_plots_of_studies_show_their_tables(lake):
 @pytest.mark.parametrize("parts", [["sand", "silt"], ["sand", "silt", "clay"]])
 def test_an_animation_plays_its_frames(lake, parts):
     animation = bm.plot.animate(bm.iterate(DIRICHLET, lake[parts], random_seed=1), frames=3)
-    assert animation._repr_html_().count("data:image/png") == 3
+    player = animation._repr_html_()
+    assert player.count("data:image/png") == 3
+    assert ">Play</button>" in player
+    assert "<link" not in player
 
 
 def test_the_wrong_result_is_explained():
