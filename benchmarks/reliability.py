@@ -21,9 +21,11 @@ ONE_COMPONENT = {
 }
 
 
-def picks_one(family, n_rows, seed):
+def picks_one(family, n_rows, seed, most=3):
     data = bm.Mixture(family, 1).simulate(ONE_COMPONENT[family], n_rows, totals=200, random_seed=seed)
-    return bm.select(data, family, [1, 2, 3], workers=1, random_seed=seed).best.model.n_components == 1
+    return (
+        bm.select(data, family, range(1, most + 1), workers=1, random_seed=seed).best.model.n_components == 1
+    )
 
 
 def spurious(families=ONE_COMPONENT):

@@ -58,7 +58,7 @@ class _Animation(FuncAnimation):
         # Matplotlib's player fetches its icons from the web, and has blank buttons without it.
         player = re.sub(r"<link[^>]*>", "", self.to_jshtml(default_mode="once"))
         player = player.replace("width: 36px", "padding: 0 6px")
-        return re.sub(r'aria-label="([^"]+)">\s*<i class[^>]*></i>', r'aria-label="\1">\1', player)
+        return re.sub(r'(aria-label="([^"]+)"[^>]*>)\s*<i class[^>]*></i>', r"\1\2", player)
 
 
 @styled

@@ -18,7 +18,8 @@ def test_the_olive_oils_prefer_log_ratios_and_fall_into_their_regions():
 
 @pytest.mark.parametrize("family", TRUTH)
 def test_many_starts_buy_no_spurious_cluster(family):
-    assert picks_one(family, 50, seed=0)
+    # At the promised rate of 5%, three or more of eight would happen once in 170 runs.
+    assert sum(not picks_one(family, 50, seed, most=2) for seed in range(8)) <= 2
 
 
 def test_only_a_constant_sum_implies_the_kind_of_data(lake):
