@@ -1,5 +1,6 @@
 """Running independent tasks here, on local workers or on a Dask cluster, with the same results."""
 
+import signal
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -14,6 +15,8 @@ from threadpoolctl import ThreadpoolController
 from .errors import whole_number
 
 _PROCESS_START_SECONDS = 4.0  # what starting worker processes must save to be worth it
+# Workers leave Ctrl-C to the main process, which stops them.
+_PROCESSES = {"backend": "loky", "initializer": signal.signal, "initargs": (signal.SIGINT, signal.SIG_IGN)}
 _inside_task = ContextVar("inside_task", default=False)
 _controller = cache(ThreadpoolController)
 
@@ -81,8 +84,8 @@ class Pool:
             yield function(items.pop(0)) if self.workers is None else _task(function, items.pop(0))
             self.spent += time.perf_counter() - began
         if items:
-            backend = "threading" if self.threads else "loky"
-            run = joblib.Parallel(workers, backend=backend, return_as="generator", max_nbytes=None)
+            backend: Any = {"backend": "threading"} if self.threads else _PROCESSES
+            run = joblib.Parallel(workers, return_as="generator", max_nbytes=None, **backend)
             yield from run(joblib.delayed(_task)(function, item) for item in items)
 
     def _worth_workers(self) -> bool:

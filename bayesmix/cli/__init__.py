@@ -26,6 +26,8 @@ def main() -> None:
     """Run a command. A user's mistake is one message and a non-zero exit."""
     warnings.showwarning = lambda message, *_, **__: print(f"Warning: {message}", file=sys.stderr)
     sys.unraisablehook = _unraisable
+    # After Ctrl-C a helper process tidies up the workers' resources, and need not say so.
+    os.environ.setdefault("PYTHONWARNINGS", "ignore:resource_tracker")
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
