@@ -7,6 +7,7 @@ import numpy as np
 import xarray as xr
 
 from ..arrays import Array, Params
+from ..data.compositions import closed
 from ..data.table import Table
 from ..mixture import Mixture
 from ..storage import plain_labels
@@ -51,7 +52,7 @@ def observed_group(model: Mixture, table: Table) -> xr.Dataset:
     """The rows as the model sees them: compositions are closed."""
     values = table.values
     if model.family.kind == "compositional":
-        values = values / values.sum(axis=1, keepdims=True)
+        values = closed(values)
     return group({OBSERVED: (_row_dims(model, table), values)}, coords_of(model, table))
 
 

@@ -1,7 +1,7 @@
 """From a command's options to the rows and the model that they mean."""
 
 import csv
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +12,7 @@ from ..data.compositions import replace_zeros
 from ..data.reading import Sheet, read_sheet
 from ..data.table import Table, as_table
 from ..errors import DataError, listing, one_of
-from ..families.base import FAMILIES, Family
+from ..families.base import Family, names_for
 from ..mixture import as_family
 from .options import Choice, Source
 from .output import say
@@ -27,16 +27,14 @@ def chosen_families(choice: Choice, table: Table) -> list[Family]:
     """Those named, or else all for this kind of data, the simplest first."""
     if choice.kind is not None:
         one_of("--kind", choice.kind, KINDS)
-    families = [as_family(name) for name in split(choice.family)]
-    if not families:
-        kind = choice.kind or infer_kind(table)
-        families = [family() for family in FAMILIES.values() if family.kind == kind]
+    names = split(choice.family) or names_for(choice.kind or infer_kind(table))
+    families = [as_family(name) for name in names]
     if choice.kind and (other := [family for family in families if family.kind != choice.kind]):
         raise DataError(f"{other[0].name} is for {other[0].kind} data, not {choice.kind}.")
     if choice.matrix is None:
         return families
     options: dict[str, str] = {"matrix": choice.matrix}
-    shaped = [replace(own, **options) for own in families if "matrix" in (f.name for f in fields(own))]
+    shaped = [replace(own, **options) for own in families if hasattr(own, "matrix")]
     if not shaped:
         raise DataError(f"--matrix does not apply to {families[0].name}, which has no matrix.")
     return shaped + [own for own in families if not hasattr(own, "matrix")]
@@ -75,8 +73,9 @@ def chosen_columns(source: Source, sheet: Sheet, truth: str | None = None) -> li
 
 def load(sheet: Sheet, columns: list[str]) -> Rows:
     """These columns as numbers. Says which they are."""
+    numeric, used = set(sheet.numeric), set(columns)
     for name in columns:
-        if name not in sheet.numeric:
+        if name not in numeric:
             raise DataError(f"Column {name!r} holds text, and cannot be fitted.")
         if name in sheet.gaps:
             raise DataError(sheet.gaps[name])
@@ -84,7 +83,7 @@ def load(sheet: Sheet, columns: list[str]) -> Rows:
     for note in sheet.notes:
         rows.note(note)
     say(f"Using {len(rows.table):,} rows of the columns {listing(columns, 20)}.")
-    if others := [name for name in sheet.frame if name not in columns]:
+    if others := [name for name in sheet.frame if name not in used]:
         rows.note(f"Not fitted: {listing(others, 20)}.")
     return rows
 

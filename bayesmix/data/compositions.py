@@ -16,6 +16,11 @@ from .table import as_table
 ilr_basis = cache(helmert)
 
 
+def closed(values: Array) -> Array:
+    """The rows of `values` (..., n_parts) scaled to sum to one."""
+    return values / values.sum(axis=-1, keepdims=True)
+
+
 def log_closed(values: Array) -> Array:
     """Logs of the rows of `values` (..., n_parts) scaled to sum to one. Tiny parts are never clipped."""
     return np.log(values) - np.log(values.sum(axis=-1, keepdims=True))

@@ -113,6 +113,11 @@ class Family(ABC):
         return split_like(np.exp(vector), like)
 
 
+def names_for(kind: str) -> list[str]:
+    """The registered families for one kind of data, in the order of their registration."""
+    return [name for name, family in FAMILIES.items() if family.kind == kind]
+
+
 def split_like(vector: Array, like: Params) -> Params:
     """Cut a vector into arrays with the names and shapes of `like`."""
     result, start = {}, 0

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import gammaln, psi, zeta
 
 from ..arrays import Array, Params
-from ..data.compositions import clr, from_logs, log_closed
+from ..data.compositions import closed, clr, from_logs, log_closed
 from ..errors import Collapse, positive
 from .base import Family
 
@@ -55,7 +55,7 @@ class Dirichlet(AlphaFamily):
         return np.ascontiguousarray(log_closed(values).T)
 
     def guess(self, values: Array) -> Params:
-        return {"alpha": match_moments(values / values.sum(axis=1, keepdims=True))}
+        return {"alpha": match_moments(closed(values))}
 
     def log_density(self, rows: Array, params: Params) -> Array:
         alpha = params["alpha"]

@@ -8,6 +8,7 @@ from scipy import sparse
 from scipy.special import gammaln, psi
 
 from ..arrays import Array, Params
+from ..data.compositions import closed
 from ..errors import DataError
 from .base import split_like
 from .dirichlet import AlphaFamily, draw_dirichlet, match_moments
@@ -55,7 +56,7 @@ class DirichletMultinomial(AlphaFamily):
         return Cells(pairs.real.astype(int), pairs.imag.copy(), incidence, incidence.T, constant)
 
     def guess(self, values: Array) -> Params:
-        return {"alpha": _bounded(match_moments(values / values.sum(axis=1, keepdims=True)))}
+        return {"alpha": _bounded(match_moments(closed(values)))}
 
     def log_density(self, rows: Cells, params: Params) -> Array:
         alpha = _with_total(params["alpha"])
@@ -102,7 +103,7 @@ class DirichletMultinomial(AlphaFamily):
         return rng.multinomial(totals.astype(np.int64), draw_dirichlet(params["alpha"][labels], rng))
 
     def embed(self, values: Array) -> Array:
-        return np.sqrt(values / values.sum(axis=1, keepdims=True))
+        return np.sqrt(closed(values))
 
 
 def _with_total(alpha: Array) -> Array:

@@ -11,6 +11,7 @@ from matplotlib.colors import to_rgb
 from scipy.special import softmax
 
 from ..arrays import Array, Params, spread_evenly
+from ..data.compositions import closed
 from ..data.table import Table
 from ..families.base import Family
 from .style import colour, marker, text
@@ -30,7 +31,7 @@ class Canvas(ABC):
         self.family, self.shown = family, spread_evenly(len(table), _MOST_POINTS)
         self.names, self.values = [text(name) for name in table.columns], table.values
         self.parts = family.kind != "continuous"
-        self.shares = self.values / self.values.sum(axis=1, keepdims=True) if self.parts else self.values
+        self.shares = closed(self.values) if self.parts else self.values
         self.points, self.caption = self.shares, ""
         self.lay_out()
         if len(self.shown) < len(table):

@@ -14,7 +14,7 @@ from ..display import table_html
 from ..em.fitted import Fit
 from ..em.result import PointFit
 from ..errors import DataError, FitError
-from ..families.base import FAMILIES
+from ..families.base import names_for
 from ..mixture import MAX_COMPONENTS
 from ..storage import library_versions, replacing
 from ..studies.comparison import Comparison, as_comparison
@@ -135,7 +135,7 @@ def _starts(comparison: Comparison) -> StartSensitivity | None:
 
 def _rivals(fit: Fit) -> Selection | None:
     own, k = fit.model.family, fit.model.n_components
-    others = [name for name, family in FAMILIES.items() if family.kind == own.kind and name != own.name]
+    others = [name for name in names_for(own.kind) if name != own.name]
     sizes = range(max(k - 1, 1), min(k + 1, MAX_COMPONENTS) + 1)
     try:
         return select(fit.table, [own, *others], sizes, random_seed=fit.random_seed)

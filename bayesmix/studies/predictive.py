@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.stats import rankdata
 
 from ..arrays import Array, Seed
-from ..data.compositions import clr
+from ..data.compositions import closed, clr
 from ..display import Printable, Section
 from ..errors import DataError, listing
 
@@ -17,7 +17,7 @@ _MOST_COLUMNS, _LEAST_TABLES = 30, 100
 _SURPRISING = 0.01
 _VIEWS: dict[str, tuple[str, Any]] = {
     "compositional": ("centred log-ratio", clr),
-    "counts": ("root share", lambda values: np.sqrt(values / values.sum(axis=1, keepdims=True))),
+    "counts": ("root share", lambda values: np.sqrt(closed(values))),
     "continuous": ("value", lambda values: values),
 }
 

@@ -15,7 +15,7 @@ from ..data.table import Table, as_table
 from ..display import Printable, Section, count, progress
 from ..em.fitting import fit
 from ..errors import ConvergenceWarning, DataError, FitError, listing, one_of, settle_seed, warn, whole_number
-from ..families.base import FAMILIES, Family
+from ..families.base import Family, names_for
 from ..mixture import MAX_COMPONENTS, Mixture, as_family
 from ..parallel import Pool
 
@@ -151,7 +151,7 @@ def _families(table: Table, families: Any, kind: str | None) -> dict[str, Family
         one_of("kind", kind, KINDS)
     if families is None:
         kind = kind or infer_kind(table)
-        families = [name for name, family in FAMILIES.items() if family.kind == kind]
+        families = names_for(kind)
     given = [as_family(f) for f in ([families] if isinstance(families, str | Family) else families)]
     if not given:
         raise DataError("families is empty. Name at least one.")
