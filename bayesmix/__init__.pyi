@@ -8,6 +8,7 @@ from .bayes.nu import nu_variable as nu_variable
 from .bayes.result import PosteriorFit as PosteriorFit
 from .data.bundled import load_dataset as load_dataset
 from .data.compositions import replace_zeros as replace_zeros
+from .data.observations import Observations as Observations
 from .data.reading import read_table as read_table
 from .em.fitting import fit as fit
 from .em.fitting import iterate as iterate

@@ -9,7 +9,7 @@ import pandas as pd
 
 from .arrays import Array, Params, Seed
 from .data.checks import check_table
-from .data.table import Table, as_table
+from .data.observations import Observations, as_observations
 from .errors import Collapse, DataError, listing, one_of, positive, settle_seed, whole_number
 from .families.base import FAMILIES, Family
 
@@ -95,11 +95,11 @@ class Mixture:
         return (data, labels) if return_labels else data
 
 
-def checked_table(model: Mixture, data: Any) -> Table:
-    """`data` as a Table that `model` can be fitted to."""
+def checked_table(model: Mixture, data: Any) -> Observations:
+    """`data` as a Observations that `model` can be fitted to."""
     if not isinstance(model, Mixture):
         raise DataError(f"The first argument must be a Mixture, not a {type(model).__name__}.")
-    table = check_table(as_table(data), model.family.kind)
+    table = check_table(as_observations(data), model.family.kind)
     if model.n_components > len(table):
         raise DataError(f"{model.n_components} components are more than the {len(table)} rows. Use fewer.")
     model.family.check(table)

@@ -1,11 +1,6 @@
-"""The saved-file format, and writing any file so that a failure leaves the old one whole."""
+"""The saved-file format."""
 
 import json
-import os
-import secrets
-import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import fields
 from importlib.metadata import version
 from os import PathLike
@@ -13,36 +8,18 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from .arrays import frozen
-from .data.table import Table
+from .data.observations import Observations
+from .data.row_names import restored_names, stored_names
 from .errors import DataError
 from .families.base import FAMILIES
 from .mixture import Mixture
+from .outputs import write_bytes
 from .tails import nu_priors
 
 FORMAT_VERSION = 1
 _LIBRARIES = ("bayesmix", "numpy", "scipy", "numba", "pymc", "pytensor", "nutpie", "arviz")
-
-
-@contextmanager
-def replacing(path: str | PathLike[str]) -> Iterator[Path]:
-    """A draft beside `path` that takes its place only if the block ends without an error."""
-    target = Path(path).expanduser().resolve()
-    if target.is_dir() or not target.parent.is_dir():
-        reason = "it is a folder" if target.is_dir() else "its folder does not exist"
-        raise DataError(f"Cannot write {path}: {reason}.")
-    draft = target.with_name(f".{secrets.token_hex(6)}{target.suffix}")
-    try:
-        yield draft
-        with draft.open("rb+") as written:
-            os.fsync(written.fileno())
-        if target.exists():
-            shutil.copymode(target, draft)
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def library_versions() -> dict[str, str]:
@@ -83,39 +60,34 @@ def _rebuild(record: dict[str, Any]) -> Mixture:
     )
 
 
-def plain_labels(index: pd.Index) -> np.ndarray:
-    """Row names in a type that netCDF holds: numbers and times as they are, anything else as text."""
-    if isinstance(index.dtype, np.dtype) and index.dtype.kind in "iufM":
-        return index.to_numpy()
-    return np.array([str(label) for label in index], dtype=str)
-
-
 def write(
-    path: str | PathLike[str], model: Mixture, table: Table, groups: dict[str, Any], record: dict[str, Any]
+    path: str | PathLike[str],
+    model: Mixture,
+    table: Observations,
+    groups: dict[str, Any],
+    record: dict[str, Any],
 ) -> None:
     """Write a fit's `groups` and `record`, with the model and the rows, as one netCDF file."""
     import xarray as xr
 
-    levels = {
-        f"level{i}": ("row", plain_labels(table.index.get_level_values(i)))
-        for i in range(table.index.nlevels)
-    }
+    names, about_names = stored_names(table.index)
+    levels = {name: ("row", array) for name, array in names.items()}
     rows = xr.Dataset({"values": (("row", "column"), table.values)} | levels)
     about_rows = {
         "columns": table.columns,
         "named": table.named,
         "notes": table.notes,
-        "index": table.index.names,
+        "index": about_names,
     }
     about_rows["detection_limit"] = table.detection_limit
     record = record | {"model": describe(model), "table": about_rows, "versions": library_versions()}
     tree = xr.DataTree.from_dict(groups | {"bayesmix_rows": rows})
     tree.attrs = {"bayesmix_format": FORMAT_VERSION, "bayesmix": json.dumps(record, default=str)}
-    with replacing(path) as draft:
-        tree.to_netcdf(draft, engine="h5netcdf")
+    # Made in memory, because HDF5 crashes when a write to its own file fails.
+    write_bytes(path, tree.to_netcdf(engine="h5netcdf"))
 
 
-def read(path: str | PathLike[str]) -> tuple[Mixture, Table, Any, dict[str, Any]]:
+def read(path: str | PathLike[str]) -> tuple[Mixture, Observations, Any, dict[str, Any]]:
     """The model, the rows, the groups and the record of a saved fit. The file is closed on return."""
     import xarray as xr
 
@@ -135,17 +107,14 @@ def read(path: str | PathLike[str]) -> tuple[Mixture, Table, Any, dict[str, Any]
         )
     record, rows = json.loads(tree.attrs["bayesmix"]), tree["bayesmix_rows"]
     about, model = record["table"], _rebuild(record["model"])
-    index = pd.MultiIndex.from_arrays(
-        [rows[f"level{i}"].values for i in range(len(about["index"]))], names=about["index"]
-    )
-    table = Table(
-        frozen(np.asarray(rows["values"])),
-        tuple(about["columns"]),
-        index if index.nlevels > 1 else index.get_level_values(0),
-        about["named"],
-        model.family.kind,
-        tuple(about["notes"]),
-        about["detection_limit"],
+    table = Observations._of(
+        values=frozen(np.asarray(rows["values"])),
+        columns=tuple(about["columns"]),
+        index=restored_names({str(name): np.asarray(array) for name, array in rows.items()}, about["index"]),
+        named=about["named"],
+        kind=model.family.kind,
+        notes=tuple(about["notes"]),
+        detection_limit=about["detection_limit"],
     )
     tree.attrs = {}
     return model, table, tree.drop_nodes("bayesmix_rows"), record

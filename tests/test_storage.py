@@ -52,11 +52,10 @@ def test_a_failed_save_leaves_the_old_file_whole(tmp_path, monkeypatch, failure)
     point_fit("dirichlet").save(file := tmp_path / "fit.nc")
     before = file.read_bytes()
 
-    def fail_midway(self, path, **options):
-        path.write_bytes(b"half")
+    def fail_midway(descriptor):
         raise failure
 
-    monkeypatch.setattr(xr.DataTree, "to_netcdf", fail_midway)
+    monkeypatch.setattr("os.fsync", fail_midway)
     with pytest.raises(failure):
         point_fit("gaussian").save(file)
     assert (file.read_bytes(), list(tmp_path.iterdir())) == (before, [file])

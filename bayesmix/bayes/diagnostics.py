@@ -11,7 +11,7 @@ from arviz_stats.base import array_stats
 from scipy.sparse.csgraph import connected_components
 
 from ..arrays import Array, Params
-from ..data.table import Table
+from ..data.observations import Observations
 from ..display import Printable, Section, count
 from ..em.loop import Settings, steps
 from ..em.problem import Problem
@@ -94,7 +94,7 @@ class Evidence:
     """What the verdict rests on. All of it is already relabelled."""
 
     model: Mixture
-    table: Table
+    table: Observations
     draws: Params  # (n_samples, n_components, ...)
     memberships: Array  # (n_components, n_rows)
     sizes: Array  # (n_chains, n_draws, n_components), the expected number of rows

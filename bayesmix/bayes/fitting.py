@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from ..arrays import Array, Seed
-from ..data.table import Table
+from ..data.observations import Observations
 from ..em.fitting import explore, finalists
 from ..em.loop import Settings
 from ..em.search import distinct
@@ -179,7 +179,7 @@ def from_idata(model: Mixture, data: Any, idata: xr.DataTree, *, random_seed: Se
         return _with_warning(relabelled_fit(model, table, groups, settle_seed(random_seed)))
 
 
-def _checked_posterior(model: Mixture, table: Table, given: xr.Dataset) -> xr.Dataset:
+def _checked_posterior(model: Mixture, table: Observations, given: xr.Dataset) -> xr.Dataset:
     shapes, arrays = parameter_shapes(model, table.columns), {}
     if missing := [name for name in shapes if name not in given]:
         raise DataError(

@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 
 from ..arrays import Array, Params, spread_evenly
-from ..data.table import Table
+from ..data.observations import Observations
 from ..em.fitted import component_order
 from ..mixture import Mixture
 from ..partitions.relabelling import stephens
@@ -27,7 +27,9 @@ from .tree import (
 _PROBE_ROWS = 8
 
 
-def relabelled_fit(model: Mixture, table: Table, groups: dict[str, xr.Dataset], seed: int) -> PosteriorFit:
+def relabelled_fit(
+    model: Mixture, table: Observations, groups: dict[str, xr.Dataset], seed: int
+) -> PosteriorFit:
     """Relabel ``groups["posterior"]``, add the groups that ArviZ needs, and diagnose the result."""
     family, values, posterior = model.family, table.values, groups["posterior"]
     shape, raw = (posterior.sizes["chain"], posterior.sizes["draw"]), flat_draws(model, posterior)
@@ -104,7 +106,7 @@ def _relabel(variable: xr.DataArray, picker: xr.DataArray) -> xr.Variable:
 
 
 def sampled_groups(
-    model: Mixture, table: Table, draws: Params, log_prior: Params, stats: Params
+    model: Mixture, table: Observations, draws: Params, log_prior: Params, stats: Params
 ) -> dict[str, xr.Dataset]:
     """The groups for `relabelled_fit`, from flat draws and statistics (n_chains, n_draws)."""
     shape = stats["lp"].shape

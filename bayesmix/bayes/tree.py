@@ -8,16 +8,16 @@ import xarray as xr
 
 from ..arrays import Array, Params
 from ..data.compositions import closed
-from ..data.table import Table
+from ..data.observations import Observations
+from ..data.row_names import plain_labels
 from ..mixture import Mixture
-from ..storage import plain_labels
 
 OBSERVED = "x"
 SAMPLE_DIMS = ("chain", "draw")
 MOST_VALUES = 20_000_000  # the largest draws-by-rows array that is made without being asked for
 
 
-def coords_of(model: Mixture, table: Table) -> dict[str, Any]:
+def coords_of(model: Mixture, table: Observations) -> dict[str, Any]:
     """Labels for every dimension. Rows go by position if their names repeat."""
     rows = plain_labels(table.index) if table.index.is_unique else np.arange(len(table))
     return {"component": np.arange(model.n_components), "row": rows} | model.family.coords(table.columns)
@@ -31,7 +31,7 @@ def group(variables: dict[str, Any], coords: dict[str, Any]) -> xr.Dataset:
     )
 
 
-def draws_group(model: Mixture, table: Table, draws: Params) -> xr.Dataset:
+def draws_group(model: Mixture, table: Observations, draws: Params) -> xr.Dataset:
     """The weights and parameters, from arrays (n_chains, n_draws, n_components, ...)."""
     dims = {"weights": ()} | model.family.dims
     variables = {name: ((*SAMPLE_DIMS, "component", *rest), draws[name]) for name, rest in dims.items()}
@@ -44,11 +44,11 @@ def flat_draws(model: Mixture, dataset: Any) -> Params:
     return {name: value.reshape(-1, *value.shape[2:]) for name, value in arrays.items()}
 
 
-def _row_dims(model: Mixture, table: Table) -> tuple[str, str]:
+def _row_dims(model: Mixture, table: Observations) -> tuple[str, str]:
     return "row", next(iter(model.family.coords(table.columns)))
 
 
-def observed_group(model: Mixture, table: Table) -> xr.Dataset:
+def observed_group(model: Mixture, table: Observations) -> xr.Dataset:
     """The rows as the model sees them: compositions are closed."""
     values = table.values
     if model.family.kind == "compositional":
@@ -56,7 +56,9 @@ def observed_group(model: Mixture, table: Table) -> xr.Dataset:
     return group({OBSERVED: (_row_dims(model, table), values)}, coords_of(model, table))
 
 
-def simulated_tables(model: Mixture, table: Table, dataset: Any, rng: np.random.Generator) -> Iterator[Array]:
+def simulated_tables(
+    model: Mixture, table: Observations, dataset: Any, rng: np.random.Generator
+) -> Iterator[Array]:
     """A table like the observed one from each draw in `dataset`."""
     draws, totals = flat_draws(model, dataset), table.values.sum(axis=1)
     for t, weights in enumerate(draws["weights"]):
@@ -65,7 +67,7 @@ def simulated_tables(model: Mixture, table: Table, dataset: Any, rng: np.random.
 
 
 def simulated_group(
-    model: Mixture, table: Table, dataset: xr.Dataset, rng: np.random.Generator
+    model: Mixture, table: Observations, dataset: xr.Dataset, rng: np.random.Generator
 ) -> xr.Dataset:
     """The `simulated_tables` as a group."""
     tables = list(simulated_tables(model, table, dataset, rng))

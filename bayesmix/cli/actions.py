@@ -136,9 +136,9 @@ def predict(saved: Path, source: Source, out: Path | None) -> Output:
         raise DataError(
             f"The fit has {len(result.table.columns)} columns, not {len(columns)}. Use --columns."
         )
-    fitted = replace(result.table, columns=rows.table.columns)
+    fitted = result.table._with(columns=rows.table.columns)
     if limits := fitted.detection_limit:
-        fitted = replace(fitted, detection_limit=dict(zip(fitted.columns, limits.values())))
+        fitted = fitted._with(detection_limit=dict(zip(fitted.columns, limits.values())))
     values = inputs.for_kind(source, rows, result.model.family.kind, fitted).table.frame()
     values.columns = list(result.table.columns)
     ours = pd.DataFrame(result.predict_proba(values)).add_prefix("probability_")

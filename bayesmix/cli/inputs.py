@@ -7,10 +7,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from ..data.checks import KINDS, has_constant_sum, infer_kind
+from ..data.checks import KINDS, infer_kind
 from ..data.compositions import replace_zeros
+from ..data.observations import Observations, as_observations
 from ..data.reading import Sheet, read_sheet
-from ..data.table import Table, as_table
+from ..data.strays import has_constant_sum
 from ..errors import DataError, listing, one_of
 from ..families.base import Family, names_for
 from ..mixture import as_family
@@ -23,7 +24,7 @@ def split(names: str | None) -> list[str]:
     return [name.strip() for name in next(csv.reader([names or ""], skipinitialspace=True)) if name.strip()]
 
 
-def chosen_families(choice: Choice, table: Table) -> list[Family]:
+def chosen_families(choice: Choice, table: Observations) -> list[Family]:
     """Those named, or else all for this kind of data, the simplest first."""
     if choice.kind is not None:
         one_of("--kind", choice.kind, KINDS)
@@ -45,7 +46,7 @@ class Rows:
     """A file's table, the part of it that is fitted, and what the user has been told about it."""
 
     sheet: Sheet
-    table: Table
+    table: Observations
     notes: list[str]
 
     def note(self, message: str) -> None:
@@ -79,7 +80,7 @@ def load(sheet: Sheet, columns: list[str]) -> Rows:
             raise DataError(f"Column {name!r} holds text, and cannot be fitted.")
         if name in sheet.gaps:
             raise DataError(sheet.gaps[name])
-    rows = Rows(sheet, as_table(sheet.pick(columns)), [])
+    rows = Rows(sheet, as_observations(sheet.pick(columns)), [])
     for note in sheet.notes:
         rows.note(note)
     say(f"Using {len(rows.table):,} rows of the columns {listing(columns, 20)}.")
@@ -88,7 +89,7 @@ def load(sheet: Sheet, columns: list[str]) -> Rows:
     return rows
 
 
-def for_kind(source: Source, rows: Rows, kind: str, fitted: Table | None = None) -> Rows:
+def for_kind(source: Source, rows: Rows, kind: str, fitted: Observations | None = None) -> Rows:
     """The rows, with their zeros replaced if that was asked for, or was done to the `fitted` rows."""
     table, percent = rows.table, [name for name in rows.sheet.percent if name in rows.table.columns]
     if kind != "continuous" and 0 < len(percent) < len(table.columns):
@@ -107,7 +108,7 @@ def for_kind(source: Source, rows: Rows, kind: str, fitted: Table | None = None)
         if has_constant_sum(fitted.values):  # one table may be in per cent and the other in fractions
             ratio = np.median(table.values.sum(axis=1)) / np.median(fitted.values.sum(axis=1))
             limits *= 10 ** np.log10(max(ratio, 1e-300)).round()
-    replaced = replace(rows, table=as_table(replace_zeros(table.frame(), limits)))
+    replaced = replace(rows, table=as_observations(replace_zeros(table.frame(), limits)))
     limit = "its column's smallest value" if fitted is None else "the fitted rows' detection limit"
     rows.note(f"Each zero ({np.count_nonzero(table.values == 0):,} in all) was replaced by 0.65 of {limit}.")
     return replaced

@@ -10,8 +10,9 @@ from scipy.linalg import helmert
 
 from ..arrays import Array
 from ..errors import DataError, listing
-from .checks import refuse_negative_or_empty, refuse_strays
-from .table import as_table
+from .checks import refuse_negative_or_empty
+from .observations import as_observations
+from .strays import refuse_strays
 
 ilr_basis = cache(helmert)
 
@@ -62,7 +63,7 @@ def replace_zeros(data: Any, detection_limit: Any = None) -> Any:
         A copy, of the same type as `data`. A DataFrame has the limits in ``attrs["detection_limit"]``: pass
         them when you replace the zeros of new rows.
     """
-    table = as_table(data)
+    table = as_observations(data)
     refuse_negative_or_empty(table)
     if detection_limit is None:
         refuse_strays(table, "compositional")

@@ -1,7 +1,6 @@
 """Who adds up the blocks of rows: this process, or Dask's active scheduler."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from functools import reduce
 from itertools import accumulate
 from typing import Any, Protocol
@@ -11,7 +10,7 @@ import pandas as pd
 
 from ..arrays import Array, Params
 from ..data.checks import check_rows
-from ..data.table import Table, as_table
+from ..data.observations import Observations, as_observations
 from ..errors import DataError
 from ..families.base import Family
 from ..parallel import one_blas_thread
@@ -86,11 +85,11 @@ class Partitioned:
         call = self.dask.delayed(_Call(function, self.family, self.columns, args), traverse=False)
         return [task(call, part, offset) for part, offset in zip(self.parts, self.offsets)]
 
-    def subsample(self, size: int, seed: int) -> Table:
+    def subsample(self, size: int, seed: int) -> Observations:
         """About `size` rows at random. Every row is checked on the way."""
         tables = self.dask.compute(*self._each(_draw_rows, size / self.n_rows, seed))
         index = pd.Index(np.concatenate([table.index for table in tables]))
-        return replace(tables[0], values=np.concatenate([table.values for table in tables]), index=index)
+        return tables[0]._with(values=np.concatenate([table.values for table in tables]), index=index)
 
     def total(self, function: BlockSums) -> Params:
         """The sums that `function` gives, added over all blocks."""
@@ -117,21 +116,21 @@ class _Call:
 def _on_partition(call: _Call, part: Any, offset: int) -> Any:
     # Partitions often restart their index at zero, so rows go by their position in the whole table.
     frame = pd.DataFrame(part, copy=False).set_axis(pd.RangeIndex(offset, offset + len(part)))
-    table = as_table(frame, call.columns)
+    table = as_observations(frame, call.columns)
     check_rows(table, call.family.kind)
     with one_blas_thread():
         return call.function(call.family, table, *call.args)
 
 
-def _draw_rows(family: Family, table: Table, share: float, seed: int) -> Table:
+def _draw_rows(family: Family, table: Observations, share: float, seed: int) -> Observations:
     return table.take(np.random.default_rng([seed, table.index[0]]).random(len(table)) < share)
 
 
-def _sum_blocks(family: Family, table: Table, function: BlockSums) -> Params:
+def _sum_blocks(family: Family, table: Observations, function: BlockSums) -> Params:
     blocks = enumerate(prepared_blocks(family, table.values))
     with np.errstate(all="ignore"):
         return reduce(_add, (function(rows, (table.index[0], i)) for i, rows in blocks))
 
 
-def _apply(family: Family, table: Table, function: Callable[[Array], Array]) -> Array:
+def _apply(family: Family, table: Observations, function: Callable[[Array], Array]) -> Array:
     return function(table.values)

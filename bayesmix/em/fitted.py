@@ -13,7 +13,7 @@ import pandas as pd
 from .. import storage
 from ..arrays import Array, Params, Seed, frozen
 from ..data.checks import check_rows
-from ..data.table import Table, as_table, is_partitioned
+from ..data.observations import Observations, as_observations, is_partitioned
 from ..display import Printable, count
 from ..errors import DataError, settle_seed, whole_number
 from ..mixture import Mixture
@@ -34,7 +34,7 @@ class Fit(Printable):
     """
 
     model: Mixture
-    table: Table
+    table: Observations
     weights: Array
     params: Params
     random_seed: int
@@ -118,7 +118,7 @@ class Fit(Printable):
             return Partitioned(self.model.family, data, self.table.columns).map(
                 function, function(self.table.values[:1])
             )
-        table = as_table(data, self.table.columns)
+        table = as_observations(data, self.table.columns)
         check_rows(table, self.model.family.kind)
         return self._assess(table.values)[which]
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array, Params, Seed
-from ..data.table import Table, is_partitioned
+from ..data.observations import Observations, is_partitioned
 from ..display import Printable, Section, number, progress
 from ..errors import ConvergenceWarning, DataError, one_of, settle_seed, warn
 from ..families.base import Family
@@ -122,7 +122,7 @@ def fit(
 
 def explore(
     model: Mixture, data: Any, settings: Settings, init: Any, n_init: int | None, seed: int, pool: Pool
-) -> tuple[Table, Problem, list[Run]]:
+) -> tuple[Observations, Problem, list[Run]]:
     """Search for optima. On large data, search a subsample and continue its best optima on all the rows."""
     blocks: InMemory | Partitioned | None = None
     given_labels = not is_random(init) and np.ndim(init) == 1
@@ -187,7 +187,7 @@ class Step(Printable):
     """
 
     model: Mixture
-    table: Table
+    table: Observations
     method: str
     iteration: int
     weights: Array

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from ..arrays import Array, Params
-from ..data.table import Table
+from ..data.observations import Observations
 from ..errors import Collapse
 from ..families.base import THINNEST
 from ..mixture import Mixture
@@ -20,7 +20,7 @@ _THIN, _FLAT = 0.05, 0.01  # least variance, against the largest component's and
 class Problem:
     """`table` holds the rows from which starts are made; `blocks` all the rows, if there are more."""
 
-    def __init__(self, model: Mixture, table: Table, blocks: Blocks | None = None) -> None:
+    def __init__(self, model: Mixture, table: Observations, blocks: Blocks | None = None) -> None:
         self.model, self.family, self.table = model, model.family, table
         self.blocks = blocks or InMemory(model.family, table.values)
         self.reference = model.family.guess(table.values)

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ..arrays import Array, Params
-from ..data.table import Table
+from ..data.observations import Observations
 
 FAMILIES: dict[str, type["Family"]] = {}
 THINNEST = 1e-6  # a component's variance, as a share of the data's, below which it is a spike
@@ -74,7 +74,7 @@ class Family(ABC):
         """A bolder step than `maximise`, if there is one. The loop undoes it if the objective falls."""
         return None
 
-    def check(self, table: Table) -> None:  # noqa: B027
+    def check(self, table: Observations) -> None:  # noqa: B027
         """Refuse a table that passes the checks of its kind but that this family cannot fit."""
 
     def check_components(self, n_components: int) -> None:  # noqa: B027

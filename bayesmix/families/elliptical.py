@@ -8,7 +8,7 @@ import numpy as np
 from .. import kernels
 from ..arrays import Array, Params
 from ..data.checks import refuse_degenerate_columns
-from ..data.table import Table
+from ..data.observations import Observations
 from ..errors import Collapse, DataError, one_of, positive
 from .base import Family, split_like
 
@@ -70,7 +70,7 @@ class Elliptical(Family):
     def coords(self, columns: tuple[str, ...]) -> dict[str, list[str]]:
         return {"feature": list(columns), "other_feature": list(columns)}
 
-    def check(self, table: Table) -> None:
+    def check(self, table: Observations) -> None:
         dim = self.dim(len(table.columns))
         if self.matrix != "diagonal" and (dim >= len(table) or dim > MAX_CORRELATED_COLUMNS):
             raise DataError(
@@ -81,7 +81,7 @@ class Elliptical(Family):
             )
         self.check_columns(table)
 
-    def check_columns(self, table: Table) -> None:
+    def check_columns(self, table: Observations) -> None:
         """Refuse columns that leave the matrix singular."""
         refuse_degenerate_columns(table, correlated=self.matrix != "diagonal")
 

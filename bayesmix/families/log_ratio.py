@@ -7,7 +7,7 @@ import numpy as np
 from ..arrays import Array
 from ..data.checks import dependent_columns
 from ..data.compositions import clr, from_logs, ilr, ilr_basis, log_closed
-from ..data.table import Table
+from ..data.observations import Observations
 from ..errors import DataError, listing
 from .elliptical import Elliptical
 from .gaussian import Gaussian
@@ -35,7 +35,7 @@ class LogRatio(Elliptical):
         names = [f"ilr{j}" for j in range(1, len(columns))]
         return {"part": list(columns), "log_ratio": names, "other_log_ratio": names}
 
-    def check_columns(self, table: Table) -> None:
+    def check_columns(self, table: Observations) -> None:
         ratios = np.log(table.values[:, 1:]) - np.log(table.values[:, :1])
         tied = np.ptp(ratios, axis=0) < 1e-9
         if self.matrix != "diagonal" and not tied.any():

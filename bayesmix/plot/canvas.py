@@ -12,7 +12,7 @@ from scipy.special import softmax
 
 from ..arrays import Array, Params, spread_evenly
 from ..data.compositions import closed
-from ..data.table import Table
+from ..data.observations import Observations
 from ..families.base import Family
 from .style import colour, marker, text
 
@@ -27,7 +27,7 @@ class Canvas(ABC):
     projection: str | None = None
     size = (4.4, 3.7)
 
-    def __init__(self, family: Family, table: Table) -> None:
+    def __init__(self, family: Family, table: Observations) -> None:
         self.family, self.shown = family, spread_evenly(len(table), _MOST_POINTS)
         self.names, self.values = [text(name) for name in table.columns], table.values
         self.parts = family.kind != "continuous"
@@ -201,7 +201,7 @@ class Plane(Canvas):
         axes.set(**limits)
 
 
-def canvas_for(family: Family, table: Table) -> Canvas:
+def canvas_for(family: Family, table: Observations) -> Canvas:
     """The canvas that suits this many columns of this kind."""
     parts = family.kind != "continuous"
     dim = len(table.columns) - parts

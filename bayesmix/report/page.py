@@ -16,7 +16,8 @@ from ..em.result import PointFit
 from ..errors import DataError, FitError
 from ..families.base import names_for
 from ..mixture import MAX_COMPONENTS
-from ..storage import library_versions, replacing
+from ..outputs import replacing
+from ..storage import library_versions
 from ..studies.comparison import Comparison, as_comparison
 from ..studies.selection import Selection, select
 from ..studies.starts import StartSensitivity, start_sensitivity

@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from ..storage import replacing
+from ..outputs import replacing
 
 
 def _as_text(cell: Any) -> Any:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Array, Params, spread_evenly
-from ..data.table import Table
+from ..data.observations import Observations
 from ..display import Printable, Section, count
 from ..em.fitted import Fit, require_all_rows, scalars
 from ..em.result import PointFit
@@ -287,7 +287,7 @@ def _named(fits: Any) -> dict[str, Fit]:
     }
 
 
-def _same_rows(first: Table, second: Table) -> bool:
+def _same_rows(first: Observations, second: Observations) -> bool:
     """Names must agree where both have them. Values may have been rescaled, closed or had zeros replaced."""
     numbered = [table.index.equals(pd.RangeIndex(len(table))) for table in (first, second)]
     if len(first) != len(second) or not (any(numbered) or first.index.equals(second.index)):
@@ -300,7 +300,7 @@ def _same_rows(first: Table, second: Table) -> bool:
         return any(x.rank().corrwith(y.rank()).max() > 0.99 for x, y in pairs)
 
 
-def classes_of(truth: Any, table: Table) -> pd.Series:
+def classes_of(truth: Any, table: Observations) -> pd.Series:
     """Known classes in the order of the table's rows."""
     by_name = isinstance(truth, pd.Series) and truth.index.is_unique and table.index.isin(truth.index).all()
     if by_name and (

@@ -11,7 +11,7 @@ import pandas as pd
 
 from ..arrays import Seed
 from ..data.checks import KINDS, check_table, infer_kind
-from ..data.table import Table, as_table
+from ..data.observations import Observations, as_observations
 from ..display import Printable, Section, count, progress
 from ..em.fitting import fit
 from ..errors import ConvergenceWarning, DataError, FitError, listing, one_of, settle_seed, warn, whole_number
@@ -115,7 +115,7 @@ def select(
     Selection
     """
     one_of("criterion", criterion, CRITERIA)
-    table, seed = as_table(data), settle_seed(random_seed)
+    table, seed = as_observations(data), settle_seed(random_seed)
     chosen = _families(table, families, kind)
     given = n_components if isinstance(n_components, Iterable) else [n_components]
     sizes = sorted({whole_number("n_components", k, 1, MAX_COMPONENTS) for k in given})
@@ -146,7 +146,7 @@ def select(
     return result
 
 
-def _families(table: Table, families: Any, kind: str | None) -> dict[str, Family]:
+def _families(table: Observations, families: Any, kind: str | None) -> dict[str, Family]:
     if kind is not None:
         one_of("kind", kind, KINDS)
     if families is None:
@@ -163,7 +163,9 @@ def _families(table: Table, families: Any, kind: str | None) -> dict[str, Family
     return {family.label: family for family in given}
 
 
-def _fit_cell(table: Table, criterion: str, n_init: int | None, seed: int, cell: tuple[Family, int]) -> Any:
+def _fit_cell(
+    table: Observations, criterion: str, n_init: int | None, seed: int, cell: tuple[Family, int]
+) -> Any:
     """The cell's fit, or why it has none."""
     try:
         with warnings.catch_warnings(

@@ -10,7 +10,7 @@ import pandas as pd
 from scipy.stats import binomtest
 
 from ..arrays import Array, Seed, spread_evenly
-from ..data.table import Table
+from ..data.observations import Observations
 from ..display import Printable, Section, count, progress
 from ..em.fitting import run_labels
 from ..em.loop import Run, Settings, run
@@ -51,7 +51,7 @@ class StartSensitivity(Printable):
     """
 
     model: Mixture
-    rows: Table
+    rows: Observations
     table: pd.DataFrame
     optima: pd.DataFrame
     instability: pd.DataFrame

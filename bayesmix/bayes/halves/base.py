@@ -8,7 +8,7 @@ import numpy as np
 import pytensor.tensor as pt
 
 from ...arrays import Array, Params, spread_evenly
-from ...data.table import Table
+from ...data.observations import Observations
 from ...errors import DataError
 from ...families.base import Family
 from ...mixture import Mixture
@@ -31,7 +31,7 @@ class Half(ABC):
         if "of" in vars(cls):
             _HALVES[cls.of] = cls
 
-    def __init__(self, model: Mixture, table: Table) -> None:
+    def __init__(self, model: Mixture, table: Observations) -> None:
         self.model, self.table = model, table
         self.family: Any = model.family
         self.reference = model.family.guess(table.values[spread_evenly(len(table), 100_000)])
@@ -69,7 +69,7 @@ class Half(ABC):
         return None
 
 
-def half_of(model: Mixture, table: Table) -> Half:
+def half_of(model: Mixture, table: Observations) -> Half:
     """The registered half of the model's family."""
     for family in type(model.family).__mro__:
         if family in _HALVES:

@@ -1,7 +1,7 @@
-"""The package's one form of a data set: named rows and columns of floats."""
+"""The package's one form of a data set: the rows, and all else that is known of them."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,32 +13,67 @@ from ..errors import DataError, listing
 MAX_COLUMNS = 20_000
 
 
-@dataclass(frozen=True, eq=False)
-class Table:
-    """Values (n_rows, n_columns) with their names.
+@dataclass(frozen=True, eq=False, init=False, repr=False)
+class Observations:
+    """The rows to be fitted, accepted wherever data is. A plain table means ``Observations(table)``.
 
-    `named` is False when the columns came without names. `kind` is the kind of data that the table has
-    passed the checks for, and `notes` what those checks have to tell the user. `detection_limit` is
-    what `replace_zeros` used, if the rows came from it, so that new rows can be treated alike.
+    Parameters
+    ----------
+    table : DataFrame or array of shape (n_rows, n_columns)
+    columns : sequence of str, optional
+        The columns to fit; all by default. Naming them says that they are measurements, so none is taken
+        for an ID, a code, a total or a covariate.
     """
 
     values: Array
     columns: tuple[str, ...]
     index: pd.Index
-    named: bool = True
-    kind: str | None = None
-    notes: tuple[str, ...] = ()
-    detection_limit: dict[str, float] | None = None
+    named: bool = True  # whether the columns came with names
+    chosen: bool = False  # whether the user named the columns
+    kind: str | None = None  # the kind of data whose checks the rows have passed
+    notes: tuple[str, ...] = ()  # what those checks have to tell the user
+    detection_limit: dict[str, float] | None = None  # what `replace_zeros` used, for new rows
+
+    def __init__(self, table: object, *, columns: Sequence[Hashable] | None = None) -> None:
+        frame = _as_frame(table)
+        named = not frame.columns.equals(pd.RangeIndex(frame.shape[1]))
+        frame = frame.set_axis([str(name) if named else f"x{name}" for name in frame.columns], axis=1)
+        if columns is not None:
+            names = [columns] if isinstance(columns, str) else columns
+            frame = _match_columns(frame, [str(name) for name in names], named)
+        _check_shape(frame)
+        vars(self).update(
+            values=frozen(_numbers(frame)),
+            columns=tuple(frame.columns),
+            index=frame.index,
+            named=named,
+            chosen=columns is not None,
+        )
+        if limits := frame.attrs.get("detection_limit"):
+            vars(self)["detection_limit"] = {name: limits[name] for name in self.columns if name in limits}
+        if not np.isfinite(self.values).all():
+            missing = np.isnan(self.values)
+            what, mask = ("Missing (NaN)", missing) if missing.any() else ("Infinite", np.isinf(self.values))
+            raise DataError(f"{what} values in {self.name_cells(mask)}. Fill them in or remove those rows.")
+
+    @classmethod
+    def _of(cls, **fields: object) -> "Observations":
+        made = cls.__new__(cls)
+        vars(made).update(fields)
+        return made
+
+    def _with(self, **changes: object) -> "Observations":
+        return self._of(**vars(self) | changes)
 
     def __len__(self) -> int:
         return len(self.values)
 
-    def take(self, rows: Array) -> "Table":
+    def take(self, rows: Array | slice) -> "Observations":
         """The rows at these positions."""
-        return replace(self, values=self.values[rows], index=self.index[rows])
+        return self._with(values=self.values[rows], index=self.index[rows])
 
     def frame(self) -> pd.DataFrame:
-        """The table as a DataFrame."""
+        """The values as a DataFrame of shape (n_rows, n_columns)."""
         return pd.DataFrame(self.values, index=self.index, columns=list(self.columns))
 
     def name_rows(self, mask: Array) -> str:
@@ -51,18 +86,12 @@ class Table:
         return f"{self.name_rows(mask.any(axis=1))} (column{'s' * (len(names) > 1)} {listing(names)})"
 
 
-def as_table(data: Any, columns: Sequence[str] | None = None) -> Table:
-    """Copy an array, Series or DataFrame into a Table, refusing whatever is not a finite number.
+def as_observations(data: object, columns: Sequence[str] | None = None) -> Observations:
+    """`data` itself, or a plain table's observations."""
+    return data if isinstance(data, Observations) else Observations(data, columns=columns)
 
-    With `columns`, a DataFrame's columns are picked by name and an array's are counted.
-    """
-    if isinstance(data, Table):
-        return data
-    frame = _as_frame(data)
-    named = not frame.columns.equals(pd.RangeIndex(frame.shape[1]))
-    frame = frame.set_axis([str(name) if named else f"x{name}" for name in frame.columns], axis=1)
-    if columns is not None:
-        frame = _match_columns(frame, list(columns), named)
+
+def _check_shape(frame: pd.DataFrame) -> None:
     if frame.columns.has_duplicates:
         repeated = frame.columns[frame.columns.duplicated()].unique()
         raise DataError(f"More than one column is called {listing(repeated)}. Give each its own name.")
@@ -73,16 +102,6 @@ def as_table(data: Any, columns: Sequence[str] | None = None) -> Table:
             f"The table has {frame.shape[1]:,} columns and the limit is {MAX_COLUMNS:,}. "
             "If the samples are in columns, transpose it."
         )
-    table = Table(frozen(_numbers(frame)), tuple(frame.columns), frame.index, named)
-    if limits := frame.attrs.get("detection_limit"):
-        table = replace(
-            table, detection_limit={name: limits[name] for name in table.columns if name in limits}
-        )
-    if not np.isfinite(table.values).all():
-        missing = np.isnan(table.values)
-        what, mask = ("Missing (NaN)", missing) if missing.any() else ("Infinite", np.isinf(table.values))
-        raise DataError(f"{what} values in {table.name_cells(mask)}. Fill them in or remove those rows.")
-    return table
 
 
 def _as_frame(data: Any) -> pd.DataFrame:
