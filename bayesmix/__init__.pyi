@@ -1,8 +1,9 @@
 from . import plot as plot
-from .bayes.fitting import from_idata as from_idata
 from .bayes.fitting import sample as sample
+from .bayes.foreign import from_idata as from_idata
 from .bayes.halves.base import Half as Half
 from .bayes.model import build_model as build_model
+from .bayes.model import mixture_logp as mixture_logp
 from .bayes.model import prior_predictive as prior_predictive
 from .bayes.nu import nu_variable as nu_variable
 from .bayes.result import PosteriorFit as PosteriorFit

@@ -1,10 +1,8 @@
-"""Type aliases, and the two array chores that every layer shares."""
-
-from typing import Any
+"""Type aliases, and the array chores that every layer shares."""
 
 import numpy as np
 
-type Array = np.ndarray[Any, Any]
+type Array = np.ndarray
 type Params = dict[str, Array]
 type Seed = int | np.random.Generator | None
 
@@ -18,3 +16,19 @@ def frozen(array: Array) -> Array:
     """The array, made read-only so that a result cannot be changed by accident."""
     array.flags.writeable = False
     return array
+
+
+def recording_steps(values: Array) -> Array:
+    """The least gap between two different values in each column of (n_rows, n_columns); 0 if it has none."""
+    gaps = np.diff(np.sort(values, axis=0), axis=0)
+    least = np.where(gaps > 0, gaps, np.inf).min(axis=0, initial=np.inf)
+    return np.where(least < np.inf, least, 0.0)
+
+
+def split_like(vector: Array, like: Params) -> Params:
+    """Cut a vector into arrays with the names and shapes of `like`."""
+    result, start = {}, 0
+    for name, value in like.items():
+        result[name] = vector[start : start + value.size].reshape(value.shape)
+        start += value.size
+    return result

@@ -1,14 +1,14 @@
 """Opening a saved fit of either kind."""
 
 from os import PathLike
-from typing import Any
 
 from . import storage
+from .em.fitted import Fit
 from .em.result import PointFit
 from .errors import DataError
 
 
-def load(path: str | PathLike[str]) -> Any:
+def load(path: str | PathLike[str]) -> Fit:
     """Open a fit that was written by its ``save`` method. No code in the file is ever run.
 
     Parameters

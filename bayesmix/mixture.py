@@ -12,6 +12,8 @@ from .data.checks import check_table
 from .data.observations import Observations, as_observations
 from .errors import Collapse, DataError, listing, one_of, positive, settle_seed, whole_number
 from .families.base import FAMILIES, Family
+from .mixing import mixing_for
+from .parameters import Declared, take
 
 MAX_COMPONENTS = 100
 
@@ -95,7 +97,7 @@ class Mixture:
         return (data, labels) if return_labels else data
 
 
-def checked_table(model: Mixture, data: Any) -> Observations:
+def checked_table(model: Mixture, data: object) -> Observations:
     """`data` as a Observations that `model` can be fitted to."""
     if not isinstance(model, Mixture):
         raise DataError(f"The first argument must be a Mixture, not a {type(model).__name__}.")
@@ -104,6 +106,16 @@ def checked_table(model: Mixture, data: Any) -> Observations:
         raise DataError(f"{model.n_components} components are more than the {len(table)} rows. Use fewer.")
     model.family.check(table)
     return table
+
+
+def declared(model: Mixture, table: Observations) -> Declared:
+    """The declarations of the mixing's parameters and then the family's."""
+    return {**mixing_for(table).parameters, **model.family.parameters}
+
+
+def labels_of(model: Mixture, table: Observations) -> dict[str, list[str]]:
+    """The labels along each dimension of those parameters. The first entry is the data's columns."""
+    return model.family.coords(table.columns) | mixing_for(table).coords()
 
 
 def parameter_shapes(model: Mixture, columns: tuple[str, ...]) -> dict[str, tuple[int, ...]]:
@@ -117,7 +129,7 @@ def gives_density(family: Family, params: Params, n_columns: int) -> bool:
     try:
         with np.errstate(all="ignore"):
             log_density = family.log_density(family.prepare(np.ones((1, n_columns))), params)
-            packed = family.pack(params, {name: value[:1] for name, value in params.items()})
+            packed = family.pack(params, take(params, slice(1)))
     except Collapse:
         return False
     return bool(np.isfinite(log_density).all() and np.isfinite(packed).all())

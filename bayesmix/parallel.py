@@ -1,16 +1,23 @@
 """Running independent tasks here, on local workers or on a Dask cluster, with the same results."""
 
+import copyreg
+import pkgutil
 import signal
+import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache
+from operator import attrgetter
 from typing import Any
 
 import joblib
+import numpy as np
+from scipy import special
 from threadpoolctl import ThreadpoolController
+from tqdm import tqdm
 
 from .errors import whole_number
 
@@ -18,7 +25,20 @@ _PROCESS_START_SECONDS = 4.0  # what starting worker processes must save to be w
 # Workers leave Ctrl-C to the main process, which stops them.
 _PROCESSES = {"backend": "loky", "initializer": signal.signal, "initargs": (signal.SIGINT, signal.SIG_IGN)}
 _inside_task = ContextVar("inside_task", default=False)
+
+type Client = Any  # a dask.distributed.Client, which is optional
+
 _controller = cache(ThreadpoolController)
+
+
+def _ufunc_by_name(function: np.ufunc) -> str | tuple:
+    """SciPy's ufuncs have no module, so pickle would send workers to the script that imported them."""
+    if getattr(special, function.__name__, None) is function:
+        return pkgutil.resolve_name, (f"scipy.special:{function.__name__}",)
+    return function.__name__
+
+
+copyreg.pickle(np.ufunc, _ufunc_by_name)
 
 
 def cores() -> int:
@@ -29,19 +49,49 @@ def cores() -> int:
 _cpu_count = cache(joblib.cpu_count)
 
 
-@contextmanager
-def one_blas_thread() -> Iterator[None]:
+class _BlasLimit:
+    """BLAS's thread count belongs to the process, so the first caller sets it and the last restores it."""
+
+    def __init__(self) -> None:
+        self.lock, self.callers, self.undo = threading.Lock(), 0, ExitStack()
+
+    @contextmanager
+    def __call__(self) -> Iterator[None]:
+        with self.lock:
+            if self.callers == 0:
+                self.undo.enter_context(_controller().limit(limits=1))
+            self.callers += 1
+        try:
+            yield
+        finally:
+            with self.lock:
+                self.callers -= 1
+                if self.callers == 0:
+                    self.undo.close()
+
+
+_blas_limit = _BlasLimit()
+
+
+def one_blas_thread() -> AbstractContextManager[None]:
     """Hold BLAS to one thread: the matrices are small, and the cores go to starts and chains."""
-    with _controller().limit(limits=1):
-        yield
+    return _blas_limit()
 
 
-def _task(function: Callable[[Any], Any], item: Any) -> Any:
+def _task[T, R](function: Callable[[T], R], item: T) -> R:
     token = _inside_task.set(True)
     try:
-        return function(item)
+        with one_blas_thread():
+            return function(item)
     finally:
         _inside_task.reset(token)
+
+
+class _Parcel:
+    """Holds a function where Dask does not search it for collections."""
+
+    def __init__(self, function: Callable) -> None:
+        self.function = function
 
 
 @dataclass
@@ -54,7 +104,7 @@ class Pool:
     """
 
     workers: int | None = None
-    client: Any = None
+    client: Client | None = None
     threads: bool = False
     patient: bool = False
     spent: float = 0.0
@@ -63,7 +113,7 @@ class Pool:
         if self.workers is not None:
             whole_number("workers", self.workers)
 
-    def map[T, R](self, function: Callable[[T], R], items: Sequence[T], bar: Any) -> list[R]:
+    def map[T, R](self, function: Callable[[T], R], items: Sequence[T], bar: tqdm) -> list[R]:
         """Results in the order of `items`, advancing the progress `bar` for each."""
         results = []
         with one_blas_thread():
@@ -74,7 +124,8 @@ class Pool:
 
     def _results[T, R](self, function: Callable[[T], R], items: list[T]) -> Iterator[R]:
         if self.client is not None:
-            shared = self.client.scatter(function, hash=False)
+            # Sent once, as a task: scattering it would need a worker to be there already.
+            shared = self.client.submit(attrgetter("function"), _Parcel(function), pure=False)
             futures = [self.client.submit(_task, shared, item, pure=False) for item in items]
             yield from (future.result() for future in futures)
             return
@@ -84,7 +135,7 @@ class Pool:
             yield function(items.pop(0)) if self.workers is None else _task(function, items.pop(0))
             self.spent += time.perf_counter() - began
         if items:
-            backend: Any = {"backend": "threading"} if self.threads else _PROCESSES
+            backend = {"backend": "threading"} if self.threads else _PROCESSES
             run = joblib.Parallel(workers, return_as="generator", max_nbytes=None, **backend)
             yield from run(joblib.delayed(_task)(function, item) for item in items)
 

@@ -5,7 +5,7 @@ from dataclasses import fields
 from importlib.metadata import version
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -18,7 +18,12 @@ from .mixture import Mixture
 from .outputs import write_bytes
 from .tails import nu_priors
 
-FORMAT_VERSION = 1
+if TYPE_CHECKING:
+    import xarray as xr
+
+type Record = dict[str, Any]  # plain JSON values
+
+FORMAT_VERSION = 2
 _LIBRARIES = ("bayesmix", "numpy", "scipy", "numba", "pymc", "pytensor", "nutpie", "arviz")
 
 
@@ -27,8 +32,13 @@ def library_versions() -> dict[str, str]:
     return {name: version(name) for name in _LIBRARIES}
 
 
-def describe(model: Mixture) -> dict[str, Any]:
+def describe(model: Mixture) -> Record:
     """The model and its priors, as plain JSON values."""
+    if "name" not in vars(type(model.family)):
+        raise DataError(
+            f"{type(model.family).__name__} would be loaded as {model.family.name}, whose name it inherits. "
+            'Give the class its own, as in name = "my_family", and save again.'
+        )
     options = _options(model.family)
     if "nu_prior" in options:
         options["nu_prior"] = {
@@ -38,13 +48,13 @@ def describe(model: Mixture) -> dict[str, Any]:
     return _options(model) | {"family": model.family.name, "options": options}
 
 
-def _options(instance: Any) -> dict[str, Any]:
+def _options(instance: Any) -> Record:
     values = {field.name: getattr(instance, field.name) for field in fields(instance)}
     return {name: value.item() if isinstance(value, np.generic) else value for name, value in values.items()}
 
 
-def _rebuild(record: dict[str, Any]) -> Mixture:
-    options = record["options"]
+def _rebuild(record: Record) -> Mixture:
+    options = dict(record["options"])
     if record["family"] not in FAMILIES:
         raise DataError(
             f"The file uses the family {record['family']!r}. Import the code that defines it first."
@@ -64,8 +74,8 @@ def write(
     path: str | PathLike[str],
     model: Mixture,
     table: Observations,
-    groups: dict[str, Any],
-    record: dict[str, Any],
+    groups: dict[str, "xr.Dataset"],
+    record: Record,
 ) -> None:
     """Write a fit's `groups` and `record`, with the model and the rows, as one netCDF file."""
     import xarray as xr
@@ -87,7 +97,21 @@ def write(
     write_bytes(path, tree.to_netcdf(engine="h5netcdf"))
 
 
-def read(path: str | PathLike[str]) -> tuple[Mixture, Observations, Any, dict[str, Any]]:
+def _from_format_1(record: Record, tree: "xr.DataTree") -> None:
+    """Add what later formats record. Format 1 lists every prior option, so it keeps its priors."""
+    import xarray as xr
+
+    described = record["model"]
+    if described["family"] == "dirichlet_multinomial":
+        described["options"]["shrinkage"] = False
+    if record["type"] == "point":
+        family, estimate = _rebuild(described).family, tree["estimate"]
+        estimate["loans"] = xr.DataArray(np.zeros(described["n_components"], int), dims="component")
+        params = {name: np.asarray(estimate[name]) for name in family.dims}
+        record |= {"n_parameters": family.n_parameters(params) + described["n_components"] - 1, "remarks": []}
+
+
+def read(path: str | PathLike[str]) -> tuple[Mixture, Observations, "xr.DataTree", Record]:
     """The model, the rows, the groups and the record of a saved fit. The file is closed on return."""
     import xarray as xr
 
@@ -106,6 +130,8 @@ def read(path: str | PathLike[str]) -> tuple[Mixture, Observations, Any, dict[st
             f"{path} has the newer format {saved}, and this is format {FORMAT_VERSION}. Upgrade bayesmix."
         )
     record, rows = json.loads(tree.attrs["bayesmix"]), tree["bayesmix_rows"]
+    if saved == 1:
+        _from_format_1(record, tree)
     about, model = record["table"], _rebuild(record["model"])
     table = Observations._of(
         values=frozen(np.asarray(rows["values"])),

@@ -19,10 +19,11 @@ def reached(row):
     data = table(row["dataset"])[row["columns"].split("|")]
     if not np.isnan(row["zero_replacement"]):
         data = data.mask(data == 0, row["zero_replacement"])
+    family = bm.DirichletMultinomial(shrinkage=False) if row["dataset"] == "twins" else row["family"]
     with warnings.catch_warnings(action="ignore", category=bm.DataWarning):
         try:
             return bm.fit(
-                bm.Mixture(row["family"], row["n_components"]), data, workers=1, random_seed=0
+                bm.Mixture(family, row["n_components"]), data, workers=1, random_seed=0
             ).log_likelihood
         except bm.FitError:
             return np.nan

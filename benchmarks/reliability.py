@@ -5,6 +5,7 @@ import warnings
 
 import joblib
 import numpy as np
+from scipy.special import softmax
 
 import bayesmix as bm
 
@@ -37,6 +38,26 @@ def spurious(families=ONE_COMPONENT):
             print(f"{family}, {n_rows} rows: K = 1 in {sum(picks)} of {replicates}", flush=True)
 
 
+def wide_counts(n_groups, seed, n_rows=200, n_parts=150, tau=1.0):
+    """Counts whose groups stray by `tau`, in logs, from one uneven profile; and each row's group."""
+    rng = np.random.default_rng(seed)
+    logs = rng.normal(0, 1.5, n_parts) + rng.normal(0, tau, (n_groups, n_parts))
+    labels = rng.integers(n_groups, size=n_rows)
+    shares = np.array([rng.dirichlet(40 * softmax(logs[k])) for k in labels])
+    return rng.multinomial(rng.integers(500, 3000, n_rows), shares), labels
+
+
+def wide():
+    def picks(k, seed):
+        found = bm.select(
+            wide_counts(k, seed)[0], "dirichlet_multinomial", range(1, 7), n_init=4, random_seed=seed
+        )
+        return found.best.model.n_components == k
+
+    right = joblib.Parallel(-1)(joblib.delayed(picks)(k, seed) for k in range(1, 6) for seed in range(4))
+    print(f"200 rows of 150 taxa in 1 to 5 groups: the right K in {sum(right)} of {len(right)}")
+
+
 def chains():
     model, passed, said, merged = bm.Mixture("dirichlet", 2), 0, 0, 0
     for seed in range(20):
@@ -56,5 +77,5 @@ def chains():
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or ("spurious", "chains"):
-        {"spurious": spurious, "chains": chains}[name]()
+    for name in sys.argv[1:] or ("spurious", "wide", "chains"):
+        {"spurious": spurious, "wide": wide, "chains": chains}[name]()

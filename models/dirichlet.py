@@ -4,7 +4,7 @@ Each row x is a composition: positive parts that sum to one.
 
     weights       ~ Dirichlet(4, ..., 4)
     mean[k]       ~ Dirichlet(1, ..., 1)
-    precision[k]  ~ LogNormal(log(precision_median), 2.5)
+    log(precision[k]) ~ t_3(log(precision_median), 2.5)
     alpha[k]      = precision[k] * mean[k]
     p(x)          = sum over k of weights[k] * Dirichlet(x | alpha[k])
 
@@ -27,7 +27,10 @@ def build(data, n_components, precision_median=20.0):
     with pm.Model(coords=coords) as model:
         weights = pm.Dirichlet("weights", np.full(n_components, 4.0), dims="component")
         mean = pm.Dirichlet("mean", np.ones(x.shape[1]), dims=("component", "part"))
-        precision = pm.LogNormal("precision", np.log(precision_median), 2.5, dims="component")
+        log_precision = pm.StudentT(
+            "log_precision", 3, mu=np.log(precision_median), sigma=2.5, dims="component"
+        )
+        precision = pm.math.exp(log_precision)
         alpha = pm.Deterministic("alpha", precision[:, None] * mean, dims=("component", "part"))
         pm.Mixture("x", weights, pm.Dirichlet.dist(alpha), observed=x)
     return model

@@ -4,8 +4,8 @@ Each row x is a composition of D parts. Its D - 1 isometric log-ratios are z = l
 s are the mean and standard deviation of each of them.
 
     weights        ~ Dirichlet(4, ..., 4)
-    location[k]    ~ Normal(c, 5 s)
-    sd[k]          ~ s * LogNormal(log(0.5), 1.5)
+    location[k]    ~ t_3(c, 5 s)
+    log(sd[k])     ~ t_3(log(s / 2), 1.5)
     R[k]           ~ LKJ(2)
     covariance[k]  = diag(sd[k]) R[k] diag(sd[k])
     p(z)           = sum over k of weights[k] * Normal(z | location[k], covariance[k])
@@ -32,13 +32,10 @@ def build(data, n_components):
     centre, spread, d = z.mean(axis=0), z.std(axis=0), z.shape[1]
     with pm.Model(coords={"component": range(n_components), "axis": range(d)}) as model:
         weights = pm.Dirichlet("weights", np.full(n_components, 4.0), dims="component")
-        location = pm.Normal("location", centre, 5 * spread, dims=("component", "axis"))
-        sd = pm.LogNormal.dist(np.log(0.5 * spread), 1.5)
-        factors = [  # LKJCholeskyCov makes one matrix at a time
-            pm.LKJCholeskyCov(f"factor{k}", n=d, eta=2, sd_dist=sd, store_in_trace=False)[0]
-            for k in range(n_components)
-        ]
-        factor = pt.stack(factors)
+        location = pm.StudentT("location", 3, mu=centre, sigma=5 * spread, dims=("component", "axis"))
+        log_sd = pm.StudentT("log_sd", 3, mu=np.log(0.5 * spread), sigma=1.5, dims=("component", "axis"))
+        roots = pt.stack([pm.LKJCorr(f"correlation{k}", n=d, eta=2) for k in range(n_components)])
+        factor = pt.exp(log_sd)[:, :, None] * roots  # LKJCorr gives Cholesky factors
         pm.Deterministic("covariance", factor @ factor.mT)
         pm.Deterministic("mean", pt.special.softmax(location @ basis, axis=1))
         pm.Mixture("z", weights, pm.MvNormal.dist(location, chol=factor), observed=z)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.special import logsumexp, softmax
 
-from bayesmix import kernels
+from bayesmix.kernels import passes
 
 SIZES = [1, 7, 511, 512, 513, 1500]
 
@@ -14,7 +14,7 @@ def test_normalise_is_softmax_at_any_size_and_scale(n, spread):
     joint, offset, pointwise = spread * rng.normal(size=(5, n)), rng.normal(size=5), np.zeros(n)
     joint[0, ::3] = -np.inf
     expected = joint + offset[:, None]
-    kernels.normalise(joint, offset, pointwise)
+    passes.normalise(joint, offset, pointwise)
     np.testing.assert_allclose(joint, softmax(expected, axis=0), rtol=1e-12, atol=1e-300)
     np.testing.assert_allclose(pointwise, logsumexp(expected, axis=0), rtol=1e-12, atol=1e-14)
 
@@ -27,18 +27,18 @@ def test_products_distances_and_moments_are_numpys(n, d):
     whiten, centred = np.tril(rng.normal(size=(3, d, d))), rows - mean[:, :, None]
     out, sums, first, second = np.empty((3, n)), np.zeros((3, d)), np.zeros((3, d)), np.zeros((3, d, d))
     close = {"rtol": 1e-12, "atol": 1e-12}
-    kernels.linear(rows, 0, mean, out)
+    passes.linear(rows, 0, mean, out)
     np.testing.assert_allclose(out, mean @ rows, **close)
-    kernels.weighted_sums(rows, 0, weight, sums)
+    passes.weighted_sums(rows, 0, weight, sums)
     np.testing.assert_allclose(sums, weight @ rows.T, **close)
-    kernels.distances(rows, 0, mean, whiten, out)
+    passes.distances(rows, 0, mean, whiten, out)
     np.testing.assert_allclose(out, ((whiten @ centred) ** 2).sum(axis=1), **close)
-    kernels.moments(rows, 0, mean, weight, first, second)
+    passes.moments(rows, 0, mean, weight, first, second)
     np.testing.assert_allclose(first, (centred * weight[:, None]).sum(axis=2), **close)
     np.testing.assert_allclose(second, np.tril((centred * weight[:, None]) @ centred.mT), **close)
 
 
 def test_the_t_exponent_is_accurate_over_the_whole_range():
     squared, nu = np.tile(np.geomspace(1e-280, 1e280, 1001), (3, 1)), np.array([0.1, 4, 1e4])
-    kernels.t_exponent(squared, nu, 3, out := np.empty_like(squared))
+    passes.t_exponent(squared, nu, 3, out := np.empty_like(squared))
     np.testing.assert_allclose(out, -(nu[:, None] + 3) / 2 * np.log1p(squared / nu[:, None]), rtol=1e-12)

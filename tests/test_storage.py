@@ -1,3 +1,5 @@
+import json
+
 import arviz as az
 import numpy as np
 import pandas as pd
@@ -5,7 +7,7 @@ import pytest
 import xarray as xr
 
 import bayesmix as bm
-from tests.cases import DIRICHLET, EVERY_FAMILY, ROOT, point_fit, posterior, simulated
+from tests.cases import EVERY_FAMILY, ROOT, point_fit, posterior, simulated
 
 
 @pytest.mark.parametrize("make", [point_fit, posterior])
@@ -41,10 +43,29 @@ def test_options_priors_names_and_a_huge_seed_survive(tmp_path):
 @pytest.mark.parametrize(("file", "weight"), [("point-1.nc", 0.6685), ("posterior-1.nc", 0.6368)])
 def test_files_of_the_first_format_still_open(lake, file, weight):
     fit = bm.load(ROOT / "tests" / "references" / file)
-    assert fit.model == DIRICHLET
+    assert fit.model == bm.Mixture(bm.Dirichlet(mean_concentration=1, precision_log_sd=2.5), 2)
     assert fit.weights[0] == pytest.approx(weight, abs=0.03)
     assert np.bincount(fit.predict(lake)).tolist() == [26, 13]
     assert len(fit.summary()) > 0
+
+
+@pytest.mark.parametrize(
+    ("file", "family"),
+    [
+        ("counts-1.nc", bm.DirichletMultinomial(mean_concentration=1, precision_log_sd=2.5, shrinkage=False)),
+        ("t-posterior-1.nc", bm.StudentT("tied", mean_sd=5, sd_log_sd=1.5, shared_nu=True)),
+        ("zeros-1.nc", bm.LogisticNormal(mean_sd=5, sd_log_sd=1.5)),
+    ],
+)
+def test_the_first_format_keeps_its_priors_and_predicts_as_it_did(tmp_path, file, family):
+    folder = ROOT / "tests" / "references"
+    then = json.loads((folder / "format-1.json").read_text())[file]
+    bm.load(folder / file).save(tmp_path / "again.nc")
+    for fit in (bm.load(folder / file), bm.load(tmp_path / "again.nc")):
+        assert fit.model.family == family
+        assert getattr(fit, "bic", 0) == pytest.approx(then["bic"] or 0, rel=1e-12)
+        rows = pd.DataFrame(then["rows"], columns=then["columns"])
+        np.testing.assert_allclose(fit.score_samples(rows), then["log_density"], rtol=1e-10)
 
 
 @pytest.mark.parametrize("failure", [OSError, KeyboardInterrupt])

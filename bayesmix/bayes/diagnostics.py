@@ -3,21 +3,23 @@
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from itertools import combinations
-from typing import Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 from arviz_stats.base import array_stats
 from scipy.sparse.csgraph import connected_components
 
 from ..arrays import Array, Params
+from ..blocks import family_part
 from ..data.observations import Observations
 from ..display import Printable, Section, count
-from ..em.loop import Settings, steps
+from ..em.loop import Settings
 from ..em.problem import Problem
+from ..em.runs import steps
 from ..errors import Collapse, listing
-from ..families.base import THINNEST
 from ..mixture import Mixture
+from ..parameters import n_free
 
 MOST_R_HAT, LEAST_ESS = 1.01, 400
 _DISTINCT = 3.0  # the log-likelihood that a pair of components must gain over their merger
@@ -84,13 +86,13 @@ class Diagnostics(Printable):
         """The sentences and tables that are printed, in order."""
         return [self.verdict, self.chains]
 
-    def as_dict(self) -> dict[str, Any]:
+    def as_dict(self) -> dict[str, object]:
         """The fields, as plain values."""
         return asdict(self)
 
 
 @dataclass(frozen=True)
-class Evidence:
+class Relabelled:
     """What the verdict rests on. All of it is already relabelled."""
 
     model: Mixture
@@ -99,23 +101,24 @@ class Evidence:
     memberships: Array  # (n_components, n_rows)
     sizes: Array  # (n_chains, n_draws, n_components), the expected number of rows
     probes: Array  # (n_chains, n_draws, n_probes), the log density at a few rows
-    stats: Any  # the sample_stats group
+    stats: xr.Dataset
 
 
-def diagnose(evidence: Evidence) -> Diagnostics:
+def diagnose(found: Relabelled) -> Diagnostics:
     """Look for each kind of trouble."""
-    stats, problem = evidence.stats, Problem(evidence.model, evidence.table)
+    stats, problem = found.stats, Problem(found.model, found.table)
     totals = stats["total_log_likelihood"].values
     level = (stats["lp"].values if "lp" in stats else totals).mean(axis=1)
-    empty = np.median(evidence.sizes, axis=(0, 1)) < 2
-    sparse = evidence.model.weight_concentration < 1
-    quantities = _quantities(evidence, totals, ~empty)
+    empty = np.median(found.sizes, axis=(0, 1)) < 2
+    sparse = found.model.weight_concentration < 1
+    quantities = _quantities(found, totals, ~empty)
     r_hat, ess = _convergence(quantities)
     modes = _modes(quantities, level)
     divergences = int(stats["diverging"].sum()) if "diverging" in stats else 0
     trouble, notes = {}, {}
 
-    if spike := _spike(evidence, problem, ~empty):
+    spike = _spike(found, problem, ~empty)
+    if spike:
         trouble["spike"] = spike
     if empty.any():
         subject = "Component" if empty.sum() == 1 else "Each of components"
@@ -124,7 +127,8 @@ def diagnose(evidence: Evidence) -> Diagnostics:
             notes["empty"] = f"{which}, as the sparse prior intends."
         else:
             trouble["empty"] = f"{which} (under 2 rows), and only repeats its prior: use fewer components."
-    if not spike and modes.max() == 0 and (pair := _indistinct(evidence, problem, ~empty, totals.mean())):
+    pair = None if spike or modes.max() > 0 else _indistinct(found, problem, ~empty, totals.mean())
+    if pair:
         trouble["indistinct"] = (
             f"Components {pair[0]} and {pair[1]} are not distinct, since one in their place fits as well: "
             "use fewer components."
@@ -154,15 +158,16 @@ def diagnose(evidence: Evidence) -> Diagnostics:
             )
         )
     orders = stats["original_label"].values.reshape(totals.size, -1)
-    if switched := totals.size - np.unique(orders, axis=0, return_counts=True)[1].max():
+    switched = totals.size - int(np.unique(orders, axis=0, return_counts=True)[1].max())
+    if switched:
         notes["switching"] = f"Labels were switched in {count(switched, 'draw')}, and have been repaired."
     return Diagnostics(trouble, notes, r_hat, ess, divergences, level.tolist(), modes.tolist())
 
 
-def _quantities(evidence: Evidence, totals: Array, occupied: Array) -> Array:
+def _quantities(found: Relabelled, totals: Array, occupied: Array) -> Array:
     """Every scalar that should have converged, (n_chains, n_draws, n_quantities). Constants are left out."""
-    relabelled = [value[:, occupied].reshape(*totals.shape, -1) for value in evidence.draws.values()]
-    stacked = np.minimum(np.concatenate([totals[:, :, None], evidence.probes, *relabelled], axis=2), 1e100)
+    relabelled = [value[:, occupied].reshape(*totals.shape, -1) for value in found.draws.values()]
+    stacked = np.minimum(np.concatenate([totals[:, :, None], found.probes, *relabelled], axis=2), 1e100)
     _, first = np.unique(stacked.sum(axis=(0, 1)), return_index=True)  # symmetric and tied entries repeat
     return stacked[:, :, [j for j in sorted(first) if j == 0 or np.ptp(stacked[:, :, j]) > 0]]
 
@@ -190,35 +195,26 @@ def _modes(quantities: Array, level: Array) -> Array:
     return np.argsort(np.argsort(-best))[modes]
 
 
-def _spike(evidence: Evidence, problem: Problem, occupied: Array) -> str:
-    """A component that has narrowed to nothing in some chain, or that holds little but copies of one row."""
-    table, family, (n_chains, n_draws, _) = evidence.table, evidence.model.family, evidence.sizes.shape
-    if family.kind == "counts":  # a repeated count has a bounded probability
+def _spike(found: Relabelled, problem: Problem, occupied: Array) -> str:
+    """A component that holds little but copies of one row."""
+    if found.model.family.kind == "counts":  # a repeated count has a bounded probability
         return ""
-    _, group, copies = np.unique(table.values, axis=0, return_inverse=True, return_counts=True)
-    last = [
-        {name: value[(c + 1) * n_draws - 1] for name, value in evidence.draws.items()}
-        for c in range(n_chains)
-    ]
-    narrow = np.min([family.spreads(params, problem.reference) for params in last], axis=0) < THINNEST
+    group = problem.copy_of
     for k in np.flatnonzero(occupied):
-        held = np.bincount(group, evidence.memberships[k]) * (copies > 1)
-        repeated = held.max() > 0.8 * evidence.memberships[k].sum()
-        if repeated or (narrow[k] and held.max() > 1):
+        held = np.bincount(group, found.memberships[k]) * (np.bincount(group) > 1)
+        if held.max() > 0.8 * found.memberships[k].sum():
             return (
-                f"Component {k} is a spike on the identical {table.name_rows(group == held.argmax())}: "
+                f"Component {k} is a spike on the identical {found.table.name_rows(group == held.argmax())}: "
                 "remove the copies, or use fewer components."
             )
-        if narrow[k]:
-            return f"Component {k} is a spike, with almost no spread in one direction: use fewer components."
     return ""
 
 
 def _indistinct(
-    evidence: Evidence, problem: Problem, occupied: Array, mean_log_likelihood: float
+    found: Relabelled, problem: Problem, occupied: Array, mean_log_likelihood: float
 ) -> tuple[int, int] | None:
     """A pair of components whose merger fits as well, looked for among the three that overlap most."""
-    memberships, family = evidence.memberships, evidence.model.family
+    memberships, family = found.memberships, found.model.family
     unit = memberships / np.maximum(np.linalg.norm(memberships, axis=1, keepdims=True), 1e-300)
     overlap = unit @ unit.T
     pairs = sorted(combinations(np.flatnonzero(occupied).tolist(), 2), key=lambda pair: -overlap[pair])
@@ -229,7 +225,10 @@ def _indistinct(
             start = problem.from_memberships(merged[occupied & (np.arange(len(merged)) != b)])
             for state, _ in steps(problem, Settings(max_iter=20), start):
                 # A posterior's mean log-likelihood lies half the number of parameters below its maximum.
-                n_parameters = family.n_parameters(state.params) + len(state.weights) - 1
-                if state.objective - n_parameters / 2 > mean_log_likelihood - _DISTINCT:
+                n_parameters = family.effective_parameters(
+                    state.sums, family_part(state.estimate), problem.reference
+                )
+                n_parameters += n_free(problem.mixing.parameters, state.estimate)
+                if state.log_likelihood - n_parameters / 2 > mean_log_likelihood - _DISTINCT:
                     return a, b
     return None

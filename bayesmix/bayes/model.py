@@ -1,7 +1,9 @@
 """The PyMC model of a mixture, with the labels summed out."""
 
-from functools import partial
-from typing import Any
+import threading
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property, partial
 
 import numpy as np
 import pymc as pm
@@ -11,16 +13,115 @@ import xarray as xr
 from pytensor.compile.mode import Mode
 
 from ..arrays import Array, Params, Seed
-from ..errors import DataError, settle_seed, whole_number
-from ..mixture import Mixture, checked_table
-from .halves.base import Half, Tensors, half_of
-from .simplex import simplex
+from ..data.checks import check_rows
+from ..data.observations import Observations, as_observations
+from ..errors import DataError, listing, settle_seed, whole_number
+from ..families.base import Family
+from ..mixture import Mixture, as_family, checked_table, declared
+from .halves.base import Half, Tensor, Tensors, half_of
+from .mixings import ConstantHalf, mixing_half
 from .tree import OBSERVED, coords_of, draws_group, observed_group, simulated_group
 
 INTERPRETED = Mode(linker="py", optimizer=None)  # for small graphs that are not worth compiling
+GRAPHS = threading.RLock()  # PyTensor's flags and functions belong to the whole process
 
 
-def build_model(model: Mixture, data: Any) -> pm.Model:
+@dataclass
+class Definition:
+    """A model, its table, and the two halves that turn them into PyMC."""
+
+    model: Mixture
+    table: Observations
+    near: Params | None = None
+
+    def __post_init__(self) -> None:
+        self.half: Half = half_of(self.model, self.table, self.near)
+        self.mixing: ConstantHalf = mixing_half(self.model, self.table)
+        self.discrete = self.model.family.summed_out(len(self.table.columns))
+
+    def structure(self) -> tuple:
+        """Definitions that agree in this have one graph, and differ only in `coords` and the data."""
+        return type(self.half), self.half.structure(), type(self.mixing)
+
+    @cached_property
+    def coords(self) -> dict[str, object]:
+        """The labels along every dimension."""
+        lengths = self.mixing.lengths() | self.half.lengths()
+        return coords_of(self.model, self.table) | {dim: np.arange(n) for dim, n in lengths.items()}
+
+    @cached_property
+    def constants(self) -> Params:
+        """The numbers in the priors."""
+        return self.mixing.constants() | self.half.constants()
+
+    def arrays(self, table: Observations) -> Params:
+        """What the likelihood needs of these rows."""
+        return self.mixing.arrays(table) | self.half.arrays(table)
+
+    def start(self, estimate: Params) -> Params:
+        """The values of the free variables that give this estimate."""
+        return self.half.start(estimate) | self.mixing.start(estimate)
+
+    def log_likelihood(self, table: Observations, params: Tensors) -> Tensor:
+        """Each row's log-likelihood (n_rows,), as often as the row counts."""
+        arrays = _shared(self.arrays(table))
+        by_row = self.half.log_likelihood(arrays, *self.mixing.log_weights(arrays, params), params)
+        return by_row * arrays["row_weights"]
+
+    def build(self) -> pm.Model:
+        """Priors and likelihood. It leaves in `recorded` the tensors that a sampler takes down."""
+        with GRAPHS, pm.Model(coords=self.coords, check_bounds=False) as built:
+            constants = {name: pm.Data(name, value) for name, value in self.constants.items()}
+            of_mixing, of_family = self.mixing.priors(constants), self.half.priors(constants)
+            params, self.recorded = of_mixing | of_family, of_mixing | self.half.recorded(of_family)
+            for name, own in declared(self.model, self.table).items():
+                summed_out = self.discrete and name == self.discrete.name
+                if name in params and name not in built.named_vars and not summed_out:
+                    pm.Deterministic(name, params[name], dims=("component", *own.dims))
+            if self.discrete or not self.table.plain:
+                pm.Potential(OBSERVED, self.log_likelihood(self.table, params).sum())
+            else:
+                self._observe(params)
+        return built
+
+    def _observe(self, params: Tensors) -> None:
+        observed = observed_group(self.model, self.table)[OBSERVED]
+        ranks = {name: tensor.ndim for name, tensor in params.items()}
+        cores = ",".join(f"({','.join(f'{name}{i}' for i in range(rank))})" for name, rank in ranks.items())
+        pm.CustomDist(
+            OBSERVED,
+            *params.values(),
+            np.zeros(len(self.table.columns)),  # only tells PyMC the length of a row
+            logp=partial(self._logp, ranks),
+            random=partial(self._random, ranks),
+            signature=f"{cores},(columns)->(columns)",
+            observed=observed.values,
+            dims=observed.dims,
+        )
+
+    def _logp(self, ranks: dict[str, int], value: Tensor, *inputs: Tensor) -> Tensor:
+        if np.shape(getattr(value, "data", 0))[-1:] != (len(self.table.columns),):
+            raise DataError(
+                "The mixture's density needs known rows, not symbolic ones, with the fitted columns."
+            )
+        return self.log_likelihood(Observations(np.atleast_2d(value.data)), _named(ranks, inputs))
+
+    def _random(self, ranks: dict[str, int], *inputs: Array, rng: np.random.Generator, size: object) -> Array:
+        params, totals = _named(ranks, inputs), self.table.values.sum(axis=1)
+        labels = rng.choice(self.model.n_components, len(totals), p=params.pop("weights"))
+        return self.model.family.simulate(params, labels, rng, totals)
+
+
+def _shared(arrays: Params) -> Tensors:
+    return {name: pytensor.shared(array, name=name) for name, array in arrays.items()}
+
+
+def _named[T: (Array, Tensor)](ranks: dict[str, int], inputs: tuple[T, ...]) -> dict[str, T]:
+    """CustomDist's positional inputs by name, without the leading axis that it adds."""
+    return {name: value[(0,) * (value.ndim - rank)] for (name, rank), value in zip(ranks.items(), inputs)}
+
+
+def build_model(model: Mixture, data: object) -> pm.Model:
     """The PyMC model that `sample` uses.
 
     Its draws, unlike those of `sample`, are neither started at the optima nor relabelled: pass them to
@@ -37,86 +138,78 @@ def build_model(model: Mixture, data: Any) -> pm.Model:
         With the variables ``weights``, the family's parameters, and the observed ``x``. Under the
         loss-based prior ``x`` is a potential, because summing nu out ties the rows together.
     """
-    return assemble(half_of(model, checked_table(model, data)))
+    return Definition(model, checked_table(model, data)).build()
 
 
-def constants_of(half: Half) -> Params:
-    """The numbers in the priors."""
-    return half.constants() | {"weight_concentration": np.array(half.model.weight_concentration)}
+def mixture_logp(
+    family: Family | str, params: Mapping[str, Tensor | Array], log_weights: Tensor | Array, data: object
+) -> Tensor:
+    """Each row's log-likelihood under a mixture, for your own PyMC model.
 
+    It is the compiled likelihood that `sample` uses. Its gradient is right under any weighting of the rows,
+    and it has no second derivatives.
 
-def assemble(half: Half) -> pm.Model:
-    """Priors and likelihood, for the half's own table."""
-    k, family, values = half.model.n_components, half.family, half.table.values
-    with pm.Model(coords=coords_of(half.model, half.table), check_bounds=False) as built:
-        constants = {
-            name: pm.Data(name, value, shape=value.shape) for name, value in constants_of(half).items()
-        }
-        if k > 1:
-            weights = simplex("weights", constants["weight_concentration"], (k,), dims="component")
-        else:
-            weights = pm.Deterministic("weights", pt.ones(1, dtype="float64"), dims="component")
-        params, discrete = half.priors(constants), half.summed_out()
-        for name, dims in family.dims.items():
-            if name not in built.named_vars and not (discrete and name == discrete[0]):
-                pm.Deterministic(name, params[name], dims=("component", *dims))
-        if discrete:
-            pm.Potential(OBSERVED, half.log_likelihood(_shared(half, values), weights, params).sum())
-            return built
-        observed = observed_group(half.model, half.table)[OBSERVED]
-        inputs = {"weights": weights} | params
-        ranks = {name: tensor.ndim for name, tensor in inputs.items()}
-        cores = ",".join(f"({','.join(f'{name}{i}' for i in range(rank))})" for name, rank in ranks.items())
-        pm.CustomDist(
-            OBSERVED,
-            *inputs.values(),
-            np.zeros(values.shape[1]),  # only tells PyMC the length of a row
-            logp=partial(_logp, half, ranks),
-            random=partial(_random, half, ranks),
-            signature=f"{cores},(columns)->(columns)",
-            observed=observed.values,
-            dims=observed.dims,
+    Parameters
+    ----------
+    family : Family or str
+    params : mapping from name to tensor of shape (n_components, ...)
+        The family's parameters.
+    log_weights : tensor of shape (n_components,) or (n_rows, n_components)
+    data : Observations, DataFrame or array of shape (n_rows, n_columns)
+        Its row weights, if it has any, are left to you.
+
+    Returns
+    -------
+    tensor of shape (n_rows,)
+        Give it, or its weighted sum, to ``pm.Potential``.
+    """
+    family, table = as_family(family), as_observations(data)
+    check_rows(table, family.kind)
+    if set(params) != set(family.parameters):
+        raise DataError(
+            f"The {family.name} family takes {listing(family.parameters)}, not {listing(params)}."
         )
-    return built
+    tensors = {name: pt.as_tensor(value).astype("float64") for name, value in params.items()}
+    coords, given = family.coords(table.columns), pt.as_tensor(log_weights).astype("float64")
+    if given.ndim not in (1, 2):
+        raise DataError("log_weights must have shape (n_components,) or (n_rows, n_components).")
+    n_components = given.shape[-1]
+    for name, own in family.parameters.items():
+        shape = [len(coords[dim]) for dim in own.dims]
+        known = tensors[name].type.shape
+        if len(known) != 1 + len(shape) or any(
+            n not in (None, wanted) for n, wanted in zip(known[1:], shape)
+        ):
+            raise DataError(f"{name!r} must have shape (n_components, {', '.join(map(str, shape))}).")
+        tensors[name] = pt.specify_shape(tensors[name], (n_components, *shape))  # kernels trust their shapes
+    half = half_of(Mixture(family, 1), table)
+    arrays = _shared(half.arrays(table) | {"row_weights": np.ones(len(table))})
+    if half.family.summed_out(len(table.columns)):
+        raise DataError("mixture_logp takes nu as a parameter. Leave out nu_prior, and use nu_variable.")
+    if given.ndim == 1:
+        return half.log_likelihood(arrays, given, pt.zeros((n_components, 0)), tensors)
+    by_row = pt.specify_shape(given, (len(table), None)).T
+    return half.log_likelihood(arrays, pt.zeros(n_components), by_row, tensors)
 
 
-def _shared(half: Half, values: Array) -> Tensors:
-    return {name: pytensor.shared(array, name=name) for name, array in half.arrays(values).items()}
-
-
-def _named(ranks: dict[str, int], inputs: tuple[Any, ...]) -> dict[str, Any]:
-    """CustomDist's positional inputs by name, without the leading axis that it adds."""
-    return {name: value[(0,) * (value.ndim - rank)] for (name, rank), value in zip(ranks.items(), inputs)}
-
-
-def _logp(half: Half, ranks: dict[str, int], value: Any, *inputs: Any) -> Any:
-    if np.shape(getattr(value, "data", 0))[-1:] != (len(half.table.columns),):
-        raise DataError("The mixture's density needs known rows, not symbolic ones, with the fitted columns.")
-    params = _named(ranks, inputs)
-    return half.log_likelihood(_shared(half, np.atleast_2d(value.data)), params.pop("weights"), params)
-
-
-def _random(half: Half, ranks: dict[str, int], *inputs: Any, rng: np.random.Generator, size: Any) -> Array:
-    params, totals = _named(ranks, inputs), half.table.values.sum(axis=1)
-    labels = rng.choice(half.model.n_components, len(totals), p=params["weights"])
-    return half.family.simulate(params, labels, rng, totals)
-
-
-def prior_draws(half: Half, n_draws: int, rng: np.random.Generator) -> Params:
+def prior_draws(definition: Definition, n_draws: int, rng: np.random.Generator) -> Params:
     """Draws (n_draws, n_components, ...) of the weights and parameters from the prior."""
-    built = assemble(half)
-    names = [name for name in ("weights", *half.family.dims) if name in built.named_vars]
-    values = pm.draw(
-        [built[name] for name in names], draws=max(n_draws, 2), random_seed=rng, mode=INTERPRETED
-    )
+    built, discrete = definition.build(), definition.discrete
+    names = [name for name in declared(definition.model, definition.table) if name in built.named_vars]
+    with GRAPHS:
+        values = pm.draw(
+            [built[name] for name in names], draws=max(n_draws, 2), random_seed=rng, mode=INTERPRETED
+        )
     draws = {name: value[:n_draws] for name, value in zip(names, values)}
-    if discrete := half.summed_out():
-        name, support, masses = discrete
-        draws[name] = rng.choice(support, (n_draws, 1), p=masses).repeat(half.model.n_components, axis=1)
+    if discrete:
+        drawn = rng.choice(discrete.support, (n_draws, 1), p=discrete.masses)
+        draws[discrete.name] = drawn.repeat(definition.model.n_components, axis=1)
     return draws
 
 
-def prior_predictive(model: Mixture, data: Any, *, draws: int = 200, random_seed: Seed = None) -> xr.DataTree:
+def prior_predictive(
+    model: Mixture, data: object, *, draws: int = 200, random_seed: Seed = None
+) -> xr.DataTree:
     """Draw parameters from the prior, and a table like `data` from each draw.
 
     Parameters
@@ -133,7 +226,7 @@ def prior_predictive(model: Mixture, data: Any, *, draws: int = 200, random_seed
         With the groups ``prior``, ``prior_predictive`` and ``observed_data``.
     """
     table, rng = checked_table(model, data), np.random.default_rng(settle_seed(random_seed))
-    drawn = prior_draws(half_of(model, table), whole_number("draws", draws), rng)
+    drawn = prior_draws(Definition(model, table), whole_number("draws", draws), rng)
     prior = draws_group(model, table, {name: value[None] for name, value in drawn.items()})
     groups = {"prior": prior, "prior_predictive": simulated_group(model, table, prior, rng)}
     return xr.DataTree.from_dict(groups | {"observed_data": observed_group(model, table)})

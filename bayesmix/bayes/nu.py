@@ -1,10 +1,9 @@
 """Priors on nu as PyMC variables."""
 
-from typing import Any
-
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pytensor.tensor import TensorVariable as Tensor
 
 from ..arrays import Array
 from ..errors import whole_number
@@ -20,14 +19,14 @@ def log_quantiles(prior: NuPrior, dim: int) -> Array:
     return np.log(np.clip(prior.at_score(SCORES, dim), 1e-3, 1e6))
 
 
-def nu_at_score(score: Any, table: Any) -> Any:
+def nu_at_score(score: Tensor, table: Tensor) -> Tensor:
     """The nu for a normal `score`, by linear interpolation in a table of `log_quantiles`."""
     position = (pt.clip(score, SCORES[0], SCORES[-2]) - SCORES[0]) / (SCORES[1] - SCORES[0])
     below = position.astype("int64")
     return pt.exp(table[below] + (position - below) * (table[below + 1] - table[below]))
 
 
-def nu_variable(name: str, prior: NuPrior, dim: int = 1, **shape: Any) -> Any:
+def nu_variable(name: str, prior: NuPrior, dim: int = 1, **shape: object) -> Tensor:
     """Add a variable with one of the `nu_priors` to the PyMC model that is being built.
 
     Parameters

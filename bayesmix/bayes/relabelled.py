@@ -1,18 +1,21 @@
 """From raw draws to a relabelled ArviZ tree and its diagnostics."""
 
-from typing import Any
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 import xarray as xr
 
 from ..arrays import Array, Params, spread_evenly
+from ..blocks import Block
 from ..data.observations import Observations
 from ..em.fitted import component_order
-from ..mixture import Mixture
+from ..errors import DataError
+from ..mixture import Mixture, declared
+from ..parameters import centres, take
 from ..partitions.relabelling import stephens
 from . import draws as over
-from .diagnostics import Evidence, diagnose
-from .result import PosteriorFit, central
+from .diagnostics import Diagnostics, Relabelled, diagnose
 from .tree import (
     MOST_VALUES,
     OBSERVED,
@@ -27,72 +30,86 @@ from .tree import (
 _PROBE_ROWS = 8
 
 
-def relabelled_fit(
-    model: Mixture, table: Observations, groups: dict[str, xr.Dataset], seed: int
-) -> PosteriorFit:
+@dataclass(frozen=True)
+class Posterior:
+    """A relabelled tree, the verdict on it, and the mean memberships (n_rows, n_components)."""
+
+    idata: xr.DataTree
+    diagnostics: Diagnostics
+    memberships: Array
+
+
+class _Sweeps:
+    """The memberships of every draw, again and again. The first sweep notes what needs no labels."""
+
+    def __init__(self, block: Block, draws: Params) -> None:
+        self.block, self.draws, self.recorded = block, draws, 0
+        n_samples, n_rows = len(draws["weights"]), len(block.table)
+        self.kept = (
+            np.arange(n_rows) if n_samples * n_rows <= MOST_VALUES else spread_evenly(n_rows, _PROBE_ROWS)
+        )
+        self.pointwise, self.totals = np.empty((n_samples, len(self.kept))), np.empty(n_samples)
+        self.sizes = np.empty(draws["weights"].shape)
+
+    def __call__(self) -> Iterator[Array]:
+        for memberships, pointwise in over.in_batches(self.block, self.draws):
+            if self.recorded < len(self.totals):
+                here = slice(self.recorded, self.recorded + len(memberships))
+                self.pointwise[here] = (
+                    pointwise if len(self.kept) == pointwise.shape[1] else pointwise[:, self.kept]
+                )
+                self.totals[here], self.sizes[here] = (
+                    self.block.total(pointwise),
+                    self.block.total(memberships),
+                )
+                self.recorded = here.stop
+            yield memberships
+
+
+def relabelled(model: Mixture, table: Observations, groups: dict[str, xr.Dataset]) -> Posterior:
     """Relabel ``groups["posterior"]``, add the groups that ArviZ needs, and diagnose the result."""
-    family, values, posterior = model.family, table.values, groups["posterior"]
-    shape, raw = (posterior.sizes["chain"], posterior.sizes["draw"]), flat_draws(model, posterior)
-    n_samples = len(raw["weights"])
-    kept = (
-        np.arange(len(table))
-        if n_samples * len(table) <= MOST_VALUES
-        else spread_evenly(len(table), _PROBE_ROWS)
-    )
-    pointwise, totals, sizes = (
-        np.empty((n_samples, len(kept))),
-        np.empty(n_samples),
-        np.empty(raw["weights"].shape),
-    )
-    recorded = 0
-
-    def memberships() -> Any:
-        nonlocal recorded
-        for block, rows in over.in_blocks(family, values, raw):
-            if recorded < n_samples:  # the first sweep also takes down what does not depend on the labels
-                here = slice(recorded, recorded := recorded + len(block))
-                pointwise[here] = rows if len(kept) == len(table) else rows[:, kept]
-                totals[here], sizes[here] = rows.sum(axis=1), block.sum(axis=2)
-            yield block
-
-    candidates = over.take(raw, spread_evenly(n_samples, 50))
-    pivot = over.take(candidates, over.log_likelihoods(family, values, candidates).argmax(keepdims=True))
-    permutations, mean = stephens(memberships, next(over.in_blocks(family, values, pivot))[0][0])
-    order = component_order(*central({name: _permuted(value, permutations) for name, value in raw.items()}))
+    block, posterior, coords = Block(model.family, table), groups["posterior"], coords_of(model, table)
+    shape, raw = (posterior.sizes["chain"], posterior.sizes["draw"]), flat_draws(model, table, posterior)
+    sweeps = _Sweeps(block, raw)
+    candidates = take(raw, spread_evenly(len(raw["weights"]), 50))
+    pivot = take(candidates, int(over.log_likelihoods(block, candidates).argmax()))
+    permutations, mean = stephens(sweeps, block.e_step(pivot)[0])
+    alike = {name: _permuted(value, permutations) for name, value in raw.items()}
+    order = component_order(centres(declared(model, table), alike))
     permutations, mean = permutations[:, order], mean[order]
 
     picker = xr.DataArray(permutations.reshape(*shape, -1), dims=(*SAMPLE_DIMS, "component"))
-    coords = coords_of(model, table)
-    groups = groups | {
-        "posterior": xr.Dataset(
-            {name: _relabel(variable, picker) for name, variable in posterior.items()}, posterior.coords
-        ),
-        "observed_data": observed_group(model, table),
-    }
-    stats = {
-        "total_log_likelihood": (SAMPLE_DIMS, totals.reshape(shape)),
+    posterior = xr.Dataset({name: _relabel(own, picker) for name, own in posterior.items()}, posterior.coords)
+    ours = {
+        "total_log_likelihood": (SAMPLE_DIMS, sweeps.totals.reshape(shape)),
         "original_label": (picker.dims, picker.values),
     }
-    groups["sample_stats"] = group(stats, coords).merge(
-        groups.get("sample_stats", xr.Dataset()), compat="override"
+    stats = group(ours, coords).merge(groups.get("sample_stats", xr.Dataset()), compat="override")
+    groups = groups | {
+        "posterior": posterior,
+        "observed_data": observed_group(model, table),
+        "sample_stats": stats,
+    }
+    pointwise = sweeps.pointwise.reshape(*shape, -1)
+    if len(sweeps.kept) == len(table):
+        groups["log_likelihood"] = group({OBSERVED: ((*SAMPLE_DIMS, "row"), pointwise)}, coords)
+    sizes = _permuted(sweeps.sizes, permutations).reshape(*shape, -1)
+    probes = pointwise[:, :, spread_evenly(len(sweeps.kept), _PROBE_ROWS)]
+    verdict = diagnose(
+        Relabelled(model, table, flat_draws(model, table, posterior), mean, sizes, probes, stats)
     )
-    if len(kept) == len(table):
-        groups["log_likelihood"] = group(
-            {OBSERVED: ((*SAMPLE_DIMS, "row"), pointwise.reshape(*shape, -1))}, coords
-        )
-    draws = flat_draws(model, groups["posterior"])
-    evidence = Evidence(
-        model,
-        table,
-        draws,
-        mean,
-        _permuted(sizes, permutations).reshape(*shape, -1),
-        pointwise[:, spread_evenly(len(kept), _PROBE_ROWS)].reshape(*shape, -1),
-        groups["sample_stats"],
-    )
-    return PosteriorFit(
-        model, table, *central(draws), seed, xr.DataTree.from_dict(groups), diagnose(evidence), mean.T
-    )
+    return Posterior(xr.DataTree.from_dict(groups), verdict, mean.T)
+
+
+def groups_of(idata: xr.DataTree) -> dict[str, xr.Dataset]:
+    """The groups of draws that relabelling keeps, with chains and draws numbered from 0."""
+    if not isinstance(idata, xr.DataTree) or "posterior" not in idata.children:
+        raise DataError("idata must be an ArviZ tree with a posterior group, as pm.sample returns.")
+    return {
+        name: node.to_dataset().assign_coords({dim: np.arange(node.sizes[dim]) for dim in SAMPLE_DIMS})
+        for name, node in idata.children.items()
+        if name in ("posterior", "sample_stats", "log_prior") and set(SAMPLE_DIMS) <= set(node.dims)
+    }
 
 
 def _permuted(value: Array, permutations: Array) -> Array:
@@ -108,7 +125,7 @@ def _relabel(variable: xr.DataArray, picker: xr.DataArray) -> xr.Variable:
 def sampled_groups(
     model: Mixture, table: Observations, draws: Params, log_prior: Params, stats: Params
 ) -> dict[str, xr.Dataset]:
-    """The groups for `relabelled_fit`, from flat draws and statistics (n_chains, n_draws)."""
+    """The groups for `relabelled`, from flat draws and statistics (n_chains, n_draws)."""
     shape = stats["lp"].shape
     return {
         "posterior": draws_group(

@@ -9,15 +9,22 @@ import arviz as az
 import numpy as np
 import pandas as pd
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from ..arrays import Array, Params, Seed, frozen, spread_evenly
+from ..blocks import Block
+from ..data.observations import Observations
 from ..display import Section, count
 from ..em.fitted import Fit
-from ..errors import DataError, settle_seed, whole_number
+from ..errors import ConvergenceWarning, DataError, settle_seed, warn, whole_number
+from ..mixture import Mixture, declared
+from ..parameters import centres
 from ..partitions.losses import least_loss_partition
 from ..partitions.relabelling import match_components
+from ..storage import Record
 from . import draws as over
 from .diagnostics import Diagnostics
+from .relabelled import Posterior, groups_of, relabelled
 from .tree import (
     MOST_VALUES,
     OBSERVED,
@@ -31,12 +38,6 @@ from .tree import (
 
 MOST_SIMILARITY_ROWS = 5000
 _SUMMARY_DRAWS = 1000
-
-
-def central(draws: Params) -> tuple[Array, Params]:
-    """Posterior means of the weights and parameters, but the median of nu, which may have no mean."""
-    centres = {name: (np.median if name == "nu" else np.mean)(value, axis=0) for name, value in draws.items()}
-    return centres.pop("weights"), centres
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -60,14 +61,14 @@ class PosteriorFit(Fit):
 
     @property
     def _draws(self) -> Params:
-        return flat_draws(self.model, self.idata["posterior"])
+        return flat_draws(self.model, self.table, self.idata["posterior"])
 
     @cached_property
     def _own_rows(self) -> tuple[Array, ...]:
         return frozen(self.mean_memberships.argmax(axis=1)), frozen(self.mean_memberships)
 
-    def _assess(self, values: Array) -> tuple[Array, Array, Array]:
-        memberships, log_density = over.predictive(self.model.family, values, self._draws)
+    def _assess(self, table: Observations) -> tuple[Array, Array, Array]:
+        memberships, log_density = over.predictive(Block(self.model.family, table), self._draws)
         return memberships.argmax(axis=1), memberships, log_density
 
     def _without_rows(self) -> Fit:
@@ -78,7 +79,7 @@ class PosteriorFit(Fit):
         weights = self._draws["weights"].ravel()
         return over.as_components(self._draws), rng.choice(len(weights), n_rows, p=weights / weights.sum())
 
-    def summary(self, **options: Any) -> pd.DataFrame:
+    def summary(self, **options: object) -> pd.DataFrame:
         """ArviZ's summary of the weights and parameters, unrounded. `options` go to ``az.summary``.
 
         What was done to the rows, such as closing them, is in ``attrs["notes"]``.
@@ -103,12 +104,13 @@ class PosteriorFit(Fit):
         if "log_likelihood" in self.idata:
             return self.idata
         tree = self._thinned(max(MOST_VALUES // len(self.table), 200))
-        posterior, done = tree["posterior"], 0
-        pointwise = np.empty((posterior.sizes["chain"], posterior.sizes["draw"], len(self.table)))
-        for _, block in over.in_blocks(
-            self.model.family, self.table.values, flat_draws(self.model, posterior)
-        ):
-            pointwise.reshape(-1, len(self.table))[done : (done := done + len(block))] = block
+        posterior = tree["posterior"]
+        batches = over.in_batches(
+            Block(self.model.family, self.table), flat_draws(self.model, self.table, posterior)
+        )
+        pointwise = np.concatenate([own for _, own in batches]).reshape(
+            posterior.sizes["chain"], -1, len(self.table)
+        )
         coords = coords_of(self.model, self.table) | {dim: posterior[dim].values for dim in SAMPLE_DIMS}
         tree["log_likelihood"] = group({OBSERVED: ((*SAMPLE_DIMS, "row"), pointwise)}, coords)
         return tree
@@ -147,7 +149,7 @@ class PosteriorFit(Fit):
     def _rng(self, random_seed: Seed = None) -> np.random.Generator:
         return np.random.default_rng(self.random_seed if random_seed is None else settle_seed(random_seed))
 
-    def prior_sensitivity(self, **options: Any) -> pd.DataFrame:
+    def prior_sensitivity(self, **options: object) -> pd.DataFrame:
         """``az.psense_summary`` of every component at once. `options` are passed on.
 
         ArviZ uses the dimension name ``component`` for its own ends, so on `idata` itself that function
@@ -163,9 +165,11 @@ class PosteriorFit(Fit):
         groups["posterior"] = groups["posterior"][varying].rename(component="cluster")
         return az.psense_summary(xr.DataTree.from_dict(groups), **options)
 
-    def _summary_blocks(self) -> Any:
-        draws = flat_draws(self.model, self._thinned(_SUMMARY_DRAWS)["posterior"])
-        return (memberships for memberships, _ in over.in_blocks(self.model.family, self.table.values, draws))
+    def _summary_blocks(self) -> Iterator[Array]:
+        draws = flat_draws(self.model, self.table, self._thinned(_SUMMARY_DRAWS)["posterior"])
+        return (
+            memberships for memberships, _ in over.in_batches(Block(self.model.family, self.table), draws)
+        )
 
     @cached_property
     def sampled_labels(self) -> Array:
@@ -185,7 +189,8 @@ class PosteriorFit(Fit):
 
     def similarity(self) -> Array:
         """The probability that two rows share a component, of shape (n_rows, n_rows), up to 5,000 rows."""
-        if (n_rows := len(self.table)) > MOST_SIMILARITY_ROWS:
+        n_rows = len(self.table)
+        if n_rows > MOST_SIMILARITY_ROWS:
             raise DataError(
                 f"A similarity matrix of {n_rows:,} rows would take "
                 f"{8e-9 * n_rows**2:.1f} GB, and the limit is "
@@ -193,7 +198,8 @@ class PosteriorFit(Fit):
             )
         total, n_draws = np.zeros((n_rows, n_rows)), 0
         for block in self._summary_blocks():
-            total += (flat := block.reshape(-1, n_rows)).T @ flat
+            flat = block.reshape(-1, n_rows)
+            total += flat.T @ flat
             n_draws += len(block)
         np.fill_diagonal(total, n_draws)
         return np.minimum(total / n_draws, 1)
@@ -214,34 +220,40 @@ class PosteriorFit(Fit):
         labels = least_loss_partition(self.sampled_labels, loss, self._rng())
         return match_components(np.eye(self.model.n_components)[labels], self.memberships)[labels]
 
-    def only_chains(self, chains: Any) -> "PosteriorFit":
+    def only_chains(self, chains: ArrayLike) -> "PosteriorFit":
         """The fit from these chains alone, such as those of one mode in ``diagnostics.chains``."""
-        from .fitting import from_idata
-
         chosen = [
             whole_number("A chain", c, 0, self.idata["posterior"].sizes["chain"] - 1)
             for c in np.ravel(chains)
         ]
-        return from_idata(self.model, self.table, self.idata.isel(chain=chosen), random_seed=self.random_seed)
+        found = relabelled(self.model, self.table, groups_of(self.idata.isel(chain=chosen)))
+        return posterior_fit(self.model, self.table, found, self.random_seed)._with_warning()
 
-    def _saved(self) -> tuple[dict[str, Any], dict[str, Any]]:
+    def _with_warning(self) -> "PosteriorFit":
+        if not self.diagnostics.ok:
+            warn(self.diagnostics.verdict, ConvergenceWarning)
+        return self
+
+    def _saved(self) -> tuple[dict[str, xr.Dataset], Record]:
         groups = {name: node.to_dataset() for name, node in self.idata.children.items()}
         groups["bayesmix_memberships"] = xr.Dataset({"mean": (("row", "component"), self.mean_memberships)})
         return groups, {"type": "posterior", "diagnostics": self.diagnostics.as_dict()}
 
     @classmethod
-    def _restored(cls, model: Any, table: Any, tree: Any, record: dict[str, Any]) -> "PosteriorFit":
-        centres = central(flat_draws(model, tree["posterior"]))
-        memberships, idata = (
-            tree["bayesmix_memberships"]["mean"].values,
-            tree.drop_nodes("bayesmix_memberships"),
+    def _restored(
+        cls, model: Mixture, table: Observations, tree: xr.DataTree, record: Record
+    ) -> "PosteriorFit":
+        memberships = np.asarray(tree["bayesmix_memberships/mean"])
+        found = Posterior(
+            tree.drop_nodes("bayesmix_memberships"), Diagnostics(**record["diagnostics"]), memberships
         )
-        return cls(
-            model,
-            table,
-            *centres,
-            record["random_seed"],
-            idata,
-            Diagnostics(**record["diagnostics"]),
-            memberships,
-        )
+        return posterior_fit(model, table, found, record["random_seed"])
+
+
+def posterior_fit(model: Mixture, table: Observations, found: Posterior, seed: int) -> PosteriorFit:
+    """The result for relabelled draws."""
+    params = centres(declared(model, table), flat_draws(model, table, found.idata["posterior"]))
+    weights = params.pop("weights")
+    return PosteriorFit(
+        model, table, weights, params, seed, found.idata, found.diagnostics, found.memberships
+    )

@@ -1,7 +1,6 @@
 """The groups of an ArviZ tree, with named coordinates."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 import xarray as xr
@@ -10,20 +9,22 @@ from ..arrays import Array, Params
 from ..data.compositions import closed
 from ..data.observations import Observations
 from ..data.row_names import plain_labels
-from ..mixture import Mixture
+from ..mixture import Mixture, declared, labels_of
 
 OBSERVED = "x"
 SAMPLE_DIMS = ("chain", "draw")
 MOST_VALUES = 20_000_000  # the largest draws-by-rows array that is made without being asked for
 
+type Group = xr.Dataset | xr.DataTree | xr.DataArray
 
-def coords_of(model: Mixture, table: Observations) -> dict[str, Any]:
+
+def coords_of(model: Mixture, table: Observations) -> dict[str, object]:
     """Labels for every dimension. Rows go by position if their names repeat."""
     rows = plain_labels(table.index) if table.index.is_unique else np.arange(len(table))
-    return {"component": np.arange(model.n_components), "row": rows} | model.family.coords(table.columns)
+    return {"component": np.arange(model.n_components), "row": rows, **labels_of(model, table)}
 
 
-def group(variables: dict[str, Any], coords: dict[str, Any]) -> xr.Dataset:
+def group(variables: Mapping[str, object], coords: Mapping[str, object]) -> xr.Dataset:
     """A group from (dims, values) pairs, with those of `coords` that it uses."""
     dataset = xr.Dataset(variables)
     return dataset.assign_coords(
@@ -33,14 +34,16 @@ def group(variables: dict[str, Any], coords: dict[str, Any]) -> xr.Dataset:
 
 def draws_group(model: Mixture, table: Observations, draws: Params) -> xr.Dataset:
     """The weights and parameters, from arrays (n_chains, n_draws, n_components, ...)."""
-    dims = {"weights": ()} | model.family.dims
-    variables = {name: ((*SAMPLE_DIMS, "component", *rest), draws[name]) for name, rest in dims.items()}
+    variables = {
+        name: ((*SAMPLE_DIMS, "component", *own.dims), draws[name])
+        for name, own in declared(model, table).items()
+    }
     return group(variables, coords_of(model, table))
 
 
-def flat_draws(model: Mixture, dataset: Any) -> Params:
+def flat_draws(model: Mixture, table: Observations, dataset: Group) -> Params:
     """The inverse of `draws_group`, with chains end to end: arrays (n_samples, n_components, ...)."""
-    arrays = {name: dataset[name].values for name in ("weights", *model.family.dims)}
+    arrays = {name: np.asarray(dataset[name]) for name in declared(model, table)}
     return {name: value.reshape(-1, *value.shape[2:]) for name, value in arrays.items()}
 
 
@@ -57,10 +60,10 @@ def observed_group(model: Mixture, table: Observations) -> xr.Dataset:
 
 
 def simulated_tables(
-    model: Mixture, table: Observations, dataset: Any, rng: np.random.Generator
+    model: Mixture, table: Observations, dataset: Group, rng: np.random.Generator
 ) -> Iterator[Array]:
     """A table like the observed one from each draw in `dataset`."""
-    draws, totals = flat_draws(model, dataset), table.values.sum(axis=1)
+    draws, totals = flat_draws(model, table, dataset), table.values.sum(axis=1)
     for t, weights in enumerate(draws["weights"]):
         labels = rng.choice(len(weights), len(table), p=weights / weights.sum())
         yield model.family.simulate({name: draws[name][t] for name in model.family.dims}, labels, rng, totals)

@@ -1,6 +1,7 @@
 """What each kind of data must satisfy before anything is fitted."""
 
 import numpy as np
+import pandas as pd
 
 from ..arrays import Array
 from ..errors import DataError, DataWarning, listing, warn
@@ -8,6 +9,7 @@ from .observations import Observations
 from .strays import CONSTANT, has_constant_sum, refuse_strays, survey
 
 KINDS = ("compositional", "continuous", "counts")
+_FEW_VALUES = 5  # a flag, a code or a short rating scale
 _LARGEST = 1e150  # squares must not overflow
 
 
@@ -55,6 +57,8 @@ def check_table(table: Observations, kind: str) -> Observations:
     refuse_strays(table, kind)
     check_rows(table, kind)
     notes, doubts = [], []
+    if kind == "continuous":
+        notes += _few_valued(table)
     if kind == "compositional":
         totals = table.values.sum(axis=1)
         _refuse_one_composition(table, totals)
@@ -79,6 +83,22 @@ def infer_kind(table: Observations) -> str:
             "in any unit, counts for reads or tallies, or continuous for plain measurements."
         )
     return "compositional"
+
+
+def _few_valued(table: Observations) -> list[str]:
+    """Refuse flags and codes among measurements or, if the user named them, say what they may do."""
+    n_values = pd.DataFrame(survey(table.values)).nunique().to_numpy()
+    few = (n_values > 1) & (n_values <= _FEW_VALUES) & (len(table) >= 5 * n_values)
+    if not few.any():
+        return []
+    names = listing(np.array(table.columns)[few])
+    what = f"{names} takes only {n_values[few].max()} values, and is no continuous measurement"
+    if table.chosen:
+        return [f"{what}. It was fitted as asked, and may decide the clusters."]
+    raise DataError(
+        f"{what}: it would decide the clusters by itself. Leave it out (--exclude), or name the columns to "
+        "fit it all the same (--columns, or Observations(columns=))."
+    )
 
 
 def _refuse_one_composition(table: Observations, totals: Array) -> None:

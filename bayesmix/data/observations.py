@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..arrays import Array, frozen
+from ..arrays import Array, frozen, spread_evenly
 from ..errors import DataError, listing
 
 MAX_COLUMNS = 20_000
+_BY_ROW = ("values", "index", "weights", "design")
 
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)
@@ -28,6 +29,8 @@ class Observations:
     values: Array
     columns: tuple[str, ...]
     index: pd.Index
+    weights: Array | None = None  # how many rows each counts for
+    design: Array | None = None
     named: bool = True  # whether the columns came with names
     chosen: bool = False  # whether the user named the columns
     kind: str | None = None  # the kind of data whose checks the rows have passed
@@ -70,7 +73,26 @@ class Observations:
 
     def take(self, rows: Array | slice) -> "Observations":
         """The rows at these positions."""
-        return self._with(values=self.values[rows], index=self.index[rows])
+        by_row = {name: getattr(self, name) for name in _BY_ROW}
+        return self._with(**{name: value[rows] for name, value in by_row.items() if value is not None})
+
+    @property
+    def plain(self) -> bool:
+        """Whether nothing is known of the rows but all of their values."""
+        return self.weights is None and self.design is None
+
+    @property
+    def counted(self) -> Array:
+        """How many rows each counts for, of shape (n_rows,)."""
+        return np.ones(len(self)) if self.weights is None else self.weights
+
+    def _typical(self, most: int = 100_000) -> Array:
+        """Values that stand for the table without weights: each row as often as it counts, up to `most`."""
+        if self.weights is None:
+            return self.values[spread_evenly(len(self), most)] if len(self) > most else self.values
+        ends = self.weights.cumsum()
+        n_rows = min(max(round(ends[-1]), np.count_nonzero(self.weights)), most)
+        return self.values[ends.searchsorted((np.arange(n_rows) + 0.5) * ends[-1] / n_rows)]
 
     def frame(self) -> pd.DataFrame:
         """The values as a DataFrame of shape (n_rows, n_columns)."""
@@ -89,6 +111,14 @@ class Observations:
 def as_observations(data: object, columns: Sequence[str] | None = None) -> Observations:
     """`data` itself, or a plain table's observations."""
     return data if isinstance(data, Observations) else Observations(data, columns=columns)
+
+
+def joined(tables: Sequence[Observations]) -> Observations:
+    """The rows of tables that are otherwise alike, one after another."""
+    first = tables[0]
+    names = [name for name in _BY_ROW if name != "index" and getattr(first, name) is not None]
+    arrays = {name: np.concatenate([getattr(table, name) for table in tables]) for name in names}
+    return first._with(index=first.index.append([table.index for table in tables[1:]]), **arrays)
 
 
 def _check_shape(frame: pd.DataFrame) -> None:

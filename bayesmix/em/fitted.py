@@ -3,21 +3,26 @@
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from os import PathLike
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from .. import storage
+from .. import parameters, storage
 from ..arrays import Array, Params, Seed, frozen
+from ..blocks import family_part
 from ..data.checks import check_rows
 from ..data.observations import Observations, as_observations, is_partitioned
 from ..display import Printable, count
 from ..errors import DataError, settle_seed, whole_number
-from ..mixture import Mixture
-from .blocks import Partitioned
+from ..mixture import Mixture, declared, labels_of
+from ..partitioned import Partitioned
+from ..storage import Record
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -44,7 +49,7 @@ class Fit(Printable):
             frozen(array)
 
     @abstractmethod
-    def _assess(self, values: Array) -> tuple[Array, Array, Array]:
+    def _assess(self, table: Observations) -> tuple[Array, Array, Array]:
         """Labels (n,), memberships (n, n_components) and log densities (n,) of checked rows."""
 
     @abstractmethod
@@ -56,12 +61,17 @@ class Fit(Printable):
         """The estimates as a table."""
 
     @abstractmethod
-    def _saved(self) -> tuple[dict[str, Any], dict[str, Any]]:
+    def _saved(self) -> tuple[dict[str, "xr.Dataset"], Record]:
         """The groups and the record that this kind of fit adds to its file."""
 
     @cached_property
     def _own_rows(self) -> tuple[Array, ...]:
-        return tuple(map(frozen, self._assess(self.table.values)))
+        return tuple(map(frozen, self._assess(self.table)))
+
+    @property
+    def estimate(self) -> Params:
+        """`weights` and `params` in one dict."""
+        return {"weights": self.weights} | self.params
 
     @property
     def data(self) -> pd.DataFrame:
@@ -115,19 +125,19 @@ class Fit(Printable):
             data = data.values  # the fit has no names to match, so columns go by position
         if is_partitioned(data):
             function = self._without_rows()._picker(which)
-            return Partitioned(self.model.family, data, self.table.columns).map(
-                function, function(self.table.values[:1])
-            )
+            return Partitioned(
+                self.model.family, data, partial(Observations, columns=self.table.columns)
+            ).map(function, function(self.table.take(slice(1))))
         table = as_observations(data, self.table.columns)
         check_rows(table, self.model.family.kind)
-        return self._assess(table.values)[which]
+        return self._assess(table)[which]
 
     def _without_rows(self) -> "Fit":
         """A copy light enough to send to workers."""
         return replace(self, table=self.table.take(np.arange(1)))
 
-    def _picker(self, which: int) -> Callable[[Array], Array]:
-        return lambda values: self._assess(values)[which]
+    def _picker(self, which: int) -> Callable[[Observations], Array]:
+        return lambda table: self._assess(table)[which]
 
     def simulate(
         self, n_rows: int | None = None, *, return_labels: bool = False, random_seed: Seed = None
@@ -172,23 +182,20 @@ class Fit(Printable):
         values = {"weights": self.weights} | self.params
         rows = {
             f"{name}[{', '.join(where)}]" if at else name: values[name][:, *at]
-            for name, where, at in scalars(self.model, self.table.columns)
+            for name, where, at in scalars(self)
         }
         return pd.DataFrame(rows).T.rename_axis(columns="component")
 
 
-def scalars(model: Mixture, columns: tuple[str, ...]) -> Iterator[tuple[str, tuple[str, ...], Any]]:
-    """Each distinct number that describes a component: its parameter, its coordinates and its index."""
-    coords = model.family.coords(columns)
-    for name, dims in ({"weights": ()} | model.family.dims).items():
-        for at in np.ndindex(*(len(coords[dim]) for dim in dims)):
-            if at == tuple(sorted(at)):  # matrices are symmetric
-                yield name, tuple(coords[dim][i] for dim, i in zip(dims, at)), at
+def scalars(fit: Fit) -> Iterator[parameters.Scalar]:
+    """Each distinct number that describes a component: its parameter, its labels and its position."""
+    return parameters.scalars(declared(fit.model, fit.table), labels_of(fit.model, fit.table))
 
 
-def component_order(weights: Array, params: Params) -> Array:
+def component_order(estimate: Params) -> Array:
     """Heaviest first. Weights equal to four decimals go by the first parameter's first value."""
-    first = next(iter(params.values())).reshape(len(weights), -1)[:, 0]
+    weights = estimate["weights"]
+    first = next(iter(family_part(estimate).values())).reshape(len(weights), -1)[:, 0]
     return np.lexsort((first, -weights.round(4)))
 
 

@@ -3,43 +3,46 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ..arrays import Array, Params, Seed
-from ..data.observations import Observations, is_partitioned
-from ..display import Printable, Section, number, progress
-from ..errors import ConvergenceWarning, DataError, one_of, settle_seed, warn
-from ..families.base import Family
+from ..blocks import Block, family_part
+from ..data.observations import Observations
+from ..display import Printable, Section, number
+from ..errors import ConvergenceWarning, one_of, settle_seed, warn
 from ..mixture import Mixture, checked_table
-from ..parallel import Pool, one_blas_thread
+from ..parallel import Client, Pool, one_blas_thread
+from ..parameters import n_free, take
 from ..partitions.quality import silhouette
-from .blocks import InMemory, Partitioned
+from .exploring import Exploration, explore
 from .fitted import component_order
-from .loop import Run, Settings, is_converged, run, steps
-from .methods import METHODS, e_step, normalised, scores
+from .loop import Settings
+from .methods import labels_by
 from .problem import Problem
+from .remarks import remarks_on
 from .result import PointFit
-from .search import all_collapsed, distinct, pool_for, search, starts_table
-from .starts import is_random, starter_for
+from .runs import is_converged, run, steps
+from .search import all_collapsed, distinct, rejections, starts_table
+from .starts import Init, starter_for
 
-SUBSAMPLE = 20_000  # beyond twice this many rows, starts are explored on this many
+_KEPT_OPTIMA = 20
 
 
 def fit(
     model: Mixture,
-    data: Any,
+    data: object,
     *,
     method: str = "em",
     n_init: int | None = None,
-    init: Any = None,
+    init: Init = None,
     tol: float | None = None,
     max_iter: int | None = None,
     accelerate: bool = True,
     choose_by: str = "objective",
     workers: int | None = None,
-    client: Any = None,
+    client: Client | None = None,
     random_seed: Seed = None,
 ) -> PointFit:
     """Find a point estimate from many starts.
@@ -52,9 +55,9 @@ def fit(
     n_init : int, optional
         The number of starts. By default 8 if they all agree, and otherwise up to 400.
     init : optional
-        ``"kmeans++"``, ``"random_partition"``, ``"random_parameters"`` or ``"short_runs"``; labels of
-        shape (n_rows,); a mapping of ``weights`` and parameters, or a fit; or a function that takes a
-        Generator and returns labels or a mapping. By default the kinds are mixed.
+        ``"kmeans++"``, ``"hierarchical"``, ``"random_partition"``, ``"random_parameters"`` or
+        ``"short_runs"``; labels of shape (n_rows,); a mapping of ``weights`` and parameters, or a fit; or a
+        function that takes a Generator and returns labels or a mapping. By default the kinds are mixed.
     tol : float, optional
         Stop as textbooks do, when one step changes the log-likelihood by less than this. By default a
         run goes on until it is at the optimum.
@@ -84,91 +87,59 @@ def fit(
     settings, seed = Settings(method, tol, max_iter, accelerate), settle_seed(random_seed)
     one_of("choose_by", choose_by, ("objective", "silhouette"))
     with one_blas_thread():
-        table, whole, runs = explore(model, data, settings, init, n_init, seed, Pool(workers, client))
-        starts, eligible = starts_table(runs), finalists(runs)
-        if not eligible:
-            raise all_collapsed(whole, method, runs)
-        if choose_by == "silhouette":
-            partitions = (run_labels(whole, method, runs[i]) for i in eligible)
-            starts.loc[eligible, "silhouette"] = [
-                silhouette(whole.embedding, labels) for labels in partitions
-            ]
-        best = int(
-            starts.loc[eligible].fillna(-1).sort_values([choose_by, "objective"], ascending=False).index[0]
-        )
-        winner = runs[best]
-        if winner.stop == "max_iter" and max_iter is None:
-            warn(f"The best start had not converged after {winner.n_iter:,} iterations.", ConvergenceWarning)
-        order = component_order(winner.weights, winner.params)
-        cost = whole.blocks.total(partial(_assignment_cost, model.family, winner.weights, winner.params))[
-            "cost"
-        ]
-        return PointFit(
-            model,
-            table,
-            winner.weights[order],
-            {name: value[order] for name, value in winner.params.items()},
-            seed,
-            method=method,
-            log_likelihood=winner.log_likelihood,
-            n_rows=whole.blocks.n_rows,
-            converged=is_converged(whole, method, winner),
-            starts=starts,
-            best_start=best,
-            traces=tuple(end.trace for end in runs),
-            assignment_cost=float(cost),
-        )
+        found = explore(model, data, settings, init, n_init, seed, Pool(workers, client))
+        result = point_fit(found, settings, seed, choose_by)
+    if max_iter is None and result.starts["stop"][result.best_start] == "max_iter":
+        warn(f"The best start had not converged after {result.n_iter:,} iterations.", ConvergenceWarning)
+    return result
 
 
-def explore(
-    model: Mixture, data: Any, settings: Settings, init: Any, n_init: int | None, seed: int, pool: Pool
-) -> tuple[Observations, Problem, list[Run]]:
-    """Search for optima. On large data, search a subsample and continue its best optima on all the rows."""
-    blocks: InMemory | Partitioned | None = None
-    given_labels = not is_random(init) and np.ndim(init) == 1
-    if is_partitioned(data):
-        if given_labels:
-            raise DataError("A Dask collection cannot start from labels. Give parameters or a kind of start.")
-        blocks = Partitioned(model.family, data)
-        sample = table = checked_table(model, blocks.subsample(SUBSAMPLE, seed))
-    else:
-        sample = table = checked_table(model, data)
-        if len(table) > 2 * SUBSAMPLE and not given_labels and not callable(init):
-            sample = table.take(np.random.default_rng(seed).choice(len(table), SUBSAMPLE, replace=False))
-            blocks = InMemory(model.family, table.values)
-    whole = Problem(model, sample, blocks)
-    if blocks is None or not is_random(init):
-        return table, whole, search(whole, settings, init, n_init, seed, pool_for(whole, pool))
-    part = Problem(model, sample)
-    runs = search(part, settings, init, n_init, seed, pool_for(part, pool))
-    leaders = distinct(runs)[:3]
-    continued: list[Run] = []
-    with progress("All rows", len(leaders)) as bar:
-        for end in leaders:
-            # A wide gap on the subsample will not close on all the rows.
-            if leaders[0].objective - end.objective < 10 or all(done.collapsed for done in continued):
-                continued.append(
-                    replace(run(whole, settings, (end.weights, end.params), seed), init="continued")
-                )
-            bar.update()
-    return table, whole, runs + continued
-
-
-def finalists(runs: list[Run]) -> list[int]:
-    """The runs of `explore` that may win: those that saw all the rows and did not collapse."""
-    continued = [i for i, end in enumerate(runs) if end.init == "continued"]
-    return [i for i in continued or range(len(runs)) if not runs[i].collapsed]
-
-
-def run_labels(problem: Problem, method: str, end: Run) -> Array:
-    """The labels (n_rows,) that a run gives the problem's table."""
-    return scores(METHODS[method], problem.family.log_density(problem.rows, end.params), end.weights).argmax(
-        axis=0
+def point_fit(found: Exploration, settings: Settings, seed: int, choose_by: str = "objective") -> PointFit:
+    """The winner of a search, with the record of all its runs."""
+    problem, runs, eligible, method = found.problem, list(found.runs), found.finalists, settings.method
+    if not eligible:
+        raise all_collapsed(problem, method, runs)
+    scores = {i: runs[i].objective for i in eligible}
+    if choose_by == "silhouette":
+        for i in eligible:  # a run that could not win by its objective has not had its shapes tested
+            tested = run(problem, settings, runs[i].estimate, seed)
+            if not tested.collapsed and (tested.estimate["loans"] != runs[i].estimate["loans"]).any():
+                runs[i] = replace(tested, init=runs[i].init)
+            scores[i] = silhouette(problem.embedding, labels_by(method, problem.block, runs[i].estimate))
+    starts = starts_table(runs)
+    if choose_by == "silhouette":
+        starts["silhouette"] = pd.Series(scores)
+    best = max(eligible, key=lambda i: (np.nan_to_num(scores[i], nan=-1), runs[i].objective))
+    winner, family = runs[best], problem.family
+    estimate = take(winner.estimate, component_order(winner.estimate))
+    sums = problem.blocks.total(partial(_final_sums, estimate))
+    params = {name: estimate[name] for name in (*family.parameters, *problem.mixing.parameters)}
+    n_parameters = family.effective_parameters(sums, family_part(params), problem.reference)
+    rivals = [end for end in runs if (end.init == "continued") == (winner.init == "continued")]
+    return PointFit(
+        problem.model,
+        found.table,
+        params.pop("weights"),
+        params,
+        seed,
+        method=method,
+        log_likelihood=winner.log_likelihood,
+        n_rows=round(problem.blocks.n_rows),
+        n_parameters=n_parameters + n_free(problem.mixing.parameters, estimate),
+        converged=is_converged(problem, method, winner),
+        starts=starts,
+        best_start=best,
+        traces=tuple(end.trace for end in runs),
+        assignment_cost=float(sums["cost"]),
+        loans=estimate["loans"],
+        remarks=(*remarks_on(problem, estimate), *rejections(rivals, winner)),
+        optima=tuple(end.estimate for end in distinct([runs[i] for i in eligible])[:_KEPT_OPTIMA]),
     )
 
 
-def _assignment_cost(family: Family, weights: Array, params: Params, rows: Any, position: object) -> Params:
-    return {"cost": -np.log(e_step(family, rows, weights, params)[0].max(axis=0)).sum()}
+def _final_sums(estimate: Params, block: Block) -> Params:
+    memberships = block.e_step(estimate)[0]
+    return block.statistics(memberships, estimate) | {"cost": -block.total(np.log(memberships.max(axis=0)))}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -207,10 +178,10 @@ class Step(Printable):
 
 def iterate(
     model: Mixture,
-    data: Any,
+    data: object,
     *,
     method: str = "em",
-    init: Any = "random_parameters",
+    init: Init = "random_parameters",
     tol: float | None = None,
     max_iter: int | None = None,
     accelerate: bool = False,
@@ -230,19 +201,27 @@ def iterate(
     FitError
         At the step where a component collapses.
     """
-    settings, problem = (
-        Settings(method, tol, max_iter, accelerate),
-        Problem(model, checked_table(model, data)),
-    )
+    settings = Settings(method, tol, max_iter, accelerate)
+    problem = Problem(model, checked_table(model, data))
     rng = np.random.default_rng([settle_seed(random_seed), 0])
-    start = starter_for(init, 0)[1](problem, rng)
-    states = np.errstate(all="ignore")(next)
-    loop, iteration, stop = steps(problem, settings, start, int(rng.integers(2**32))), 0, ""
+    with np.errstate(all="ignore"):
+        start = starter_for(init, 0)[1](problem, rng)
+    states, iteration, stop = steps(problem, settings, start, int(rng.integers(2**32))), 0, ""
     while not stop:
-        state, stop = states(loop)
-        log_density = model.family.log_density(problem.rows, state.params)
-        labels = scores(METHODS[method], log_density, state.weights).argmax(axis=0)
-        memberships, pointwise = normalised(log_density, state.weights)
-        where = (state.weights, state.params, memberships.T, labels, state.objective, float(pointwise.sum()))
-        yield Step(model, problem.table, method, iteration, *where, stop)
+        with np.errstate(all="ignore"):
+            state, stop = next(states)
+        estimate = state.estimate
+        yield Step(
+            model,
+            problem.table,
+            method,
+            iteration,
+            weights=estimate["weights"],
+            params={name: estimate[name] for name in model.family.parameters},
+            memberships=problem.block.e_step(estimate)[0].T,
+            labels=labels_by(method, problem.block, estimate),
+            objective=state.objective,
+            log_likelihood=state.log_likelihood,
+            stop=stop,
+        )
         iteration += 1

@@ -2,13 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from .. import kernels
 from ..arrays import Array, Params
-from ..families.base import Family
+from ..blocks import Block, normalised
 
 
 @dataclass(frozen=True)
@@ -36,22 +34,16 @@ METHODS = {
 }
 
 
-def e_step(family: Family, rows: Any, weights: Array, params: Params) -> tuple[Array, Array]:
-    """Memberships (n_components, n_rows) and each row's log-likelihood (n_rows,)."""
-    return normalised(family.log_density(rows, params), weights)
-
-
-def normalised(log_density: Array, weights: Array) -> tuple[Array, Array]:
-    """As `e_step`, from log densities (n_components, n_rows), which it may overwrite."""
-    memberships = np.ascontiguousarray(log_density, dtype=float)
-    pointwise = np.zeros(memberships.shape[1])
-    kernels.normalise(memberships, np.log(weights), pointwise)
-    return memberships, pointwise
-
-
-def scores(method: Method, log_density: Array, weights: Array) -> Array:
+def scores(method: Method, log_density: Array, log_weights: Array) -> Array:
     """What a row's label maximises under this method, (n_components, n_rows)."""
-    return log_density + np.log(weights)[:, None] * method.weighted
+    if method.weighted:
+        return log_density + log_weights
+    return np.where(np.isneginf(log_weights), -np.inf, log_density)  # a known label still holds
+
+
+def labels_by(method: str, block: Block, estimate: Params) -> Array:
+    """Each row's label (n_rows,) under this method's rule."""
+    return scores(METHODS[method], block.log_density(estimate), block.log_weights(estimate)).argmax(axis=0)
 
 
 def one_hot(labels: Array, n_components: int) -> Array:
@@ -59,31 +51,18 @@ def one_hot(labels: Array, n_components: int) -> Array:
     return (labels == np.arange(n_components)[:, None]).astype(float)
 
 
-def weighted_sums(family: Family, rows: Any, memberships: Array, params: Params) -> Params:
-    """The family's statistics, with each component's size."""
-    return family.statistics(rows, memberships, params) | {"size": memberships.sum(axis=1)}
-
-
-def block_sums(
-    family: Family,
-    method: Method,
-    weights: Array,
-    params: Params,
-    seed: int,
-    iteration: int,
-    rows: Any,
-    position: tuple[int, int],
-) -> Params:
+def block_sums(method: Method, estimate: Params, seed: int, iteration: int, block: Block) -> Params:
     """Allocate one block, and return its statistics, its objective and its log-likelihood."""
-    log_density = family.log_density(rows, params)
-    score = scores(method, log_density, weights) if method.hard else None
-    memberships, pointwise = normalised(log_density, weights)
-    objective = log_likelihood = pointwise.sum()
+    log_density, statistics = block.evaluate(estimate)
+    log_weights = block.log_weights(estimate)
+    score = scores(method, log_density, log_weights) if method.hard else None
+    memberships, pointwise = normalised(log_density, log_weights)
+    objective = log_likelihood = block.total(pointwise)
     if score is not None:
-        memberships, objective = one_hot(score.argmax(axis=0), len(weights)), score.max(axis=0).sum()
+        memberships, objective = one_hot(score.argmax(axis=0), len(score)), block.total(score.max(axis=0))
     elif method.n_draws and np.isfinite(log_likelihood):
-        rng, n_draws = np.random.default_rng([seed, iteration, *position]), method.n_draws(iteration)
+        rng = np.random.default_rng([seed, iteration, *block.position])
+        # A row that counts for several has a label drawn for each.
+        n_draws = method.n_draws(iteration) * np.maximum(block.table.counted.round(), 1).astype(int)
         memberships = np.ascontiguousarray(rng.multinomial(n_draws, np.minimum(memberships.T, 1)).T) / n_draws
-    sums = weighted_sums(family, rows, memberships, params)
-    sums["objective"], sums["log_likelihood"] = objective, log_likelihood
-    return sums
+    return statistics(memberships) | {"objective": objective, "log_likelihood": log_likelihood}

@@ -1,83 +1,103 @@
 """A model bound to its data: what every start of one fit shares."""
 
+from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
 
-from ..arrays import Array, Params
+from ..arrays import Array, Params, recording_steps
+from ..blocks import Block, Blocks, InMemory, family_part
 from ..data.observations import Observations
 from ..errors import Collapse
-from ..families.base import THINNEST
+from ..mixing import mixing_for
 from ..mixture import Mixture
-from .blocks import Blocks, InMemory
-from .methods import e_step, normalised, weighted_sums
 
-_SMALL, _TINY = 3.0, 1.9  # sizes, as multiples of the least that can be estimated
-_FEW_ROWS = 12  # small in any dimension
-_THIN, _FLAT = 0.05, 0.01  # least variance, against the largest component's and against its own greatest
+_NO_ROWS = 1e-12
 
 
 class Problem:
-    """`table` holds the rows from which starts are made; `blocks` all the rows, if there are more."""
+    """`table` holds the rows from which starts are made; `blocks` all the rows, if there are more.
 
-    def __init__(self, model: Mixture, table: Observations, blocks: Blocks | None = None) -> None:
-        self.model, self.family, self.table = model, model.family, table
-        self.blocks = blocks or InMemory(model.family, table.values)
-        self.reference = model.family.guess(table.values)
-        # With one component the size is no matter of chance: only a singular fit is a collapse.
-        self.min_size = model.family.min_size(len(table.columns)) if model.n_components > 1 else 1
+    An estimate is one dict of arrays, component axis first: the parameters of the mixing and of the family,
+    and the components' ``"loans"`` if they have any.
+    """
+
+    def __init__(
+        self,
+        model: Mixture,
+        table: Observations,
+        blocks: Blocks | None = None,
+        reference: Params | None = None,
+    ) -> None:
+        self.model, self.family, self.mixing, self.table = model, model.family, mixing_for(table), table
+        self.blocks = blocks or InMemory(model.family, table)
+        self.reference = reference or model.family.reference(table._typical(), self.blocks.n_rows)
 
     @cached_property
-    def rows(self) -> object:
-        """The whole table as one prepared block."""
-        return self.family.prepare(self.table.values)
+    def block(self) -> Block:
+        """The whole table as one block."""
+        return Block(self.family, self.table)
 
     @cached_property
     def embedding(self) -> Array:
         """Euclidean coordinates of the table's rows."""
         return self.family.embed(self.table.values)
 
-    def memberships(self, weights: Array, params: Params) -> Array:
-        """The table's memberships, (n_components, n_rows)."""
-        return e_step(self.family, self.rows, weights, params)[0]
+    @cached_property
+    def copy_of(self) -> Array:
+        """For each row, the position of the first that is identical to it."""
+        fingerprints = np.zeros(len(self.table), np.uint64)
+        for column in (self.table.values + 0.0).view(np.uint64).T:
+            fingerprints = (fingerprints ^ column ^ (fingerprints >> 29)) * np.uint64(0x9E3779B97F4A7C15)
+        _, first, group = np.unique(fingerprints, return_index=True, return_inverse=True)
+        return first[group]
 
-    def from_memberships(self, memberships: Array) -> tuple[Array, Params]:
-        """The weights and parameters that one M-step gives for `memberships` (n_components, n_rows)."""
-        params = {name: value.repeat(len(memberships), axis=0) for name, value in self.reference.items()}
-        sums = weighted_sums(self.family, self.rows, memberships, params)
-        self.check_sizes(sums["size"])
-        return sums["size"] / sums["size"].sum(), self.checked(self.family.maximise(sums, params))
+    @cached_property
+    def distinct(self) -> "Problem":
+        """The same rows, with copies counted once unless the steps of the columns account for them."""
+        values, counted = self.table.values, self.table.counted
+        cell = np.minimum(recording_steps(values) / np.maximum(values.std(axis=0), 1e-300), 1)
+        if self.family.kind != "continuous":
+            cell = cell[1:]  # the other parts and the total settle one
+        by_rounding = max(counted.sum() * cell.prod(), 1)
+        copies = np.bincount(self.copy_of, counted)[self.copy_of]
+        weights = counted * by_rounding / np.maximum(copies, by_rounding)
+        return Problem(self.model, self.table._with(weights=weights), reference=self.reference)
 
-    def check_sizes(self, sizes: Array) -> None:
-        """Raise Collapse if a component holds too few rows to be estimated."""
-        if not sizes.min() >= self.min_size - 1e-6:
-            raise Collapse(f"a component shrank below {self.min_size:g} rows")
+    def m_steps(self, sums: Params, estimate: Params, bold: bool = False) -> Iterator[Params]:
+        """The M-step and before it, if `bold`, any longer step that may lower the objective."""
+        if not sums["size"].min() > _NO_ROWS:
+            raise Collapse("a component lost all its rows")
+        params, loans = family_part(estimate), estimate.get("loans", np.zeros(len(sums["size"]), int))
+        sums, loans = self.family.regularised(sums, params, loans, self.reference)
+        if bold:
+            mixing = self.mixing.leap(sums, estimate)
+            own = None if loans.any() else self.family.leap(sums, params)
+            if mixing or own:
+                mixing = mixing or self.mixing.maximise(sums, estimate)
+                yield mixing | (own or self.family.maximise(sums, params)) | {"loans": loans}
+        yield self.mixing.maximise(sums, estimate) | self.family.maximise(sums, params) | {"loans": loans}
 
-    def checked(self, params: Params) -> Params:
-        """`params`, unless a component has narrowed to a spike."""
-        if not self.family.spreads(params, self.reference).min() >= THINNEST:
-            raise Collapse("a component narrowed to a spike on repeated or aligned rows")
-        return params
+    def with_loans(self, sums: Params, estimate: Params, loans: Array) -> Params:
+        """The M-step in which these components borrow the shape that the others have now."""
+        return next(self.m_steps(sums | {"lend_anew": np.array(True)}, estimate | {"loans": loans}))
 
-    def check_chance(self, weights: Array, params: Params) -> None:
-        """Raise Collapse if a component is a few rows that happen to line up.
+    def log_prior(self, estimate: Params) -> float:
+        """What the objective has beyond the log-likelihood."""
+        return self.mixing.log_prior(estimate) + self.family.log_prior(family_part(estimate), self.reference)
 
-        Such a component is small and far thinner than the largest one. It is kept if it is a group that
-        lies apart from the others, however tight, unless it is also both tiny and flat.
-        """
-        sizes = weights * self.blocks.n_rows / self.min_size
-        small = sizes < max(_SMALL, _FEW_ROWS / self.min_size)
-        if not small.any() or len(weights) == 1:
-            return
-        largest = {name: value[[weights.argmax()]] for name, value in params.items()}
-        thinness = self.family.spreads(params, largest)
-        for k in np.flatnonzero(small & (thinness < _THIN)):
-            flatness = (
-                thinness[k] * self.family.spreads(largest, {name: v[[k]] for name, v in params.items()})[0]
-            )
-            log_density = self.family.log_density(self.rows, params)
-            _, without = normalised(np.delete(log_density, k, axis=0), np.delete(weights, k))
-            own = normalised(log_density, weights)[0][k] > 0.5
-            among_others = own.any() and not own.all() and without[own].max() > without[~own].min() - 2
-            if among_others or (sizes[k] < _TINY and flatness < _FLAT):
-                raise Collapse("a component is a few rows that line up by chance")
+    def from_memberships(self, memberships: Array, near: Params | None = None) -> Params:
+        """The estimate that the M-step gives for `memberships` (K, n_rows), from `near` or from the guess."""
+        n_components, n_steps = len(memberships), 1
+        if near is None:
+            near = {name: self.reference[name].repeat(n_components, axis=0) for name in self.family.dims}
+            n_steps = self.family.steps_to_start
+        estimate = family_part(near) | self.mixing.from_weights(np.full(n_components, 1 / n_components))
+        for _ in range(n_steps):
+            sums = self.block.statistics(memberships, estimate)
+            estimate = next(self.m_steps(sums, estimate, bold=self.family.steps_to_start > 1))
+        return estimate | self.mixing.from_weights(estimate["weights"])
+
+    def conformed(self, estimate: Params) -> Params:
+        """The nearest estimate that keeps the family's ties and constraints."""
+        return estimate | self.family.conformed(family_part(estimate), estimate["weights"], self.reference)

@@ -2,20 +2,35 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from ..arrays import Array, Params
+from ..blocks import blocks_of, normalised
+from ..data.observations import Observations
 from ..display import Section, count, number
-from .blocks import prepared_blocks
+from ..mixture import Mixture
+from ..storage import Record
 from .fitted import Fit, require_all_rows
-from .loop import SAME_OPTIMUM
-from .methods import METHODS, normalised, scores
+from .methods import METHODS, scores
+from .runs import SAME_OPTIMUM
 from .starts import DERIVED
 
-_RECORDED = ("method", "log_likelihood", "n_rows", "converged", "best_start", "assignment_cost")
+_RECORDED = (
+    "method",
+    "log_likelihood",
+    "n_rows",
+    "converged",
+    "best_start",
+    "assignment_cost",
+    "n_parameters",
+    "remarks",
+)
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -27,6 +42,8 @@ class PointFit(Fit):
     method : str
     log_likelihood : float
         Of the observed rows, whatever the method maximises.
+    n_parameters : float
+        The number of free parameters, or the effective number if they are shrunk.
     converged : bool
         Whether the fit is within 0.001 of an optimum of its method's objective.
     starts : DataFrame
@@ -35,16 +52,24 @@ class PointFit(Fit):
         The row of `starts` that won.
     traces : tuple of arrays
         Each start's objective, before the first iteration and after each.
+    loans : array of shape (n_components,)
+        What each component borrows from the others: 0 for nothing, 1 for its shape, 2 for its whole spread.
+    remarks : tuple of str
+        What should be known of the fit: borrowed shapes, identical rows, and rejected starts.
     """
 
     method: str
     log_likelihood: float
     n_rows: int
+    n_parameters: float
     converged: bool
     starts: pd.DataFrame
     best_start: int
     traces: tuple[Array, ...]
     assignment_cost: float
+    loans: Array
+    remarks: tuple[str, ...]
+    optima: tuple[Params, ...] = ()  # the best that the search found, for a posterior to start from
 
     @property
     def trace(self) -> Array:
@@ -55,11 +80,6 @@ class PointFit(Fit):
     def n_iter(self) -> int:
         """The winning start's iterations."""
         return len(self.trace) - 1
-
-    @property
-    def n_parameters(self) -> int:
-        """The number of free parameters."""
-        return self.model.family.n_parameters(self.params) + len(self.weights) - 1
 
     @property
     def aic(self) -> float:
@@ -88,12 +108,12 @@ class PointFit(Fit):
         require_all_rows(self)
         return super()._own_rows
 
-    def _assess(self, values: Array) -> tuple[Array, Array, Array]:
+    def _assess(self, table: Observations) -> tuple[Array, Array, Array]:
         family, pieces = self.model.family, []
-        for rows in prepared_blocks(family, values):
-            log_density = family.log_density(rows, self.params)
-            labels = scores(METHODS[self.method], log_density, self.weights).argmax(axis=0)
-            memberships, pointwise = normalised(log_density, self.weights)
+        for block in blocks_of(family, table):
+            log_density, log_weights = block.log_density(self.estimate), block.log_weights(self.estimate)
+            labels = scores(METHODS[self.method], log_density, log_weights).argmax(axis=0)
+            memberships, pointwise = normalised(log_density, log_weights)
             pieces.append((labels, memberships.T, pointwise))
         labels, memberships, pointwise = map(np.concatenate, zip(*pieces))
         return labels, memberships, pointwise
@@ -121,17 +141,17 @@ class PointFit(Fit):
             f"{count(self.n_iter, 'iteration')}; best of {count(len(self.starts), 'start')}"
             + (f", of which {collapsed} collapsed." if collapsed else ".")
         )
-        if "nu" in self.params and (gaussian := np.flatnonzero(np.isinf(self.params["nu"]))).size:
-            status += f" Gaussian tails (nu = inf) fit best in component {', '.join(map(str, gaussian))}."
+        status = " ".join([status, *self.model.family.remarks(self.params), *self.remarks])
         title = method.title[0].upper() + method.title[1:]
         return [self._headline(title, self.n_rows), status, self.summary()]
 
-    def _saved(self) -> tuple[dict[str, Any], dict[str, Any]]:
+    def _saved(self) -> tuple[dict[str, "xr.Dataset"], Record]:
         import xarray as xr
 
         family = self.model.family
         estimate = {name: (("component", *dims), self.params[name]) for name, dims in family.dims.items()}
         estimate["weights"] = (("component",), self.weights)
+        estimate["loans"] = (("component",), self.loans)
         starts = xr.Dataset(
             {name: ("start", np.array(column.tolist())) for name, column in self.starts.items()}
         )
@@ -147,8 +167,10 @@ class PointFit(Fit):
         return groups, {"type": "point"} | {name: getattr(self, name) for name in _RECORDED}
 
     @classmethod
-    def _restored(cls, model: Any, table: Any, tree: Any, record: dict[str, Any]) -> "PointFit":
-        estimate, traces = tree["estimate"], tree["traces"]
+    def _restored(
+        cls, model: Mixture, table: Observations, tree: "xr.DataTree", record: Record
+    ) -> "PointFit":
+        estimate, traces = tree["estimate"].to_dataset(), tree["traces"].to_dataset()
         starts = pd.DataFrame({name: column.values for name, column in tree["starts"].items()})
         return cls(
             model,
@@ -158,5 +180,7 @@ class PointFit(Fit):
             record["random_seed"],
             starts=starts.rename_axis("start"),
             traces=tuple(np.split(traces["objective"].values, traces["length"].values.cumsum()[:-1])),
-            **{name: record[name] for name in _RECORDED},
+            loans=estimate["loans"].values,
+            remarks=tuple(record["remarks"]),
+            **{name: record[name] for name in _RECORDED if name != "remarks"},
         )

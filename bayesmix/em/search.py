@@ -4,21 +4,36 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ..display import progress
+from ..arrays import Params
+from ..display import count, progress
 from ..errors import DataError, FitError, whole_number
 from ..parallel import Pool
-from .loop import SAME_OPTIMUM, Run, Settings
+from .loop import Settings
 from .methods import METHODS
+from .plain import plain_run, without_chance_winners
 from .problem import Problem
-from .starts import DERIVED, Starter, attempt, is_random, starter_for
+from .runs import SAME_OPTIMUM, Run
+from .seeding import TREE_ROWS
+from .starts import DERIVED, Init, Starter, annealed, attempt, hierarchical, is_random, starter_for
 
 _FIRST, _INDEPENDENT, _BATCH, _PATIENCE, _MOST = 8, 48, 16, 96, 400
 _SHARED_WORK = 100_000  # values times components at which threads beat processes
+_TREES: dict[int, Starter] = {1: hierarchical, _FIRST: partial(hierarchical, rescale=False)}
+_MOVES = (
+    "reshuffle",
+    "split_merge",
+    "split_merge",
+    "reshuffle",
+    "split_merge",
+    "split_merge",
+    "worst_fitted",
+)
+
+type Task = tuple[int, str, Starter]
 
 
 def pool_for(problem: Problem, pool: Pool) -> Pool:
@@ -26,14 +41,14 @@ def pool_for(problem: Problem, pool: Pool) -> Pool:
     return replace(pool, threads=problem.table.values.size * problem.model.n_components > _SHARED_WORK)
 
 
-def run_start(problem: Problem, settings: Settings, seed: int, task: tuple[int, str, Starter]) -> Run:
+def run_start(problem: Problem, settings: Settings, seed: int, bar: float, task: Task) -> Run:
     """One numbered start. Its randomness depends on the seed and the number alone, not on the worker."""
     number, name, starter = task
-    return replace(attempt(problem, settings, starter, np.random.default_rng([seed, number])), init=name)
+    return replace(attempt(problem, settings, starter, np.random.default_rng([seed, number]), bar), init=name)
 
 
 def search(
-    problem: Problem, settings: Settings, init: Any, n_init: int | None, seed: int, pool: Pool
+    problem: Problem, settings: Settings, init: Init, n_init: int | None, seed: int, pool: Pool
 ) -> list[Run]:
     """Run `n_init` starts or, if it is None, as many as the surface turns out to need."""
     if n_init is not None and whole_number("n_init", n_init) > 1 and not is_random(init):
@@ -43,30 +58,56 @@ def search(
     if n_init is None and (problem.model.n_components == 1 or not is_random(init)):
         n_init = 1
     runs: list[Run] = []
-    work = partial(run_start, problem, settings, seed)
+    pool = pool_for(problem, pool)
 
-    def add(count: int, parents: Sequence[Run] = ()) -> None:
-        numbers = range(len(runs), len(runs) + count)
-        tasks = [(i, *(_derived(parents, i) if parents else starter_for(init, i))) for i in numbers]
-        bar.total = len(runs) + count
-        runs.extend(pool.map(work, tasks, bar))
+    def add(tasks: list[Task]) -> bool:
+        """Run these starts, and say whether groups that lie plainly apart are in the lead."""
+        best = max((run.objective for run in runs if not run.collapsed), default=-np.inf)
+        shown.total = len(runs) + len(tasks)
+        runs.extend(pool.map(partial(run_start, problem, settings, seed, best), tasks, shown))
+        plain = plain_run(problem, runs) if problem.model.n_components > 1 else None
+        if plain:
+            runs[:] = without_chance_winners(problem, runs, plain)
+        return plain is not None and not any(run.objective > plain.objective + SAME_OPTIMUM for run in runs)
 
-    with progress("Starts", n_init or _FIRST) as bar:
-        add(n_init or _FIRST)
-        if n_init or found_best(runs).all():
+    def fresh(how_many: int) -> list[Task]:
+        return [_independent(init, number) for number in range(len(runs), len(runs) + how_many)]
+
+    with progress("Starts", n_init or _FIRST) as shown:
+        add(fresh(n_init or _FIRST))
+        if n_init:
+            return runs
+        agreed = found_best(runs).all()
+        if agreed and init is None and len(problem.table) > TREE_ROWS:  # all may have missed a rare group
+            add([(len(runs), "worst_fitted", partial(DERIVED["worst_fitted"], runs[0]))])
+            agreed = found_best(runs)[0]
+        if agreed:
             return runs
         if METHODS[settings.method].n_draws:  # these wander between optima by themselves
-            add(_BATCH)
+            add(fresh(_BATCH))
             return runs
-        add(_INDEPENDENT - _FIRST)
+        add(fresh(_INDEPENDENT - len(runs)))
         while len(runs) < _MOST and len(runs) - _last_gain(runs) < _PATIENCE:
-            add(_BATCH, distinct(runs)[:4] if init is None else ())
+            parents = distinct(runs)[:4] if init is None else []
+            numbers = range(len(runs), len(runs) + _BATCH)
+            if add([_derived(parents, number) for number in numbers] if parents else fresh(_BATCH)):
+                break
     return runs
 
 
-def _derived(parents: Sequence[Run], number: int) -> tuple[str, Starter]:
-    name = "reshuffle" if number % 3 == 0 else "split_merge"
-    return name, partial(DERIVED[name], parents[number % len(parents)])
+def _independent(init: Init, number: int) -> Task:
+    if init is None and number in _TREES:
+        return number, "hierarchical", _TREES[number]
+    return number, *starter_for(init, number)
+
+
+def _derived(parents: Sequence[Run], number: int) -> Task:
+    name = _MOVES[number % len(_MOVES)]
+    return number, name, partial(_polished, partial(DERIVED[name], parents[number % len(parents)]))
+
+
+def _polished(starter: Starter, problem: Problem, rng: np.random.Generator) -> Params:
+    return annealed(starter(problem, rng), problem, rng)
 
 
 def _last_gain(runs: Sequence[Run]) -> int:
@@ -97,13 +138,22 @@ def all_collapsed(problem: Problem, method: str, runs: Sequence[Run]) -> FitErro
     message = [
         f"{what} of {METHODS[method].title} with K = {n_components} on {len(table)} rows collapsed: {reason}."
     ]
-    _, group, copies = np.unique(table.values, axis=0, return_inverse=True, return_counts=True)
+    copies = np.bincount(problem.copy_of)
     if copies.max() > 2:
-        message.append(f"These are identical: {table.name_rows(group == copies.argmax())}.")
-    remedies = ["fewer components"] * (n_components > 1) + ["more starts"] * (len(runs) < _INDEPENDENT)
-    if getattr(problem.family, "matrix", None) == "full":
-        remedies.append("a tied or diagonal matrix")
-    return FitError(" ".join([*message, *table.notes, f"Try {', '.join(remedies)}, or another family."]))
+        message.append(f"These are identical: {table.name_rows(problem.copy_of == copies.argmax())}.")
+    remedies = ["fewer components"] if n_components > 1 else []
+    if len(runs) < _INDEPENDENT:
+        remedies.append("more starts")
+    return FitError(" ".join([*message, *table.notes, f"Try {' or '.join([*remedies, 'another family'])}."]))
+
+
+def rejections(runs: Sequence[Run], winner: Run) -> list[str]:
+    """A sentence if the winner stands only because starts that scored higher were rejected."""
+    higher = [run for run in runs if run.collapsed and len(run.trace) and run.trace[-1] > winner.objective]
+    if not higher:
+        return []
+    reason = Counter(run.stop.partition(": ")[2] for run in higher).most_common(1)[0][0]
+    return [f"This fit is the best that survived: {count(len(higher), 'start')} scored higher, but {reason}."]
 
 
 def starts_table(runs: Sequence[Run]) -> pd.DataFrame:

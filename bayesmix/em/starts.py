@@ -1,117 +1,179 @@
-"""Ways to start the loop. Each gives weights and parameters, or raises Collapse."""
+"""Ways to start the loop. Each gives an estimate, or raises Collapse."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from functools import partial
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
-from ..arrays import Array
+from ..arrays import Array, Params
+from ..blocks import family_part, normalised
 from ..errors import Collapse, DataError, one_of
 from ..mixture import checked_params
-from .loop import Run, Settings, Start, run
-from .methods import normalised, one_hot
+from .loop import Settings
+from .methods import one_hot
 from .problem import Problem
+from .runs import Run, run
+from .seeding import TREE_ROWS, draw_row, locally_scaled, seeded_groups, squared_distances, tree_groups
 
-type Starter = Callable[[Problem, np.random.Generator], Start]
+
+@runtime_checkable
+class Fitted(Protocol):
+    """An earlier fit, as a start."""
+
+    weights: Array
+    params: Params
 
 
-def _from_labels(problem: Problem, labels: Array) -> Start:
+type Starter = Callable[[Problem, np.random.Generator], Params]
+type Given = ArrayLike | Mapping[str, ArrayLike] | Fitted
+type Init = str | Given | Callable[[np.random.Generator], Given] | None
+
+
+def _from_labels(problem: Problem, labels: Array) -> Params:
     return problem.from_memberships(one_hot(labels, problem.model.n_components))
 
 
-def _squared_distances(points: Array, centre: Array) -> Array:
-    offsets = points - centre
-    return np.einsum("ij,ij->i", offsets, offsets)
+def _handful(problem: Problem) -> int:
+    """Enough rows to begin a component with."""
+    return max(min(len(problem.table.columns) + 1, len(problem.table) // (2 * problem.model.n_components)), 1)
 
 
-def _seeded_labels(points: Array, n_groups: int, least: float, rng: np.random.Generator) -> Array:
-    """Group rows around k-means++ seeds. Seeds that land on outliers and gather too few are drawn again."""
-    for attempt in range(10):
-        labels, nearest = (
-            np.zeros(len(points), int),
-            _squared_distances(points, points[rng.integers(len(points))]),
-        )
-        for group in range(1, n_groups):
-            pull = (nearest ** (1 if attempt < 5 else 0.25)).cumsum()
-            distance = _squared_distances(points, points[pull.searchsorted(rng.random() * pull[-1])])
-            labels[distance < nearest] = group
-            nearest = np.minimum(nearest, distance)
-        if np.bincount(labels, minlength=n_groups).min() >= least:
-            break
-    return labels
-
-
-def kmeans_plus_plus(problem: Problem, rng: np.random.Generator) -> Start:
+def kmeans_plus_plus(problem: Problem, rng: np.random.Generator) -> Params:
     """Each row goes to the nearest of K well-spread rows."""
-    return _from_labels(
-        problem, _seeded_labels(problem.embedding, problem.model.n_components, problem.min_size, rng)
-    )
+    least = _handful(problem) if rng.random() < 0.75 else 1  # a seed on an outlier may be a rare group
+    groups = seeded_groups(problem.embedding, problem.table.counted, problem.model.n_components, least, rng)
+    return _from_labels(problem, groups)
 
 
-def random_partition(problem: Problem, rng: np.random.Generator) -> Start:
+def hierarchical(problem: Problem, rng: np.random.Generator, rescale: bool = True) -> Params:
+    """The best cut of a Ward tree of the rows, or of a sample of them."""
+    n_components, counted = problem.model.n_components, problem.table.counted
+    rows, most = np.flatnonzero(counted), max(TREE_ROWS, 25 * n_components)
+    if n_components == 1:
+        return _from_labels(problem, np.zeros(len(counted), int))
+    if len(rows) > most:
+        rows = rng.choice(rows, most, replace=False)
+    points, labels = problem.embedding[rows], np.full(len(counted), -1)
+    if rescale and problem.family.kind != "counts":  # most of their columns are nearly all zero
+        points = locally_scaled(points, n_components)
+    labels[rows] = tree_groups(points, n_components)
+    return _from_labels(problem, labels)
+
+
+def random_partition(problem: Problem, rng: np.random.Generator) -> Params:
     """Rows are dealt at random into K groups of equal size."""
     return _from_labels(problem, rng.permutation(len(problem.table)) % problem.model.n_components)
 
 
-def random_parameters(problem: Problem, rng: np.random.Generator) -> Start:
+def random_parameters(problem: Problem, rng: np.random.Generator) -> Params:
     """Weights are random, and each component is fitted to its own handful of random rows."""
-    n_rows, n_components = len(problem.table), problem.model.n_components
-    memberships = np.full((n_components, n_rows), 0.5 / n_rows)  # keeps repeated rows from making a spike
+    counted, n_components = problem.table.counted, problem.model.n_components
+    memberships = np.full((n_components, len(counted)), 0.5 / counted.sum())  # keeps copies from a spike
+    size = min(_handful(problem) + 2, int(np.count_nonzero(counted)))
     for row in memberships:
-        row[rng.choice(n_rows, min(int(problem.min_size) + 2, n_rows), replace=False)] = 1
-    return rng.dirichlet(np.full(n_components, 4.0)), problem.from_memberships(memberships)[1]
+        chosen = rng.choice(len(counted), size, replace=False, p=counted / counted.sum())
+        row[chosen] = 1 / counted[chosen]
+    weights = rng.dirichlet(np.full(n_components, 4.0))
+    return problem.from_memberships(memberships) | problem.mixing.from_weights(weights)
 
 
-def short_runs(problem: Problem, rng: np.random.Generator) -> Start:
+def short_runs(problem: Problem, rng: np.random.Generator) -> Params:
     """The best of ten EM runs of five iterations each."""
     starters = [kmeans_plus_plus, random_parameters] * 5
     ends = [attempt(problem, Settings(max_iter=5), starter, rng) for starter in starters]
     if all(end.collapsed for end in ends):
         raise Collapse("every short run collapsed")
-    best = max((end for end in ends if not end.collapsed), key=lambda end: end.objective)
-    return best.weights, best.params
+    return max((end for end in ends if not end.collapsed), key=lambda end: end.objective).estimate
 
 
-def split_merge(parent: Run, problem: Problem, rng: np.random.Generator) -> Start:
-    """Dissolve one of `parent`'s components into the others, and found it again somewhere else."""
-    points, moved = problem.embedding, rng.integers(problem.model.n_components)
-    log_density = problem.family.log_density(problem.rows, parent.params)
-    log_density[moved] = -np.inf
-    memberships, pointwise = normalised(log_density, parent.weights)
-    labels = memberships.argmax(axis=0)
-    host = np.flatnonzero(labels == labels[rng.integers(len(labels))])
-    size = int(np.exp(rng.uniform(*np.log(sorted([1.5 * problem.min_size, len(host) / 2]))))) + 1
-    move = rng.random()
-    if move < 0.3:  # half of another component
-        chosen = host[_seeded_labels(points[host], 2, problem.min_size, rng) == 1]
-    elif move < 0.5:  # one end of another component, along one coordinate
-        chosen = host[np.argsort(rng.choice([-1, 1]) * points[host, rng.integers(points.shape[1])])[:size]]
-    elif move < 0.9:  # the neighbourhood of one row
-        chosen = np.argsort(_squared_distances(points, points[rng.choice(host)]))[:size]
-    else:  # the rows that fit worst
-        chosen = np.argsort(pointwise)[:size]
+def _dissolved(problem: Problem, parent: Run, moved: int | None) -> tuple[int, Array, Array]:
+    """A component, and the memberships and log-likelihoods without it. By default it is the least missed."""
+    joint = problem.block.log_density(parent.estimate) + problem.block.log_weights(parent.estimate)
+    if moved is None:
+        second, first = np.partition(joint, -2, axis=0)[-2:]
+        losses = np.minimum(first - second, 1e100) * problem.table.counted
+        moved = int(np.bincount(joint.argmax(axis=0), losses, len(joint)).argmin())
+    joint[moved] = np.minimum(joint[moved], -1e200)
+    return moved, *normalised(joint, np.zeros((len(joint), 1)))
+
+
+def _refounded(problem: Problem, memberships: Array, moved: int, chosen: Array) -> Params:
     memberships[:, chosen] = 0
     memberships[moved, chosen] = 1
     return problem.from_memberships(memberships)
 
 
-def reshuffle(parent: Run, problem: Problem, rng: np.random.Generator) -> Start:
+def split_merge(parent: Run, problem: Problem, rng: np.random.Generator) -> Params:
+    """Dissolve one of `parent`'s components into the others, and found it again somewhere else."""
+    points, counted, handful = problem.embedding, problem.table.counted, _handful(problem)
+    at_random = int(rng.integers(problem.model.n_components))
+    moved, memberships, pointwise = _dissolved(problem, parent, at_random if rng.random() < 0.7 else None)
+    labels = memberships.argmax(axis=0)
+    host = np.flatnonzero(labels == labels[draw_row(counted, rng)])
+    size = int(np.exp(rng.uniform(*np.log(sorted([1.5 * handful, len(host) / 2]))))) + 1
+    move = rng.random()
+    if move < 0.3:  # half of another component
+        chosen = host[seeded_groups(points[host], counted[host], 2, handful, rng) == 1]
+    elif move < 0.5:  # one end of another component, along one coordinate
+        chosen = host[np.argsort(rng.choice([-1, 1]) * points[host, rng.integers(points.shape[1])])[:size]]
+    elif move < 0.9:  # the neighbourhood of one row
+        chosen = np.argsort(squared_distances(points, points[rng.choice(host)]))[:size]
+    else:  # the rows that fit worst
+        chosen = np.argsort(pointwise)[:size]
+    return _refounded(problem, memberships, moved, chosen)
+
+
+def worst_fitted(parent: Run, problem: Problem, rng: np.random.Generator) -> Params:
+    """Move the least missed of `parent`'s components to a row that fits badly, and its neighbours."""
+    own, pointwise = problem.block.e_step(parent.estimate)
+    labels = own.argmax(axis=0)
+    usual = np.bincount(labels, pointwise)[labels] / np.bincount(labels)[labels]  # a wide cluster is all low
+    seed = np.argsort(pointwise - usual)[min(rng.geometric(0.5), len(labels)) - 1]
+    moved, memberships, _ = _dissolved(problem, parent, None)
+    nearest = np.argsort(squared_distances(problem.embedding, problem.embedding[seed]))
+    return _refounded(problem, memberships, moved, nearest[:5])
+
+
+def reshuffle(parent: Run, problem: Problem, rng: np.random.Generator) -> Params:
     """Let `parent`'s rows choose again, a few times, among components that were fitted without them.
 
     With many columns a row pulls its own component so far that plain EM never lets it leave.
     """
-    memberships, kept = problem.memberships(parent.weights, parent.params), rng.uniform(0.5, 0.9)
+    memberships, kept = problem.block.e_step(parent.estimate)[0], rng.uniform(0.5, 0.9)
     for _ in range(6):
         held = rng.random(memberships.shape[1]) < kept
         start = problem.from_memberships(memberships * np.where(held, 1, 1e-3))
-        memberships[:, ~held] = problem.memberships(*start)[:, ~held]
+        memberships[:, ~held] = problem.block.e_step(start)[0][:, ~held]
     return problem.from_memberships(memberships)
 
 
-DERIVED = {"split_merge": split_merge, "reshuffle": reshuffle}  # starts made from an earlier run's end
+def annealed(start: Params, problem: Problem, rng: np.random.Generator) -> Params:
+    """Move rows by scores that allow for their own pull, ever less at random, if there are such scores."""
+    block, n_components = problem.block, problem.model.n_components
+    memberships, estimate = block.e_step(start)[0], start
+    for temperature in [*np.linspace(rng.uniform(1, 4), 0.3, 60), *np.zeros(6)]:
+        params = family_part(estimate)
+        scores = problem.family.move_scores(block.rows, memberships, params)
+        if scores is None:
+            return start
+        scores += block.log_weights(estimate) + temperature * rng.gumbel(size=scores.shape)
+        moving = rng.random(len(problem.table)) < 0.5  # if all moved at once, they would undo one another
+        memberships[:, moving] = one_hot(scores.argmax(axis=0)[moving], n_components)
+        estimate = problem.from_memberships(memberships + 1e-9, estimate)
+    return estimate
+
+
+DERIVED = {  # starts made from an earlier run's end
+    "split_merge": split_merge,
+    "reshuffle": reshuffle,
+    "worst_fitted": worst_fitted,
+}
 STARTERS: dict[str, Starter] = {
     "kmeans++": kmeans_plus_plus,
+    "hierarchical": hierarchical,
     "random_parameters": random_parameters,
     "random_partition": random_partition,
     "short_runs": short_runs,
@@ -119,35 +181,35 @@ STARTERS: dict[str, Starter] = {
 _MIXED = ("kmeans++", "random_parameters", "kmeans++", "random_partition")
 
 
-def is_random(init: Any) -> bool:
+def is_random(init: Init) -> bool:
     """Whether `init` makes a new start each time, rather than giving one."""
     return init is None or isinstance(init, str) or callable(init)
 
 
-def starter_for(init: Any, number: int) -> tuple[str, Starter]:
-    """The name and the maker of start `number` under a user's `init`."""
+def starter_for(init: Init, number: int) -> tuple[str, Starter]:
+    """The name and the maker of start `number` under a user's `init`. By default, the kinds in turn."""
     if init is None:
         init = _MIXED[number % len(_MIXED)]
     if isinstance(init, str):
         one_of("init", init, STARTERS)
         return init, STARTERS[init]
-    return "given", lambda problem, rng: _given(problem, init(rng) if callable(init) else init)
+    return "given", partial(_given, init)
 
 
-def _given(problem: Problem, init: Any) -> Start:
+def _given(init: Init, problem: Problem, rng: np.random.Generator) -> Params:
     model, table = problem.model, problem.table
-    if hasattr(init, "params") and hasattr(init, "weights"):
-        init = {"weights": init.weights, **init.params}
-    if isinstance(init, Mapping):
-        weights, params = checked_params(model, init, len(table.columns))
-        if (fixed := getattr(model.family, "nu", None)) is not None:
-            params["nu"][:] = fixed
-        return weights, params
-    if np.shape(init) != (len(table),):
+    given = init(rng) if callable(init) else init
+    if isinstance(given, Fitted):
+        given = {"weights": given.weights, **given.params}
+    if isinstance(given, Mapping):
+        weights, params = checked_params(model, given, len(table.columns))
+        return problem.conformed(params | problem.mixing.from_weights(weights))
+    given = np.asarray(given)
+    if given.shape != (len(table),):
         raise DataError(
             f"init must be a kind of start, parameters, or one label for each of {len(table)} rows."
         )
-    labels, names = pd.factorize(np.asarray(init), sort=True)
+    labels, names = pd.factorize(given, sort=True)
     if len(names) != model.n_components or labels.min() < 0:
         raise DataError(
             f"init must label every row with one of {model.n_components} labels; it has {len(names)}."
@@ -155,11 +217,13 @@ def _given(problem: Problem, init: Any) -> Start:
     return _from_labels(problem, labels)
 
 
-def attempt(problem: Problem, settings: Settings, starter: Starter, rng: np.random.Generator) -> Run:
+def attempt(
+    problem: Problem, settings: Settings, starter: Starter, rng: np.random.Generator, bar: float = -np.inf
+) -> Run:
     """Make a start and run from it."""
     try:
         with np.errstate(all="ignore"):
             start = starter(problem, rng)
     except Collapse as collapse:
         return Run(f"collapsed at the start: {collapse}")
-    return run(problem, settings, start, int(rng.integers(2**32)))
+    return run(problem, settings, start, int(rng.integers(2**32)), bar)

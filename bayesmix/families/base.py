@@ -2,15 +2,37 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, fields
-from typing import Any, ClassVar
+from enum import IntEnum
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from ..arrays import Array, Params
 from ..data.observations import Observations
+from ..errors import Collapse
+from ..parameters import Declared, Parameter, n_free, packed, unpacked
 
 FAMILIES: dict[str, type["Family"]] = {}
-THINNEST = 1e-6  # a component's variance, as a share of the data's, below which it is a spike
+FEW_ROWS = 12  # in any dimension, fewer rows than this can bunch or line up by chance
+
+type Rows = Any  # whatever a family's `prepare` makes of a block
+
+
+class Discrete(NamedTuple):
+    """A parameter that all components share, whose prior has these `masses` on this `support`."""
+
+    name: str
+    support: Array
+    masses: Array
+
+
+class Loan(IntEnum):
+    """What a component borrows from the others."""
+
+    NONE = 0
+    SHAPE = 1  # the proportions and orientation of its spread; its size is its own
+    ALL = 2  # its whole spread
 
 
 @dataclass(frozen=True, repr=False)
@@ -19,12 +41,14 @@ class Family(ABC):
 
     Parameters are a dict of arrays with the component axis first. Log densities and memberships are
     (n_components, n_rows). A subclass sets `name`, `kind` (``"compositional"``, ``"continuous"`` or
-    ``"counts"``) and `dims`, and writes the five abstract methods. The defaults of the others suit
-    parameters that are all positive and all free.
+    ``"counts"``) and either `parameters` or, if they are all positive and free, `dims`. Then it writes the
+    five abstract methods.
     """
 
     name: ClassVar[str]
     kind: ClassVar[str]
+    steps_to_start: ClassVar[int] = 1  # M-steps that bring the guess near enough to a group of rows
+    half: ClassVar[Any] = None  # its `Half`, once that is defined
 
     def __init_subclass__(cls) -> None:
         if "name" in vars(cls):
@@ -40,38 +64,88 @@ class Family(ABC):
     @property
     def label(self) -> str:
         """The name, with any options that are not the defaults."""
-        return f"{self.name}({options})" if (options := self._changed_options()) else self.name
+        name, options = (
+            self.name if "name" in vars(type(self)) else type(self).__name__,
+            self._changed_options(),
+        )
+        return f"{name}({options})" if options else name
+
+    @cached_property
+    def parameters(self) -> Declared:
+        """Each parameter's declaration, by name."""
+        if type(self).dims is Family.dims:
+            raise TypeError(f"{type(self).__name__} must define parameters or dims.")
+        return {name: Parameter(dims) for name, dims in self.dims.items()}
 
     @property
-    @abstractmethod
     def dims(self) -> dict[str, tuple[str, ...]]:
         """Each parameter's dimensions after ``component``."""
+        return {name: own.dims for name, own in self.parameters.items()}
 
     @abstractmethod
     def guess(self, values: Array) -> Params:
-        """Rough, robust parameters of one component for `values` (n_rows, n_columns).
-
-        They are the reference against which starts, collapses and default priors are scaled.
-        """
+        """Rough, robust parameters of one component for `values` (n_rows, n_columns)."""
 
     @abstractmethod
-    def log_density(self, rows: Any, params: Params) -> Array:
+    def log_density(self, rows: Rows, params: Params) -> Array:
         """A new array (n_components, n_rows) of log densities, all constants included."""
 
     @abstractmethod
-    def statistics(self, rows: Any, memberships: Array, params: Params) -> Params:
+    def statistics(self, rows: Rows, memberships: Array, params: Params) -> Params:
         """Membership-weighted sums that add across blocks of rows. The loop adds ``"size"``."""
 
     @abstractmethod
     def maximise(self, statistics: Params, params: Params) -> Params:
-        """Parameters that do not lower the objective. Raises `Collapse` where none exist."""
+        """Parameters that do not lower the objective."""
 
     @abstractmethod
     def simulate(self, params: Params, labels: Array, rng: np.random.Generator, totals: Array) -> Array:
         """A row (n_rows, n_columns) from component `labels[i]`. Only counts use the rows' `totals`."""
 
+    def reference(self, values: Array, n_rows: float) -> Params:
+        """`guess`, with whatever else the steps and default priors need to know of a table of `n_rows`."""
+        return self.guess(values)
+
     def leap(self, statistics: Params, params: Params) -> Params | None:
         """A bolder step than `maximise`, if there is one. The loop undoes it if the objective falls."""
+        return None
+
+    def log_prior(self, params: Params, reference: Params) -> float:
+        """What the point methods add to the log-likelihood."""
+        return 0.0
+
+    def regularised(
+        self, statistics: Params, params: Params, loans: Array, reference: Params
+    ) -> tuple[Params, Array]:
+        """The statistics that the M-step should see, and each component's `Loan` (n_components,).
+
+        A component with a loan gets statistics that keep its shape or, if the loan is new or `statistics`
+        has the key ``"lend_anew"``, that give it the others' shape. One with no shape of its own gets a loan.
+        """
+        if loans.any():
+            raise Collapse(
+                f"a component's shape rests on too few rows, and {type(self).__name__} does not define "
+                "regularised, by which it would borrow one"
+            )
+        return statistics, loans
+
+    def few_rows(self, n_columns: int) -> float:
+        """The number of distinct rows under which a component's shape is questioned."""
+        return 0 if self.kind == "counts" else max(FEW_ROWS, 3 * n_columns)  # probabilities cannot spike
+
+    def optimism(self, statistics: Params, params: Params, k: int, reference: Params) -> float | None:
+        """How far the log-likelihood of component k's rows exceeds their marginal likelihood.
+
+        If it is None, the loop measures it by leaving each row out.
+        """
+        return None
+
+    def move_scores(self, rows: Rows, memberships: Array, params: Params) -> Array | None:
+        """Log densities that allow for each row's pull on its own component, if that can be worked out."""
+        return None
+
+    def summed_out(self, n_columns: int) -> Discrete | None:
+        """The discrete parameter that the posterior sums out, if there is one."""
         return None
 
     def check(self, table: Observations) -> None:  # noqa: B027
@@ -80,7 +154,7 @@ class Family(ABC):
     def check_components(self, n_components: int) -> None:  # noqa: B027
         """Refuse options that make no sense with this many components."""
 
-    def prepare(self, values: Array) -> Any:
+    def prepare(self, values: Array) -> Rows:
         """Whatever never changes about a block of checked rows. By default, its transpose."""
         return np.ascontiguousarray(values.T)
 
@@ -92,36 +166,33 @@ class Family(ABC):
         """The labels along each dimension in `dims`. The first entry is the data's columns."""
         return {"feature" if self.kind == "continuous" else "part": list(columns)}
 
+    def remarks(self, params: Params) -> list[str]:
+        """Sentences that help to read these estimates."""
+        return []
+
     def n_parameters(self, params: Params) -> int:
         """How many free parameters the components have, weights aside."""
-        return sum(value.size for value in params.values())
+        return n_free(self.parameters, params)
 
-    def min_size(self, n_columns: int) -> float:
-        """The expected number of rows under which a component has collapsed."""
-        return 2
+    def effective_parameters(self, statistics: Params, params: Params, reference: Params) -> float:
+        """What the information criteria charge for: less than `n_parameters` if they are shrunk."""
+        return self.n_parameters(params)
 
-    def spreads(self, params: Params, reference: Params) -> Array:
-        """Each component's least variance as a share of the reference's, (n_components,)."""
-        return np.ones(len(next(iter(params.values()))))
+    def conformed(self, params: Params, weights: Array, reference: Params) -> Params:
+        """The nearest parameters that keep the family's ties, for components with these weights."""
+        return params | {
+            name: own.tied(params[name], weights, name, reference) for name, own in self.parameters.items()
+        }
 
     def pack(self, params: Params, reference: Params) -> Array:
         """The parameters as one vector, free of units, along which EM's steps can be extrapolated."""
-        return np.log(np.concatenate([value.ravel() for value in params.values()]))
+        return packed(self.parameters, params, reference)
 
     def unpack(self, vector: Array, like: Params, reference: Params) -> Params:
         """The inverse of `pack`, with the shapes of `like`."""
-        return split_like(np.exp(vector), like)
+        return unpacked(self.parameters, vector, like, reference)
 
 
 def names_for(kind: str) -> list[str]:
     """The registered families for one kind of data, in the order of their registration."""
     return [name for name, family in FAMILIES.items() if family.kind == kind]
-
-
-def split_like(vector: Array, like: Params) -> Params:
-    """Cut a vector into arrays with the names and shapes of `like`."""
-    result, start = {}, 0
-    for name, value in like.items():
-        result[name] = vector[start : start + value.size].reshape(value.shape)
-        start += value.size
-    return result

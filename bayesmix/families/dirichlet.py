@@ -1,33 +1,37 @@
 """Dirichlet components for compositions."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.special import gammaln, psi, zeta
 
 from ..arrays import Array, Params
-from ..data.compositions import closed, clr, from_logs, log_closed
+from ..data.compositions import closed, clr, from_logs, ilr, ilr_basis, log_closed
 from ..errors import Collapse, positive
-from .base import Family
+from ..parameters import Declared, Parameter
+from .base import FEW_ROWS, Family, Loan
+from .borrowing import location_optimism, log_ratio_prior
+
+_NO_SPREAD = 1e-11  # the gap of identical rows, to within rounding
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
 class AlphaFamily(Family):
     """A family whose components are described by a Dirichlet's `alpha`, and the priors on it."""
 
-    mean_concentration: float = 1.0
+    mean_concentration: float | None = None
     precision_median: float | None = None
-    precision_log_sd: float = 2.5
+    precision_log_sd: float | None = None
 
     def __post_init__(self) -> None:
-        positive("mean_concentration", self.mean_concentration)
-        positive("precision_log_sd", self.precision_log_sd)
-        if self.precision_median is not None:
-            positive("precision_median", self.precision_median)
+        for name in ("mean_concentration", "precision_median", "precision_log_sd"):
+            if getattr(self, name) is not None:
+                positive(name, getattr(self, name))
 
-    @property
-    def dims(self) -> dict[str, tuple[str, ...]]:
-        return {"alpha": ("part",)}
+    @cached_property
+    def parameters(self) -> Declared:
+        return {"alpha": Parameter(("part",))}
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -39,13 +43,12 @@ class Dirichlet(AlphaFamily):
 
     Parameters
     ----------
-    mean_concentration : float
-        The mean has a symmetric Dirichlet prior with this concentration; 1 is uniform.
-    precision_median : float, optional
-        Median of the precision's log-normal prior. Defaults to three times the precision of the
-        pooled data, so that the prior is weak whatever their scale.
-    precision_log_sd : float
-        Standard deviation of the log precision.
+    mean_concentration : float, optional
+        The mean has a symmetric Dirichlet prior with this concentration. The default, 1, is uniform.
+    precision_median, precision_log_sd : float, optional
+        Given either, the precision is log-normal with this median and this standard deviation in logs. They
+        default to three times the precision of the pooled data, and 2.5. Given neither, the log precision
+        has a t with 3 degrees of freedom and that centre and scale, which lets a small group be tight.
     """
 
     name = "dirichlet"
@@ -69,6 +72,11 @@ class Dirichlet(AlphaFamily):
     def maximise(self, statistics: Params, params: Params) -> Params:
         mean_log = statistics["log_parts"] / statistics["size"][:, None]
         alpha = params["alpha"]
+        # Newton's method needs a start of the right order, which a change of rows or a loan can upset.
+        rough = (alpha.shape[1] - 1) / (2 * _gaps(mean_log))
+        far = (rough > 30 * alpha.sum(axis=1)) | (alpha.sum(axis=1) > 30 * (rough + alpha.shape[1]))
+        if far.any():
+            alpha = np.where(far[:, None], np.maximum(rough[:, None] * from_logs(mean_log), 1e-3), alpha)
         for _ in range(200):
             # The Hessian is diagonal plus rank one, so a Newton step is O(parts).
             total = alpha.sum(axis=1, keepdims=True)
@@ -82,7 +90,7 @@ class Dirichlet(AlphaFamily):
             if largest < 1e-3:  # convergence is quadratic, so this last step leaves about 1e-6
                 return {"alpha": alpha * (1 + change)}
             if largest > 0.5:
-                if total.max() > 1e12:
+                if total.max() > 1e14:
                     break
                 change /= np.maximum(1, -1.25 * change.min(axis=1, keepdims=True))
             alpha = alpha * (1 + change)
@@ -94,11 +102,45 @@ class Dirichlet(AlphaFamily):
     def embed(self, values: Array) -> Array:
         return clr(values)
 
-    def min_size(self, n_columns: int) -> float:
-        return n_columns + 1
+    def regularised(
+        self, statistics: Params, params: Params, loans: Array, reference: Params
+    ) -> tuple[Params, Array]:
+        # A Dirichlet's whole shape is its precision, which is set by the gap. So a loan is one of the gap.
+        sizes = statistics["size"]
+        gaps = _gaps(statistics["log_parts"] / sizes[:, None])
+        spread = gaps > _NO_SPREAD
+        if spread.all() and not loans.any():
+            return statistics, loans
+        if not spread.any():
+            raise Collapse("every component's rows are all the same")
+        needed, alpha = np.where((loans > 0) | ~spread, Loan.ALL, Loan.NONE), params["alpha"]
+        if "lend_anew" in statistics or (needed != loans).any():
+            lenders = spread if needed.all() else needed == Loan.NONE
+            lent = np.exp(np.average(np.log(gaps[lenders]), weights=sizes[lenders]))
+        else:
+            lent = _gaps(psi(alpha) - psi(alpha.sum(axis=1, keepdims=True)))
+        change = np.where(needed, sizes * (gaps - lent), 0)
+        return statistics | {"log_parts": statistics["log_parts"] + change[:, None]}, needed
 
-    def spreads(self, params: Params, reference: Params) -> Array:
-        return (reference["alpha"].sum() + 1) / (params["alpha"].sum(axis=1) + 1)
+    def few_rows(self, n_columns: int) -> float:
+        return FEW_ROWS  # one precision is no harder to estimate from many parts
+
+    def optimism(self, statistics: Params, params: Params, k: int, reference: Params) -> float:
+        # Laplace's approximation in the log-ratios of the mean and the log precision.
+        alpha, sizes = params["alpha"], statistics["size"]
+        own, basis, others = alpha[k], ilr_basis(alpha.shape[1]), np.arange(len(alpha)) != k
+        within = (basis * np.average(zeta(2, alpha[others]), axis=0, weights=sizes[others])) @ basis.T
+        precisions = np.log(alpha.sum(axis=1))
+        log_ratio = (np.average(precisions[others], weights=sizes[others]) - precisions[k]) / 2
+        log_prior = log_ratio_prior(log_ratio) - np.log(2) - location_optimism(ilr(alpha), sizes, within, k)
+        coupling = max(1 - zeta(2, own.sum()) * (1 / zeta(2, own)).sum(), 0.1 / (1 + own.sum()))
+        log_information = np.log(sizes[k] * own**2 * zeta(2, own)).sum() + np.log(coupling)
+        return float((log_information - len(own) * np.log(2 * np.pi) + np.log(len(own))) / 2 - log_prior)
+
+
+def _gaps(mean_log: Array) -> Array:
+    """How far the geometric means (K, n_parts) fall short of summing to one, in logs; 0 for copies."""
+    return -np.log(np.exp(mean_log).sum(axis=1))
 
 
 def match_moments(shares: Array) -> Array:

@@ -1,16 +1,20 @@
 """What the Gaussian and the t share: a mean, a matrix, Mahalanobis distances and moments."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from .. import kernels
-from ..arrays import Array, Params
+from ..arrays import Array, Params, recording_steps
 from ..data.checks import refuse_degenerate_columns
 from ..data.observations import Observations
 from ..errors import Collapse, DataError, one_of, positive
-from .base import Family, split_like
+from ..kernels import passes
+from ..parameters import Constraint, Declared, Location, Parameter, Positive, Symmetric, variances
+from . import borrowing
+from .base import FEW_ROWS, Family, Loan
+from .structures import ALIASES, Eigen, Structure
 
 MAX_CORRELATED_COLUMNS = 1000
 
@@ -31,17 +35,18 @@ class Elliptical(Family):
     matrix: str = "full"
     centre: float | tuple[float, ...] | None = None
     spread: float | tuple[float, ...] | None = None
-    mean_sd: float = 5.0
-    sd_log_sd: float = 1.5
+    mean_sd: float | None = None
+    sd_log_sd: float | None = None
     lkj_eta: float = 2.0
 
     def __post_init__(self) -> None:
-        one_of("matrix", self.matrix, ("full", "tied", "diagonal"))
+        one_of("matrix", self.matrix, ALIASES)
         for name in ("mean_sd", "sd_log_sd", "lkj_eta"):
-            positive(name, getattr(self, name))
+            if getattr(self, name) is not None:
+                positive(name, getattr(self, name))
         for name in ("centre", "spread"):
-            if np.ndim(value := getattr(self, name)):
-                object.__setattr__(self, name, tuple(map(float, value)))
+            if np.ndim(getattr(self, name)):
+                object.__setattr__(self, name, tuple(map(float, getattr(self, name))))
         for value in () if self.spread is None else np.atleast_1d(self.spread):
             positive("spread", value)
 
@@ -61,18 +66,29 @@ class Elliptical(Family):
         """The number of those coordinates."""
         return n_columns
 
-    @property
-    def dims(self) -> dict[str, tuple[str, ...]]:
+    @cached_property
+    def structure(self) -> Structure:
+        """What the matrices have in common."""
+        return Eigen(ALIASES.get(self.matrix, self.matrix))
+
+    def _mean_constraint(self) -> Constraint:
+        return Location(self.matrix_name)
+
+    @cached_property
+    def parameters(self) -> Declared:
         names = list(self.coords(("a", "b")))
-        matrix = names[-2:-1] if self.matrix == "diagonal" else names[-2:]
-        return {"mean": (names[0],), self.matrix_name: tuple(matrix)}
+        if self.structure.diagonal:
+            matrix = Parameter((names[-2],), Positive())
+        else:
+            matrix = Parameter(tuple(names[-2:]), Symmetric())
+        return {"mean": Parameter((names[0],), self._mean_constraint()), self.matrix_name: matrix}
 
     def coords(self, columns: tuple[str, ...]) -> dict[str, list[str]]:
         return {"feature": list(columns), "other_feature": list(columns)}
 
     def check(self, table: Observations) -> None:
         dim = self.dim(len(table.columns))
-        if self.matrix != "diagonal" and (dim >= len(table) or dim > MAX_CORRELATED_COLUMNS):
+        if not self.structure.diagonal and (dim >= len(table) or dim > MAX_CORRELATED_COLUMNS):
             raise DataError(
                 f"A {self.matrix} matrix needs more rows than columns, and at most "
                 f"{MAX_CORRELATED_COLUMNS:,} "
@@ -83,7 +99,7 @@ class Elliptical(Family):
 
     def check_columns(self, table: Observations) -> None:
         """Refuse columns that leave the matrix singular."""
-        refuse_degenerate_columns(table, correlated=self.matrix != "diagonal")
+        refuse_degenerate_columns(table, correlated=not self.structure.diagonal)
 
     def prepare(self, values: Array) -> Points:
         return Points(np.array(self.to_space(values).T, dtype=float, order="C"), self.log_jacobian(values))
@@ -99,87 +115,112 @@ class Elliptical(Family):
         weight /= weight.sum()
         mean = weight @ points
         centred = points - mean
-        matrix = weight @ centred**2 if self.matrix == "diagonal" else (centred.T * weight) @ centred
+        matrix = weight @ centred**2 if self.structure.diagonal else (centred.T * weight) @ centred
         return {"mean": self.from_space(mean[None]), self.matrix_name: matrix[None]}
 
-    def variances(self, params: Params) -> Array:
-        """The diagonals of the matrices, (n_components, dim)."""
-        matrix = params[self.matrix_name]
-        return matrix if self.matrix == "diagonal" else matrix.diagonal(axis1=1, axis2=2)
+    def reference(self, values: Array, n_rows: float) -> Params:
+        # A column that is recorded to a step h supports no variance under h ** 2 / 12.
+        points = self.to_space(values)
+        steps = np.maximum(recording_steps(points), 1e-13 * abs(points).max(axis=0))
+        has_ties = (np.diff(np.sort(points, axis=0), axis=0) == 0).any(axis=0)
+        return self.guess(values) | {"least_variance": steps**2 / 12, "has_ties": has_ties}
 
     def distances(self, rows: Points, params: Params) -> tuple[Array, Array]:
         """Squared distances (n_components, n_rows), and the matrices' log determinants."""
-        whiten = _whitening(params[self.matrix_name])
+        whiten, log_determinant = whitening(params[self.matrix_name])
         squared = np.empty((len(whiten), rows.coordinates.shape[1]))
-        kernels.distances(
+        passes.distances(
             rows.coordinates, 0, np.array(self.to_space(params["mean"]), order="C"), whiten, squared
         )
-        diagonal = whiten[:, :, 0] if whiten.shape[2] == 1 else whiten.diagonal(axis1=1, axis2=2)
-        return squared, -2 * np.log(diagonal).sum(axis=1)
+        return squared, log_determinant
 
     def moments(self, rows: Points, weight: Array, params: Params) -> Params:
         """Weighted moments about the current means, which stay accurate however far the data are offset."""
         mean = np.array(self.to_space(params["mean"]), order="C")
         first = np.zeros(mean.shape)
-        second = np.zeros((*mean.shape, 1 if self.matrix == "diagonal" else mean.shape[1]))
-        kernels.moments(rows.coordinates, 0, mean, np.ascontiguousarray(weight), first, second)
-        return {"first": first, "second": second}
+        second = np.zeros((*mean.shape, 1 if self.structure.diagonal else mean.shape[1]))
+        passes.moments(rows.coordinates, 0, mean, np.ascontiguousarray(weight), first, second)
+        if self.structure.diagonal:
+            return {"first": first, "second": second[:, :, 0]}
+        return {"first": first, "second": np.where(second == 0, second.mT, second)}
 
-    def from_moments(self, statistics: Params, params: Params, weight: Array, divisor: Array) -> Params:
-        """The means, and the scatter about them over `divisor`; `weight` is what the moments sum."""
-        shift, second = statistics["first"] / weight[:, None], statistics["second"]
-        if self.matrix == "diagonal":
-            matrix = (second[:, :, 0] - shift * statistics["first"]) / divisor[:, None]
+    def _scatter(self, statistics: Params, params: Params) -> tuple[Array, Array]:
+        """The new means in the family's coordinates, and the scatter about them."""
+        first = statistics["first"]
+        shift = first / statistics.get("weight", statistics["size"])[:, None]
+        moved = shift * first if self.structure.diagonal else shift[:, :, None] * first[:, None]
+        return self.to_space(params["mean"]) + shift, statistics["second"] - moved
+
+    def regularised(
+        self, statistics: Params, params: Params, loans: Array, reference: Params
+    ) -> tuple[Params, Array]:
+        means, scatter = self._scatter(statistics, params)
+        sizes, least = statistics["size"], reference["least_variance"]
+        needed = np.maximum(loans, self._loans_needed(scatter, sizes, least)) if len(sizes) > 1 else loans
+        if needed.any():
+            held = None if "lend_anew" in statistics or (needed != loans).any() else params[self.matrix_name]
+            scatter, needed = borrowing.lent(scatter, sizes, needed, least, held)
+        return statistics | {"means": means, "scatter": scatter}, needed
+
+    def _loans_needed(self, scatter: Array, sizes: Array, least: Array) -> Array:
+        structure = self.structure
+        if structure.shared:
+            lacking = borrowing.degenerate(scatter.sum(axis=0, keepdims=True) / sizes.sum(), least)
+            return np.where(lacking, Loan.ALL, Loan.NONE)
+        matrices = (scatter.T / sizes).T
+        if structure.own_shape:
+            lacking = borrowing.degenerate(matrices if structure.own_axes else variances(matrices), least)
         else:
-            scatter = np.where(second == 0, second.mT, second)
-            scatter -= shift[:, :, None] * shift[:, None, :] * weight[:, None, None]
-            if self.matrix == "tied":
-                scatter[:], divisor = scatter.sum(axis=0), divisor.sum(keepdims=True)
-            matrix = scatter / divisor[:, None, None]
-        return {"mean": self.from_space(self.to_space(params["mean"]) + shift), self.matrix_name: matrix}
+            lacking = (variances(matrices) < least).all(axis=1)
+        lacking |= sizes < structure.rows_needed(len(least)) - 0.5
+        return np.where(lacking, Loan.SHAPE, Loan.NONE)
+
+    def few_rows(self, n_columns: int) -> float:
+        needed = self.structure.rows_needed(self.dim(n_columns))
+        return max(FEW_ROWS, 3 * needed) if needed else 0
+
+    def optimism(self, statistics: Params, params: Params, k: int, reference: Params) -> float:
+        (means, scatter), sizes = self._scatter(statistics, params), statistics["size"]
+        scatter, matrix = borrowing.as_matrices(scatter), borrowing.as_matrices(params[self.matrix_name])[k]
+        pooled = borrowing.pooled_shape(
+            scatter, sizes, np.arange(len(sizes)) != k, reference["least_variance"]
+        )
+        in_shape = borrowing.shape_optimism(scatter[k], sizes[k], matrix, pooled, self.structure.own_axes)
+        return in_shape + borrowing.location_optimism(means, sizes, pooled, k)
+
+    def from_moments(self, statistics: Params, params: Params, divisor: Array) -> Params:
+        """The means, and the matrices for the scatter about them as if it were of `divisor` rows."""
+        if "scatter" in statistics:
+            means, scatter = statistics["means"], statistics["scatter"]
+        else:
+            means, scatter = self._scatter(statistics, params)
+        return {"mean": self.from_space(means)} | self._structured(scatter, divisor, params)
+
+    def _structured(self, scatter: Array, sizes: Array, params: Params) -> Params:
+        """The matrices, beside what the structure keeps from one step to the next."""
+        state = {name: value for name, value in params.items() if name not in self.parameters}
+        matrices, state = self.structure.maximise(scatter, sizes, params[self.matrix_name], state)
+        return {self.matrix_name: matrices} | state
+
+    def conformed(self, params: Params, weights: Array, reference: Params) -> Params:
+        params = super().conformed(params, weights, reference)
+        scatter = (params[self.matrix_name].T * weights).T
+        return params | self._structured(scatter, weights, params)
 
     def draw(self, params: Params, labels: Array, rng: np.random.Generator, stretch: Array) -> Array:
         """Gaussian rows whose deviations from their means are multiplied by `stretch` (n_rows,)."""
         mean, matrix = self.to_space(params["mean"])[labels], params[self.matrix_name]
         noise = rng.standard_normal(mean.shape) * stretch[:, None]
-        if self.matrix == "diagonal":
+        if self.structure.diagonal:
             return self.from_space(mean + np.sqrt(matrix)[labels] * noise)
         for k in np.unique(labels):
             noise[labels == k] @= np.linalg.cholesky(matrix[k]).T
         return self.from_space(mean + noise)
 
     def n_parameters(self, params: Params) -> int:
-        n_components, d = self.variances(params).shape
-        triangle = d * (d + 1) // 2
-        matrices = {"full": n_components * triangle, "tied": triangle, "diagonal": n_components * d}
-        return n_components * d + matrices[self.matrix]
-
-    def min_size(self, n_columns: int) -> float:
-        return self.dim(n_columns) + 1 if self.matrix == "full" else 2
-
-    def spreads(self, params: Params, reference: Params) -> Array:
-        matrix, scale = params[self.matrix_name], reference[self.matrix_name]
-        if self.matrix == "diagonal":
-            return (matrix / scale).min(axis=1)
-        whiten = _whitening(scale)[0]
-        return np.linalg.eigvalsh(whiten @ matrix @ whiten.T)[:, 0]
-
-    def _units(self, reference: Params) -> tuple[Array, Array]:
-        sd = np.sqrt(self.variances(reference)[0])
-        return sd, sd**2 if self.matrix == "diagonal" else sd[:, None] * sd
-
-    def pack(self, params: Params, reference: Params) -> Array:
-        sd, square = self._units(reference)
-        mean = (self.to_space(params["mean"]) - self.to_space(reference["mean"])) / sd
-        return np.concatenate([mean.ravel(), (params[self.matrix_name] / square).ravel()])
-
-    def unpack(self, vector: Array, like: Params, reference: Params) -> Params:
-        sd, square = self._units(reference)
-        mean, matrix = split_like(
-            vector, {"": self.variances(like), "matrix": like[self.matrix_name]}
-        ).values()
-        mean = self.from_space(mean * sd + self.to_space(reference["mean"]))
-        return {"mean": mean, self.matrix_name: matrix * square}
+        matrices = params[self.matrix_name]
+        unstructured = self.parameters[self.matrix_name].count(matrices.shape)
+        return super().n_parameters(params) - unstructured + self.structure.count(*matrices.shape[:2])
 
 
 def _standardised(points: Array) -> Array:
@@ -188,14 +229,12 @@ def _standardised(points: Array) -> Array:
     return centred / np.where(scale > 0, scale, np.maximum(centred.std(axis=0), 1e-300))
 
 
-def _whitening(matrix: Array) -> Array:
-    """Inverse Cholesky factors of matrices (K, d, d), or (K, d, 1) for diagonals (K, d)."""
-    if matrix.ndim == 2 and matrix.min() > 0:
-        return np.ascontiguousarray(matrix[:, :, None] ** -0.5)
-    try:
-        if matrix.ndim == 3:
-            # Inverting the upper factor needs no pivoting, so the result stays exactly triangular.
-            return np.ascontiguousarray(np.linalg.inv(np.linalg.cholesky(matrix).mT).mT)
-    except np.linalg.LinAlgError:
-        pass
+def whitening(matrix: Array) -> tuple[Array, Array]:
+    """Inverse Cholesky factors (K, d, d), or (K, d, 1) for diagonals (K, d), and log determinants (K,)."""
+    if matrix.ndim == 3:
+        whiten, log_determinant = np.empty(matrix.shape), np.empty(len(matrix))
+        if passes.whitening(np.array(matrix, float, order="C"), whiten, log_determinant).all():
+            return whiten, log_determinant
+    elif matrix.min() > 0:
+        return np.ascontiguousarray(matrix[:, :, None] ** -0.5), np.log(matrix).sum(axis=1)
     raise Collapse("a component's matrix is not positive definite")

@@ -22,10 +22,12 @@ class Gaussian(Elliptical):
     centre, spread : float or sequence of shape (n_columns,), optional
         The origin and unit of the priors. They default to a robust mean and standard deviation of each
         column, so that the priors do not depend on the data's units.
-    mean_sd : float
-        Means are normal about `centre`, with this standard deviation in units of `spread`.
-    sd_log_sd : float
-        Standard deviations are log-normal about half of `spread`, with this standard deviation in logs.
+    mean_sd : float, optional
+        Make the means normal about `centre`, with this standard deviation in units of `spread`. By default
+        they have a t with 3 degrees of freedom and scale 5, which lets a small group lie far away.
+    sd_log_sd : float, optional
+        Make the standard deviations log-normal about half of `spread`, with this standard deviation in logs.
+        By default their logs have a t with 3 degrees of freedom and scale 1.5, which lets a group be tight.
     lkj_eta : float
         Correlation matrices are LKJ with this shape; 1 is uniform.
     """
@@ -45,7 +47,7 @@ class Gaussian(Elliptical):
         return self.moments(rows, memberships, params)
 
     def maximise(self, statistics: Params, params: Params) -> Params:
-        return self.from_moments(statistics, params, statistics["size"], statistics["size"])
+        return self.from_moments(statistics, params, statistics["size"])
 
     def simulate(self, params: Params, labels: Array, rng: np.random.Generator, totals: Array) -> Array:
         return self.draw(params, labels, rng, np.ones(len(labels)))

@@ -9,6 +9,7 @@ from ..data.checks import dependent_columns
 from ..data.compositions import clr, from_logs, ilr, ilr_basis, log_closed
 from ..data.observations import Observations
 from ..errors import DataError, listing
+from ..parameters import Constraint, Simplex
 from .elliptical import Elliptical
 from .gaussian import Gaussian
 from .student_t import StudentT
@@ -28,6 +29,9 @@ class LogRatio(Elliptical):
     def log_jacobian(self, values: Array) -> Array:
         return -log_closed(values).sum(axis=1) - np.log(values.shape[1]) / 2
 
+    def _mean_constraint(self) -> Constraint:
+        return Simplex()
+
     def dim(self, n_columns: int) -> int:
         return n_columns - 1
 
@@ -38,7 +42,7 @@ class LogRatio(Elliptical):
     def check_columns(self, table: Observations) -> None:
         ratios = np.log(table.values[:, 1:]) - np.log(table.values[:, :1])
         tied = np.ptp(ratios, axis=0) < 1e-9
-        if self.matrix != "diagonal" and not tied.any():
+        if not self.structure.diagonal and not tied.any():
             tied = dependent_columns(ratios)
         if tied.any():
             raise DataError(

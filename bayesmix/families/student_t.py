@@ -1,19 +1,19 @@
 """Multivariate t components."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.special import psi, zeta
 
-from .. import kernels
 from ..arrays import Array, Params
-from ..errors import DataError, positive
-from ..kernels import NEARLY_GAUSSIAN
+from ..errors import DataError, listing, positive
+from ..kernels import passes
+from ..parameters import NEARLY_GAUSSIAN, SMALLEST_NU, Declared, Degrees, Parameter, degrees_from_inverse
 from ..tails.density import log_constant, nu_information
 from ..tails.nu_priors import Gamma, LossBased, NuPrior
+from .base import Discrete
 from .elliptical import Elliptical, Points
-
-_SMALLEST_NU = 0.1
 
 
 @dataclass(frozen=True, repr=False)
@@ -57,9 +57,16 @@ class StudentT(Elliptical):
                 f"Use {type(self).__name__}(shared_nu=True), or a continuous prior."
             )
 
-    @property
-    def dims(self) -> dict[str, tuple[str, ...]]:
-        return super().dims | {"nu": ()}
+    @cached_property
+    def parameters(self) -> Declared:
+        # The median stands for nu, since its posterior may have no mean.
+        nu = Parameter(constraint=Degrees(), shared=self.shared_nu, fixed=self.nu, centre="median")
+        return {**super().parameters, "nu": nu}
+
+    def summed_out(self, n_columns: int) -> Discrete | None:
+        if self.nu or not isinstance(self.nu_prior, LossBased):
+            return None
+        return Discrete("nu", self.nu_prior.support, self.nu_prior.masses(self.dim(n_columns)))
 
     def guess(self, values: Array) -> Params:
         return super().guess(values) | {"nu": np.array([float(self.nu or 10)])}
@@ -68,7 +75,7 @@ class StudentT(Elliptical):
         d, nu = len(rows.coordinates), np.array(params["nu"], dtype=float)
         squared, log_determinant = self.distances(rows, params)
         result = np.empty_like(squared)
-        kernels.t_exponent(squared, nu, d, result)
+        passes.t_exponent(squared, nu, d, result)
         result += (log_constant(nu, d) - 0.5 * log_determinant)[:, None]
         result += rows.log_jacobian
         return result
@@ -76,7 +83,7 @@ class StudentT(Elliptical):
     def statistics(self, rows: Points, memberships: Array, params: Params) -> Params:
         weight, _ = self.distances(rows, params)
         sums, nu = np.zeros((len(weight), 3)), np.array(params["nu"], dtype=float)
-        kernels.t_weights(weight, np.ascontiguousarray(memberships), nu, len(rows.coordinates), sums)
+        passes.t_weights(weight, np.ascontiguousarray(memberships), nu, len(rows.coordinates), sums)
         return self.moments(rows, weight, params) | dict(zip(("weight", "distance", "tail"), sums.T))
 
     def _pooled(self, values: Array) -> Array:
@@ -84,7 +91,7 @@ class StudentT(Elliptical):
 
     def maximise(self, statistics: Params, params: Params) -> Params:
         size, d = statistics["size"], statistics["first"].shape[1]
-        result = self.from_moments(statistics, params, statistics["weight"], size)
+        result = self.from_moments(statistics, params, size)
         if self.nu:
             return result | {"nu": params["nu"]}
         # Solve log(h) - psi(h) = target for h = nu / 2, by Newton steps in 1 / h, where it is nearly linear.
@@ -92,41 +99,33 @@ class StudentT(Elliptical):
         target = self._pooled(statistics["tail"]) / self._pooled(size) + np.log(half) - psi(half + d / 2)
         for _ in range(4):
             half = 1 / (1 / half - (np.log(half) - psi(half) - target) / (half**2 * zeta(2, half) - half))
-        nu = np.clip(2 * half, _SMALLEST_NU, NEARLY_GAUSSIAN)
+        nu = np.clip(2 * half, SMALLEST_NU, NEARLY_GAUSSIAN)
         return result | {"nu": np.where(np.isinf(params["nu"]), np.inf, nu)}
 
     def leap(self, statistics: Params, params: Params) -> Params:
         # EM crawls in nu and never reaches the Gaussian. This scores in 1 / nu, and moves the scale with it.
         size, d = statistics["size"], statistics["first"].shape[1]
-        result = self.from_moments(statistics, params, statistics["weight"], statistics["weight"])
+        result = self.from_moments(statistics, params, statistics["weight"])
         if self.nu:
             return result | {"nu": params["nu"]}
         nu = np.minimum(params["nu"], NEARLY_GAUSSIAN)
         score = 0.5 * nu**2 * (statistics["tail"] - size * (psi((nu + d) / 2) - psi(nu / 2)))
         information, coupling = nu**4 * nu_information(nu, d), 2 * nu / (nu + d)
-        if self.matrix == "tied" and not self.shared_nu:  # no component's scale can follow its own nu
+        if self.structure.one_volume and not self.shared_nu:  # no component's scale can follow its own nu
             information, coupling = information + coupling**2 * d * nu / (2 * (nu + d + 2)), 0 * nu
         score -= coupling * 0.5 * (statistics["distance"] - d * size)
         step = self._pooled(score) / self._pooled(size * information)
-        new = _from_inverse(1 / nu + np.clip(step, -0.5 / nu - 0.05, 1 / nu + 0.05))
+        new = degrees_from_inverse(1 / nu + np.clip(step, -0.5 / nu - 0.05, 1 / nu + 0.05))
         stretch = np.exp(-coupling * (1 / new - 1 / params["nu"]))
-        return {"mean": result["mean"], "scale": (result["scale"].T * stretch).T.copy(), "nu": new}
+        return result | {"scale": (result["scale"].T * stretch).T.copy(), "nu": new}
 
     def simulate(self, params: Params, labels: Array, rng: np.random.Generator, totals: Array) -> Array:
         nu = np.minimum(params["nu"][labels], 1e30)
         return self.draw(params, labels, rng, np.sqrt(nu / np.maximum(rng.chisquare(nu), 1e-200)))
 
-    def n_parameters(self, params: Params) -> int:
-        return super().n_parameters(params) + (0 if self.nu else 1 if self.shared_nu else len(params["nu"]))
-
-    def pack(self, params: Params, reference: Params) -> Array:
-        return np.concatenate([super().pack(params, reference), 1 / params["nu"]])
-
-    def unpack(self, vector: Array, like: Params, reference: Params) -> Params:
-        nu = like["nu"] if self.nu else _from_inverse(vector[-len(like["nu"]) :])
-        return super().unpack(vector, like, reference) | {"nu": nu}
-
-
-def _from_inverse(inverse: Array) -> Array:
-    nu = 1 / np.clip(inverse, 1 / NEARLY_GAUSSIAN, 1 / _SMALLEST_NU)
-    return np.where(nu < NEARLY_GAUSSIAN, nu, np.inf)
+    def remarks(self, params: Params) -> list[str]:
+        gaussian = np.flatnonzero(np.isinf(params["nu"])).tolist()
+        remarks = super().remarks(params)
+        if gaussian:
+            remarks.append(f"Gaussian tails (nu = inf) fit best in component {listing(gaussian, 100)}.")
+        return remarks

@@ -5,11 +5,11 @@ their intersections, so one search serves both.
 """
 
 import numpy as np
-from numba import njit
 from scipy.special import xlogy
 
 from ..arrays import Array
 from ..errors import one_of
+from ..kernels.compiling import kernel
 
 LOSSES = ("vi", "binder")
 
@@ -66,7 +66,7 @@ def least_loss_partition(draws: Array, loss: str, rng: np.random.Generator) -> A
         best = found
 
 
-@njit(cache=True)
+@kernel
 def _move_rows(labels: Array, by_row: Array, table: Array, gain: Array, order: Array) -> None:
     """Move each row to its best cluster, until none moves."""
     n_draws, _, n_clusters = table.shape

@@ -10,6 +10,7 @@ from matplotlib.ticker import MaxNLocator
 from ..arrays import spread_evenly
 from ..em.fitted import scalars
 from ..errors import DataError
+from ..mixture import declared
 from ..studies.predictive import PredictiveCheck
 from .style import colour, legend, panels, require, styled, text
 
@@ -42,8 +43,8 @@ def relabelling(posterior: Any) -> Figure:
     draws, original = posterior.idata["posterior"], posterior.idata["sample_stats"]["original_label"].values
     series = {
         f"{name}[{', '.join(map(text, where))}]" if at else name: draws[name].values[:, :, :, *at]
-        for name, where, at in scalars(posterior.model, posterior.table.columns)
-        if name != "nu"
+        for name, where, at in scalars(posterior)
+        if declared(posterior.model, posterior.table)[name].centre == "mean"
     }
     name = max(series, key=lambda n: series[n].mean(axis=(0, 1)).std() / (series[n].std() + 1e-300))
     after, kept = series[name], spread_evenly(original.shape[1], 500)

@@ -12,6 +12,7 @@ from matplotlib.ticker import MaxNLocator
 from ..arrays import Array
 from ..em.fitted import Fit, scalars
 from ..errors import DataError, one_of
+from ..mixture import declared
 from ..studies.comparison import Comparison, as_comparison
 from .style import caption, colour, legend, marker, panels, styled, text
 
@@ -34,8 +35,11 @@ def _panels(
     wanted = ["weights", *fit.params] if parameters is None else np.atleast_1d(parameters).tolist()
     for name in wanted:
         one_of("parameter", name, ["weights", *fit.params])
-    for name, where, at in scalars(fit.model, fit.table.columns):
-        draws = np.minimum(fit.idata["posterior"][name].values[:, :, :, *at], 1e4 if name == "nu" else np.inf)
+    for name, where, at in scalars(fit):
+        draws = np.minimum(
+            fit.idata["posterior"][name].values[:, :, :, *at],
+            declared(fit.model, fit.table)[name].constraint.shown_up_to,
+        )
         if name in wanted and np.ptp(draws, axis=(0, 1)).all() and (parameters or len(set(at)) < 2):
             found[name, where, at] = draws
     if not found:

@@ -105,7 +105,7 @@ class Comparison(Printable):
             f"{name}[{', '.join([str(k), *where])}]": (name, (k, *at))
             for wanted in ("weights", *fit.params)
             for k in range(fit.model.n_components)
-            for name, where, at in scalars(fit.model, fit.table.columns)
+            for name, where, at in scalars(fit)
             if name == wanted
         }
 

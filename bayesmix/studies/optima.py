@@ -5,11 +5,12 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ..arrays import Array, spread_evenly
+from ..blocks import Block
 from ..em.fitted import component_order
-from ..em.fitting import run_labels
-from ..em.loop import Run, Settings, run
-from ..em.methods import METHODS, e_step, one_hot
+from ..em.loop import Settings
+from ..em.methods import METHODS, labels_by, one_hot
 from ..em.problem import Problem
+from ..em.runs import Run, run
 from ..partitions.relabelling import match_components
 
 # Squared differences of two fits' log densities, summed over the rows, are on the scale of a likelihood
@@ -22,7 +23,7 @@ def settled(problem: Problem, method: str, end: Run) -> Run:
     """The optimum that a run was heading for. A stochastic run is finished by EM."""
     if end.collapsed or end.stop == "optimum":
         return end
-    return run(problem, Settings(method if METHODS[method].hard else "em"), (end.weights, end.params))
+    return run(problem, Settings(method if METHODS[method].hard else "em"), end.estimate)
 
 
 @dataclass
@@ -40,13 +41,13 @@ class Optima:
 
     def __post_init__(self) -> None:
         table = self.problem.table
-        self.probed = self.problem.family.prepare(table.values[spread_evenly(len(table), _PROBED_ROWS)])
+        self.probed = Block(self.problem.family, table.take(spread_evenly(len(table), _PROBED_ROWS)))
 
     def number(self, end: Run) -> int:
         """The number of a settled run's optimum, which is added if it is new; -1 for a collapse."""
         if end.collapsed:
             return -1
-        density = e_step(self.problem.family, self.probed, end.weights, end.params)[1]
+        density = self.probed.e_step(end.estimate)[1]
         # A hard method has no ridges: moving one row makes another fixed point.
         limit = 1e-6 if METHODS[self.method].hard else _SAME_DENSITY * len(density) / len(self.problem.table)
         distances = [((density - other) ** 2).sum() for other in self.densities]
@@ -59,9 +60,11 @@ class Optima:
     def labels(self) -> Array:
         """Each optimum's labels (n_optima, n_rows), numbered as `fit` would number the first one's."""
         n_components, best = self.problem.model.n_components, self.ends[0]
-        renumber = np.argsort(component_order(best.weights, best.params))
-        reference = one_hot(renumber[run_labels(self.problem, self.method, best)], n_components).T
-        found = (run_labels(self.problem, self.method, end) for end in self.ends)
+        renumber = np.argsort(component_order(best.estimate))
+        reference = one_hot(
+            renumber[labels_by(self.method, self.problem.block, best.estimate)], n_components
+        ).T
+        found = (labels_by(self.method, self.problem.block, end.estimate) for end in self.ends)
         return np.array(
             [match_components(one_hot(own, n_components).T, reference).astype(np.int8)[own] for own in found]
         )

@@ -65,6 +65,14 @@ class Selection(Printable):
             words.append("That is the most components tried, so more may fit better.")
         if first.problem:
             words.append(first.problem)
+        words += getattr(self.best, "remarks", ())
+        unfitted = self.table.drop(ranked.index)
+        larger = unfitted[unfitted["n_components"] > first.n_components]
+        if len(larger):
+            cell = larger.iloc[0]
+            words.append(
+                f"A larger model could not be ranked: {cell.family}, K = {cell.n_components}. {cell.problem}"
+            )
         return " ".join(words)
 
     def sections(self) -> list[Section]:

@@ -12,11 +12,14 @@ import pandas as pd
 from scipy.optimize import linear_sum_assignment
 
 from ..arrays import Array, Params, Seed
+from ..blocks import Block, family_part
+from ..data.observations import Observations
 from ..display import Printable, Section, count, progress
-from ..em.fitting import explore, finalists
+from ..em.exploring import explore
 from ..em.loop import Settings
-from ..em.methods import METHODS, e_step, scores
+from ..em.methods import METHODS, labels_by
 from ..em.search import all_collapsed
+from ..em.starts import Init
 from ..errors import (
     ConvergenceWarning,
     DataError,
@@ -29,7 +32,7 @@ from ..errors import (
 )
 from ..families.base import Family
 from ..mixture import Mixture, checked_params
-from ..parallel import Pool
+from ..parallel import Client, Pool
 from ..partitions.agreement import class_rates, confusion_matrix
 
 MEASURES = ["log_likelihood", "seconds", "iterations", "accuracy", "tpr", "fpr"]
@@ -145,7 +148,7 @@ def simulation_study(
     options: Mapping[str, Mapping[str, Any]] | None = None,
     totals: Any = np.nan,
     workers: int | None = None,
-    client: Any = None,
+    client: Client | None = None,
     random_seed: Seed = None,
 ) -> SimulationStudy:
     """Draw many samples from a known mixture, and fit each with every method.
@@ -209,8 +212,10 @@ def _replicate(design: _Design, number: int) -> list[dict[str, Any]]:
     data, groups = model.simulate(
         design.params, design.sizes, totals=design.totals, return_labels=True, random_seed=rng
     )
-    prepared, seed, rows = family.prepare(data.to_numpy(float)), int(rng.integers(2**32)), []
-    ceiling = (e_step(family, prepared, design.weights, design.params)[0].argmax(axis=0) == groups).mean()
+    prepared, seed, rows = Block(family, Observations(data)), int(rng.integers(2**32)), []
+    ceiling = (
+        prepared.e_step({"weights": design.weights} | design.params)[0].argmax(axis=0) == groups
+    ).mean()
     for method, options in design.methods.items():
         row = {"replicate": number, "method": method, "ceiling": ceiling, "confusion": None}
         began = time.perf_counter()
@@ -238,35 +243,34 @@ def _replicate(design: _Design, number: int) -> list[dict[str, Any]]:
 def _by_point_method(
     method: str,
     design: _Design,
-    data: Any,
-    prepared: Any,
+    data: pd.DataFrame,
+    prepared: Block,
     seed: int,
-    init: Any = None,
-    n_init: Any = None,
+    init: Init = None,
+    n_init: int | None = None,
     **stop: Any,
 ) -> tuple[Array, dict[str, Any]]:
     family = design.model.family
-    _, problem, runs = explore(design.model, data, Settings(method, **stop), init, n_init, seed, Pool(1))
-    if not (ends := [runs[i] for i in finalists(runs)]):
-        raise all_collapsed(problem, method, runs)
-    best = max(ends, key=lambda end: end.objective)
-    labels = scores(METHODS[method], family.log_density(prepared, best.params), best.weights).argmax(axis=0)
-    return labels, {
+    found = explore(design.model, data, Settings(method, **stop), init, n_init, seed, Pool(1))
+    if not found.finalists:
+        raise all_collapsed(found.problem, method, found.runs)
+    best = max((found.runs[i] for i in found.finalists), key=lambda end: end.objective)
+    return labels_by(method, prepared, best.estimate), {
         "log_likelihood": best.log_likelihood,
         "iterations": best.n_iter,
-        "start_distance": _distance(family, best.start, design.params, problem.reference),
-        "problem": "It stopped at max_iter." * (best.stop == "max_iter"),
+        "start_distance": _distance(family, family_part(best.start), design.params, found.problem.reference),
+        "problem": "It stopped at max_iter." if best.stop == "max_iter" else "",
     }
 
 
 def _by_posterior(
-    design: _Design, data: Any, prepared: Any, seed: int, **options: Any
+    design: _Design, data: pd.DataFrame, prepared: Block, seed: int, **options: Any
 ) -> tuple[Array, dict[str, Any]]:
     from ..bayes.fitting import sample
 
     result = sample(design.model, data, random_seed=seed, **options)
     return result.labels, {
-        "log_likelihood": e_step(design.model.family, prepared, result.weights, result.params)[1].sum(),
+        "log_likelihood": prepared.e_step(result.estimate)[1].sum(),
         "iterations": result.idata["sample_stats"]["lp"].size,
         "problem": " ".join(result.diagnostics.problems),
     }
@@ -281,7 +285,7 @@ def _distance(family: Family, first: Params, second: Params, reference: Params) 
                 for values in zip(*own.values())
             ]
         )
-        for own in (first, {name: second[name] for name in first})
+        for own in ({name: first[name] for name in second}, second)
     )
     squared = ((a[:, None] - b) ** 2).sum(axis=2)
     return float(np.sqrt(squared[linear_sum_assignment(squared)].sum()))

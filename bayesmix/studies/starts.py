@@ -12,15 +12,15 @@ from scipy.stats import binomtest
 from ..arrays import Array, Seed, spread_evenly
 from ..data.observations import Observations
 from ..display import Printable, Section, count, progress
-from ..em.fitting import run_labels
-from ..em.loop import Run, Settings, run
-from ..em.methods import METHODS
+from ..em.loop import Settings
+from ..em.methods import METHODS, labels_by
 from ..em.problem import Problem
-from ..em.search import all_collapsed, pool_for, run_start, starts_table
-from ..em.starts import is_random, starter_for
+from ..em.runs import Run, run
+from ..em.search import Task, all_collapsed, pool_for, run_start, starts_table
+from ..em.starts import Init, is_random, starter_for
 from ..errors import DataError, settle_seed, whole_number
 from ..mixture import Mixture, checked_table
-from ..parallel import Pool, one_blas_thread
+from ..parallel import Client, Pool, one_blas_thread
 from ..partitions.agreement import adjusted_rand
 from ..partitions.quality import SILHOUETTE_ROWS, silhouette, sums_of_squares
 from .optima import Optima, settled
@@ -147,17 +147,17 @@ class StartSensitivity(Printable):
 
 def start_sensitivity(
     model: Mixture,
-    data: Any,
+    data: object,
     methods: str | Sequence[str] = ("em", "cem", "dynamic"),
     n_init: int = 100,
     *,
-    init: Any = None,
+    init: Init = None,
     posterior: Any = None,
     tol: float | None = None,
     max_iter: int | None = None,
     accelerate: bool = True,
     workers: int | None = None,
-    client: Any = None,
+    client: Client | None = None,
     random_seed: Seed = None,
 ) -> StartSensitivity:
     """Run several methods from the same starts, and map the optima that they reach.
@@ -228,9 +228,9 @@ def start_sensitivity(
     )
 
 
-def _all_methods(problem: Problem, settings: list[Settings], seed: int, task: Any) -> list[tuple[Run, Run]]:
+def _all_methods(problem: Problem, settings: list[Settings], seed: int, task: Task) -> list[tuple[Run, Run]]:
     """Each method's run from one start, and the optimum that it was heading for."""
-    runs = [run_start(problem, own, seed, task) for own in settings]
+    runs = [run_start(problem, own, seed, -np.inf, task) for own in settings]
     return [(end, settled(problem, own.method, end)) for own, end in zip(settings, runs)]
 
 
@@ -240,7 +240,7 @@ def _runs_table(problem: Problem, method: str, runs: Sequence[Run]) -> pd.DataFr
     def quality(end: Run) -> tuple[float, ...]:
         if end.collapsed:
             return (np.nan,) * 3
-        labels = pd.factorize(run_labels(problem, method, end))[0]
+        labels = pd.factorize(labels_by(method, problem.block, end.estimate))[0]
         if (key := hash(labels.tobytes())) not in known:
             known[key] = silhouette(problem.embedding, labels), *sums_of_squares(problem.embedding, labels)
         return known[key]
@@ -278,7 +278,7 @@ def _visits(places: Optima, posterior: Any, pool: Pool) -> pd.DataFrame:
     chosen = spread_evenly(draws.sizes["draw"], _FOLLOWED_DRAWS)
     arrays = {name: draws[name].values[:, chosen] for name in ("weights", *posterior.params)}
     where = list(np.ndindex(arrays["weights"].shape[:2]))
-    starts = [(arrays["weights"][at], {name: arrays[name][at] for name in posterior.params}) for at in where]
+    starts = [{name: value[at] for name, value in arrays.items()} for at in where]
     with progress("Draws", len(starts)) as bar:
         ends = pool.map(partial(run, places.problem, Settings()), starts, bar)
     followed = pd.DataFrame(

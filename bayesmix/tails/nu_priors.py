@@ -249,7 +249,8 @@ class LossBased(NuPrior):
     """Villa and Rubio's prior on nu = 1, ..., nu_max.
 
     The mass of each value is proportional to exp(KL to its nearest neighbour) - 1: what would be lost
-    if it were true and were removed.
+    if it were true and were removed. The neighbour is nu + 1, except for the last two values, which use
+    nu - 1.
 
     Parameters
     ----------

@@ -5,8 +5,9 @@ import pytest
 import xarray as xr
 
 import bayesmix as bm
-from bayesmix.bayes.halves.base import half_of
-from bayesmix.bayes.nuts import Sampler
+from bayesmix.bayes.model import Definition
+from bayesmix.bayes.nuts import Nuts
+from bayesmix.bayes.target import Target
 from bayesmix.bayes.tree import draws_group
 from bayesmix.mixture import checked_table
 from tests.cases import DIRICHLET, posterior
@@ -40,12 +41,15 @@ def test_switched_labels_are_repaired_even_when_no_parameter_orders_them():
 def test_relabelling_repairs_one_chain_and_never_hides_anothers_mode():
     groups = bm.Mixture("dirichlet", 3).simulate({"alpha": 40 * np.eye(3) + 6}, [120, 80, 50], random_seed=0)
     table = checked_table(DIRICHLET, groups)
-    sampler = Sampler(half_of(DIRICHLET, table))
+    target = Target(Definition(DIRICHLET, table))
     best, worse = (
         bm.fit(DIRICHLET, groups, init=np.repeat(z, [120, 80, 50])) for z in ([0, 1, 1], [0, 0, 1])
     )
-    starts = np.array([sampler.point(fit.weights, fit.params) for fit in (best, worse)]) + 0.01
-    chains = [sampler.expand(own)[0] for own in sampler.run(starts, 1000, 300, 0.85, np.arange(2), 2).points]
+    starts = np.array([target.point(fit.estimate) for fit in (best, worse)]) + 0.01
+    chains = [
+        target.expand(own)[0]
+        for own in Nuts(300, 0.85, 2).run([target] * 2, starts, 1000, np.arange(2)).points
+    ]
     stacked = {name: np.array([value, value[:, ::-1], chains[1][name]]) for name, value in chains[0].items()}
     with pytest.warns(bm.ConvergenceWarning, match="different modes"):
         fit = bm.from_idata(DIRICHLET, groups, tree(draws_group(DIRICHLET, table, stacked)))

@@ -11,12 +11,12 @@ from scipy.special import logsumexp
 
 import bayesmix as bm
 from bayesmix.tails.nu_priors import Exponential, Gamma, Jeffreys, LossBased, PenalisedComplexity, Uniform
-from tests.cases import DIRICHLET, UNCOMPILED, simulated, textbook
+from tests.cases import DIRICHLET, UNCOMPILED, scipy_pointwise, simulated, textbook
 
 POINT = {
     "weights": np.array([0.3, 0.7]),
     "mean": np.array([[0.5, 0.3, 0.2], [0.2, 0.5, 0.3]]),
-    "precision": np.array([6.0, 11.0]),
+    "log_precision": np.log([6.0, 11.0]),
 }
 
 
@@ -49,8 +49,24 @@ def test_summing_the_labels_out_gives_the_marginal_model(lake):
     explicit = log_density(textbook("dirichlet_labels")(rows, 2))
     total = logsumexp([explicit(POINT | {"labels": np.array(z)}) for z in product((0, 1), repeat=len(rows))])
     assert log_density(textbook("dirichlet")(rows, 2))(POINT) == pytest.approx(total, abs=1e-9)
-    ours = bm.build_model(bm.Mixture(bm.Dirichlet(precision_median=20), 2), rows)
+    ours = bm.build_model(DIRICHLET, rows)
+    ours.set_data("precision_prior", [np.log(20), 2.5])
     assert log_density(ours)(POINT) == pytest.approx(total, abs=1e-9)
+
+
+def test_prior_options_that_are_given_keep_their_light_tails(lake):
+    family = bm.Dirichlet(mean_concentration=3, precision_median=20, precision_log_sd=1)
+    precision, rows = np.exp(POINT["log_precision"]), lake.div(lake.sum(axis=1), axis=0)
+    expected = (
+        stats.dirichlet([4, 4]).logpdf(POINT["weights"])
+        + stats.dirichlet([3, 3, 3]).logpdf(POINT["mean"].T).sum()
+        + stats.lognorm(1, scale=20).logpdf(precision).sum()
+        + scipy_pointwise(
+            "dirichlet", rows, POINT["weights"], {"alpha": precision[:, None] * POINT["mean"]}
+        ).sum()
+    )
+    found = log_density(bm.build_model(bm.Mixture(family, 2), lake))(POINT | {"precision": precision})
+    assert found == pytest.approx(expected, abs=1e-9)
 
 
 def test_the_prior_on_correlations_is_lkj():

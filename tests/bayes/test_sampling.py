@@ -7,13 +7,15 @@ import arviz as az
 import numpy as np
 import pymc as pm
 import pytest
+import xarray as xr
 from scipy import stats
 from scipy.special import logsumexp, softmax
 from sklearn.metrics import adjusted_rand_score
 
 import bayesmix as bm
-from bayesmix.bayes.halves.base import half_of
-from bayesmix.bayes.nuts import Sampler
+from bayesmix.bayes.model import Definition
+from bayesmix.bayes.nuts import Nuts
+from bayesmix.bayes.target import Target
 from bayesmix.mixture import checked_table
 from tests.cases import (
     DIRICHLET,
@@ -78,7 +80,7 @@ def test_the_loss_based_posterior_matches_quadrature_and_a_flat_prior_does_not()
     x, prior = np.random.default_rng(0).standard_t(3, 30), bm.nu_priors.LossBased()
     fit = bm.sample(bm.Mixture(bm.StudentT(nu_prior=prior, centre=0, spread=1), 1), x, random_seed=0)
     mean, log_sd = np.meshgrid(np.linspace(-2, 2, 120), np.linspace(-2.5, 2, 120))
-    base = stats.norm(0, 5).logpdf(mean) + stats.norm(np.log(0.5), 1.5).logpdf(log_sd)
+    base = stats.t(3, 0, 5).logpdf(mean) + stats.t(3, np.log(0.5), 1.5).logpdf(log_sd)
     evidence = np.array(
         [
             logsumexp(base + stats.t(nu, mean, np.exp(log_sd)).logpdf(x[:, None, None]).sum(axis=0))
@@ -98,6 +100,10 @@ def test_the_loss_based_posterior_matches_quadrature_and_a_flat_prior_does_not()
     draw = fit.idata["posterior"].isel(chain=0, draw=5, component=0)
     expected = stats.t(draw["nu"].item(), draw["mean"].item(), draw["scale"].item() ** 0.5).logpdf(x)
     np.testing.assert_allclose(fit.idata["log_likelihood/x"][0, 5], expected)
+    # The draws of build_model have no nu, which from_idata draws from its conditional.
+    without = xr.DataTree.from_dict({"posterior": fit.idata["posterior"].to_dataset().drop_vars("nu")})
+    nu = bm.from_idata(fit.model, x, without).idata["posterior/nu"].values[:, :, 0]
+    assert worst_error(prior.masses(1)) < 4
 
 
 @dirichlet
@@ -140,12 +146,11 @@ def test_more_draws_are_taken_when_they_are_all_that_is_needed(lake, monkeypatch
 
 @dirichlet
 def test_each_chain_starts_where_it_is_put():
-    # This rests on a hook that nutpie does not document.
-    sampler = Sampler(half_of(DIRICHLET, checked_table(DIRICHLET, simulated("dirichlet")[0])))
+    target = Target(Definition(DIRICHLET, checked_table(DIRICHLET, simulated("dirichlet")[0])))
     orders = [[0, 1], [1, 0], [1, 0], [0, 1], [0, 1], [1, 0]]
-    starts = [sampler.point(WEIGHTS[o], {"alpha": TRUTH["dirichlet"]["alpha"][o]}) for o in orders]
-    ends = sampler.run(np.array(starts) + 0.01, 20, 100, 0.85, np.arange(6), 2).points[:, -1]
-    assert np.argsort(-sampler.expand(ends)[0]["alpha"][:, :, 0]).tolist() == orders
+    starts = [target.point({"weights": WEIGHTS[o], "alpha": TRUTH["dirichlet"]["alpha"][o]}) for o in orders]
+    ends = Nuts(100, 0.85, 2).run([target] * 6, np.array(starts) + 0.01, 20, np.arange(6)).points[:, -1]
+    assert np.argsort(-target.expand(ends)[0]["alpha"][:, :, 0]).tolist() == orders
 
 
 def test_one_seed_gives_the_same_draws_on_a_cold_and_a_warm_cache(tmp_path):

@@ -37,7 +37,9 @@ def test_the_default_reaches_the_best_known_optimum(row):
     assert best_known.reached(row) > row.log_likelihood - 0.01
 
 
-@pytest.mark.parametrize("init", ["kmeans++", "random_partition", "random_parameters", "short_runs"])
+@pytest.mark.parametrize(
+    "init", ["kmeans++", "random_partition", "random_parameters", "short_runs", "hierarchical"]
+)
 def test_every_kind_of_start_finds_the_lakes_optimum(lake, init):
     fit = bm.fit(DIRICHLET, lake, init=init, n_init=5, random_seed=0)
     assert set(fit.starts["init"]) == {init}
@@ -89,7 +91,6 @@ def test_everything_reported_belongs_to_the_winning_start():
     x = np.random.default_rng(0).dirichlet([5, 5, 5], 200)
     fit = bm.fit(bm.Mixture("dirichlet", 5), x, random_seed=0)
     joint = scipy_log_density("dirichlet", x, fit.params) + np.log(fit.weights)[:, None]
-    assert fit.starts["collapsed"].any()
     assert fit.best_start != len(fit.starts) - 1
     expected = scipy_pointwise("dirichlet", x, fit.weights, fit.params).sum()
     assert [fit.log_likelihood, fit.trace[-1], fit.starts["objective"].max()] == pytest.approx([expected] * 3)

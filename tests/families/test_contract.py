@@ -12,7 +12,7 @@ from scipy.special import softmax
 from sklearn.metrics import adjusted_rand_score
 
 import bayesmix as bm
-from bayesmix.em.methods import e_step, weighted_sums
+from bayesmix.blocks import Block
 from bayesmix.mixture import as_family
 from tests.cases import TRUTH, UNCOMPILED, WEIGHTS, scipy_log_density, scipy_pointwise, simulated, textbook
 
@@ -26,6 +26,14 @@ every_form = pytest.mark.parametrize("family", FAMILIES, ids=repr)
 def _no_c_compiler():
     with pytensor.config.change_flags(cxx=""):
         yield
+
+
+def e_step(family, x, weights, params):
+    return Block(family, bm.Observations(x)).e_step({"weights": weights} | params)
+
+
+def weighted_sums(family, x, memberships, params):
+    return Block(family, bm.Observations(x)).statistics(memberships, params)
 
 
 def truth_of(family):
@@ -72,10 +80,9 @@ def test_simulate_follows_the_density(family):
 def test_statistics_add_across_blocks(family):
     x, params = rows_of(family), truth_of(family)
     memberships = np.random.default_rng(0).dirichlet([1, 1], len(x)).T
-    whole = weighted_sums(family, family.prepare(x), memberships, params)
+    whole = weighted_sums(family, x, memberships, params)
     parts = [
-        weighted_sums(family, family.prepare(x[a:b]), memberships[:, a:b], params)
-        for a, b in pairwise([0, 1, 77, len(x)])
+        weighted_sums(family, x[a:b], memberships[:, a:b], params) for a, b in pairwise([0, 1, 77, len(x)])
     ]
     for name, value in whole.items():
         np.testing.assert_allclose(sum(part[name] for part in parts), value, rtol=1e-10, atol=1e-9)
@@ -114,7 +121,7 @@ def free_coordinates(family, like):
 def test_m_step_climbs_to_what_an_optimiser_finds(family):
     x, params = rows_of(family, 200), truth_of(family)
     rows, build = family.prepare(x), free_coordinates(family, params)
-    memberships = 0.998 * e_step(family, rows, WEIGHTS, params)[0] + 0.001
+    memberships = 0.998 * e_step(family, x, WEIGHTS, params)[0] + 0.001
 
     def objective(at):
         return (memberships * scipy_log_density(family.name, x, at)).sum()
@@ -125,7 +132,7 @@ def test_m_step_climbs_to_what_an_optimiser_finds(family):
     )
     climb = [objective(params)]
     while len(climb) < 3 or (climb[-1] - climb[-2] > 1e-9 and len(climb) < 3000):
-        params = family.maximise(weighted_sums(family, rows, memberships, params), params)
+        params = family.maximise(weighted_sums(family, x, memberships, params), params)
         climb.append((memberships * family.log_density(rows, params)).sum())
     assert np.diff(climb).min() > -1e-8
     assert climb[-1] == pytest.approx(best, abs=1e-4)
@@ -160,7 +167,7 @@ def likelihood_and_parameters(built, family):
 def test_the_packages_pymc_likelihood_is_numpys(family):
     x = rows_of(family, 40)
     pointwise, weights, params = likelihood_and_parameters(bm.build_model(bm.Mixture(family, 2), x), family)
-    np.testing.assert_allclose(pointwise, e_step(family, family.prepare(x), weights, params)[1], rtol=1e-9)
+    np.testing.assert_allclose(pointwise, e_step(family, x, weights, params)[1], rtol=1e-9)
     np.testing.assert_allclose(pointwise, scipy_pointwise(family.name, x, weights, params), rtol=1e-9)
 
 
@@ -169,7 +176,7 @@ def test_the_textbook_pymc_likelihood_is_numpys(name):
     family = as_family(name)
     x = rows_of(family, 40)
     pointwise, weights, params = likelihood_and_parameters(textbook(name)(x, 2), family)
-    np.testing.assert_allclose(pointwise, e_step(family, family.prepare(x), weights, params)[1], rtol=1e-9)
+    np.testing.assert_allclose(pointwise, e_step(family, x, weights, params)[1], rtol=1e-9)
 
 
 @pytest.mark.parametrize(
@@ -207,4 +214,5 @@ def test_every_method_recovers_the_groups(name, method):
 def test_a_methods_own_objective_never_falls(family, method, accelerate):
     options = {"method": method, "accelerate": accelerate, "n_init": 4, "max_iter": 60, "random_seed": 1}
     fit = bm.fit(bm.Mixture(family, 2), rows_of(family), **options)
+    assert not fit.loans.any()
     assert min(np.diff(trace).min(initial=0) for trace in fit.traces) > -1e-8

@@ -1,81 +1,128 @@
 """The PyMC halves of the Dirichlet and the Dirichlet-multinomial."""
 
 from collections.abc import Hashable
-from typing import Any
+from functools import cached_property
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
-from ...arrays import Array, Params
-from ...families.dirichlet import Dirichlet
+from ...arrays import Params
+from ...data.observations import Observations
+from ...em.loop import Settings
+from ...em.problem import Problem
+from ...em.starts import attempt, hierarchical
+from ...families import shrinkage
+from ...families.dirichlet import AlphaFamily, Dirichlet
 from ...families.dirichlet_multinomial import DirichletMultinomial
-from ..op import MixtureLogLikelihood
-from ..simplex import simplex
-from .base import NO_GRID, Half, Tensors
+from ..simplex import simplex, zero_sum, zero_sum_coordinates
+from .base import KernelHalf, Tensor, Tensors, located
+
+_PRECISION_LOG_SD = 2.5
+_MOST_LOG_PRECISION = 23.0  # without a ceiling, heavy tails and identical rows leave the posterior improper
 
 
-class AlphaHalf(Half):
+class AlphaHalf[F: AlphaFamily](KernelHalf[F]):
     """alpha = precision times mean, which NUTS finds far easier than alpha itself."""
 
+    @property
+    def heavy(self) -> bool:
+        return self.family.precision_median is None and self.family.precision_log_sd is None
+
     def structure(self) -> Hashable:
-        return None
+        return self.kernel, self.heavy
 
     def constants(self) -> Params:
-        median = self.family.precision_median or 3 * self.reference["alpha"].sum()
+        family = self.family
+        median = family.precision_median or 3 * self.reference["alpha"].sum()
         return {
-            "alpha_prior": np.array(
-                [self.family.mean_concentration, np.log(median), self.family.precision_log_sd]
-            )
+            "precision_prior": np.array([np.log(median), family.precision_log_sd or _PRECISION_LOG_SD]),
+            "mean_concentration": np.full(len(self.table.columns), family.mean_concentration or 1.0),
         }
 
+    def mean(self, constants: Tensors) -> Tensor:
+        return simplex("mean", constants["mean_concentration"], ("component", "part"))
+
     def priors(self, constants: Tensors) -> Tensors:
-        prior, shape = constants["alpha_prior"], (self.model.n_components, len(self.table.columns))
-        mean = simplex("mean", prior[0], shape, dims=("component", "part"))
-        precision = pm.LogNormal("precision", prior[1], prior[2], shape=shape[0], dims="component")
+        mean, prior = self.mean(constants), constants["precision_prior"]
+        if self.heavy:
+            precision = located("log_precision", prior[0], prior[1], True, ("component",))
+            precision = pt.exp(pt.minimum(precision, _MOST_LOG_PRECISION))
+        else:
+            precision = pm.LogNormal("precision", prior[0], prior[1], dims="component")
         return {"alpha": precision[:, None] * mean}
 
     def start(self, params: Params) -> Params:
         # A part that a component lacks has its optimum at zero, but its posterior near one row's worth.
         alpha = np.maximum(params["alpha"], 1e-3 / len(self.table))
-        return {"mean": alpha / alpha.sum(axis=1, keepdims=True), "precision": alpha.sum(axis=1)}
+        precision = alpha.sum(axis=1)
+        return {
+            "mean": alpha / precision[:, None],
+            "precision": precision,
+            "log_precision": np.log(precision),
+        }
+
+    def theta(self, params: Tensors) -> list[Tensor]:
+        return [params["alpha"]]
 
 
-class DirichletHalf(AlphaHalf):
+class DirichletHalf(AlphaHalf[Dirichlet]):
     """The Dirichlet's log density is linear in the log parts."""
 
     of = Dirichlet
+    kernel = "dirichlet"
 
-    def arrays(self, values: Array) -> Params:
-        rows = self.family.prepare(values)
-        return {"log_parts": rows, "row_constant": -rows.sum(axis=0)}
-
-    def log_likelihood(self, arrays: Tensors, weights: Any, params: Tensors) -> Any:
-        alpha = params["alpha"]
-        offset = pt.log(weights) + pt.gammaln(alpha.sum(axis=1)) - pt.gammaln(alpha).sum(axis=1)
-        theta = pt.concatenate([offset[:, None], alpha], axis=1)
-        return MixtureLogLikelihood("linear")(theta, arrays["log_parts"], NO_GRID, arrays["row_constant"])[0]
+    def kernel_data(self, table: Observations) -> Params:
+        return {"data": self.family.prepare(table.values), "row_constant": np.zeros(len(table))}
 
 
-class DirichletMultinomialHalf(AlphaHalf):
+class DirichletMultinomialHalf(AlphaHalf[DirichletMultinomial]):
     """Each distinct (column, count) pair is evaluated once, and the kernel adds them up by row."""
 
     of = DirichletMultinomial
+    kernel = "counts"
 
-    def arrays(self, values: Array) -> Params:
-        cells = self.family.prepare(values)
-        row, cell = cells.incidence.tocoo().coords
-        return {
-            "cell_column": cells.column,
-            "cell_reads": cells.reads,
-            "entries": np.array([row, cell + 1], dtype=float),
-            "row_constant": cells.constant,
+    @property
+    def shrunk(self) -> bool:
+        return self.family.shrinkage and self.family.mean_concentration is None
+
+    def structure(self) -> Hashable:
+        return super().structure(), self.shrunk
+
+    @cached_property
+    def tau(self) -> float:
+        """From one start that needs no seed, so that the prior is the same wherever the model is built."""
+        if self.model.n_components == 1:
+            return 1.0
+        problem = Problem(self.model, self.table, reference=self.reference)
+        end = attempt(problem, Settings(), hierarchical, np.random.default_rng(0))
+        return 1.0 if end.collapsed else shrinkage.strength(end.estimate["alpha"], self.reference)[0]
+
+    def lengths(self) -> dict[str, int]:
+        return {"contrast": len(self.table.columns) - 1}
+
+    def constants(self) -> Params:
+        if not self.shrunk:
+            return super().constants()
+        return super().constants() | {
+            "log_pooled": np.log(self.reference["alpha"][0]),
+            "tau": np.array(self.tau),
         }
 
-    def log_likelihood(self, arrays: Tensors, weights: Any, params: Tensors) -> Any:
-        column = arrays["cell_column"]
-        alpha = pt.concatenate([params["alpha"], params["alpha"].sum(axis=1, keepdims=True)], axis=1)
-        rising = pt.gammaln(alpha[:, column] + arrays["cell_reads"]) - pt.gammaln(alpha)[:, column]
-        signed = pt.where(column < len(self.table.columns), rising, -rising)
-        theta = pt.concatenate([pt.log(weights)[:, None], signed], axis=1)
-        return MixtureLogLikelihood("tabulated")(theta, arrays["entries"], NO_GRID, arrays["row_constant"])[0]
+    def mean(self, constants: Tensors) -> Tensor:
+        if not self.shrunk:
+            return super().mean(constants)
+        deviation = pm.Normal("deviation", 0, constants["tau"], dims=("component", "contrast"))
+        return pt.special.softmax(constants["log_pooled"] + zero_sum(deviation), axis=1)
+
+    def start(self, params: Params) -> Params:
+        deviation = zero_sum_coordinates(shrinkage.deviations(params["alpha"], self.reference))
+        return super().start(params) | {"deviation": deviation}
+
+    def kernel_data(self, table: Observations) -> Params:
+        cells = self.family.prepare(table.values)
+        return {
+            "data": np.array([cells.column, cells.reads], dtype=float),
+            "more": np.array(cells.incidence.tocoo().coords, dtype=float),
+            "row_constant": cells.constant,
+        }

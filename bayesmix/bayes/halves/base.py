@@ -2,45 +2,54 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable
-from typing import Any, ClassVar
+from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
+import pymc as pm
 import pytensor.tensor as pt
+from pytensor.tensor import TensorVariable as Tensor
 
-from ...arrays import Array, Params, spread_evenly
+from ...arrays import Params
 from ...data.observations import Observations
 from ...errors import DataError
 from ...families.base import Family
 from ...mixture import Mixture
+from ..op import NOTHING, MixtureLogLikelihood
 
-type Tensors = dict[str, Any]
+type Tensors = dict[str, Tensor]
 
-_HALVES: dict[type[Family], type["Half"]] = {}
+HEAVY = 3  # degrees of freedom of the default priors, whose tails give way to a few rows
 
 
-class Half(ABC):
+class Half[F: Family](ABC):
     """The PyMC half of the family class `of`, bound to one model and one table.
 
     A subclass writes `priors` and `log_density`. Compiled models are reused, so whatever `priors` needs
-    from the data must come through `constants`. `reference` is the family's guess for the table.
+    from the values of the data must come through `constants`.
     """
 
     of: ClassVar[type[Family]]
 
     def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
         if "of" in vars(cls):
-            _HALVES[cls.of] = cls
+            cls.of.half = cls  # held by the family, so that it goes with it to a worker
 
-    def __init__(self, model: Mixture, table: Observations) -> None:
-        self.model, self.table = model, table
-        self.family: Any = model.family
-        self.reference = model.family.guess(table.values[spread_evenly(len(table), 100_000)])
+    def __init__(self, model: Mixture, table: Observations, near: Params | None = None) -> None:
+        self.model, self.table, self.near = model, table, near
+        self.family: F = model.family  # type: ignore[assignment]
+
+    @cached_property
+    def reference(self) -> Params:
+        """The family's guess for the table."""
+        return self.family.reference(self.table._typical(), self.table.counted.sum())
 
     @abstractmethod
     def priors(self, constants: Tensors) -> Tensors:
         """Create the priors in the current model, and return each parameter, component axis first."""
 
-    def log_density(self, values: Any, params: Tensors) -> Any:
+    def log_density(self, values: Tensor, params: Tensors) -> Tensor:
         """Log densities (n_components, n_rows) of `values` (n_rows, n_columns), as a tensor."""
         raise NotImplementedError(f"{type(self).__name__} must define log_density.")
 
@@ -48,35 +57,85 @@ class Half(ABC):
         """Numbers that the priors use, which can change without compiling again."""
         return {}
 
+    def lengths(self) -> dict[str, int]:
+        """The lengths of any dimensions that only the priors use."""
+        return {}
+
     def structure(self) -> Hashable:
-        """Whatever else of the family shapes the graph."""
-        return self.family
+        """Whatever shapes the graph. A model is compiled once for each value."""
+        return self.family, self.model.n_components, len(self.table.columns)
 
-    def arrays(self, values: Array) -> Params:
+    def arrays(self, table: Observations) -> Params:
         """The arrays that `log_likelihood` needs of the rows."""
-        return {"values": values}
+        return {"values": table.values}
 
-    def log_likelihood(self, arrays: Tensors, weights: Any, params: Tensors) -> Any:
-        """Each row's log-likelihood (n_rows,), with its label summed out."""
-        return pt.logsumexp(self.log_density(arrays["values"], params) + pt.log(weights)[:, None], axis=0)
+    def log_likelihood(self, arrays: Tensors, log_weights: Tensor, by_row: Tensor, params: Tensors) -> Tensor:
+        """Each row's log-likelihood (n_rows,), with its label summed out.
+
+        `by_row` (n_components, n_rows) is added to the `log_weights`, unless it has no columns.
+        """
+        joint = self.log_density(arrays["values"], params) + log_weights[:, None]
+        return pt.logsumexp(joint[:, : by_row.shape[1]].inc(by_row), axis=0)
 
     def start(self, params: Params) -> Params:
         """The values of the free variables that give these parameters."""
         return params
 
-    def summed_out(self) -> tuple[str, Array, Array] | None:
-        """The name, values and masses of a shared discrete parameter that the likelihood sums out."""
-        return None
+    def recorded(self, params: Tensors) -> Tensors:
+        """What the sampler takes down at each draw, from all that `priors` returned."""
+        return {name: params[name] for name in self.family.parameters}
+
+    def finished(self, recorded: Params) -> Params:
+        """The family's parameters (n_draws, n_components, ...), from what was `recorded`."""
+        return recorded
+
+    def stated_log_priors(self, draws: Params, log_priors: Params) -> Params:
+        """The log priors as the manual states them, where the free variables stand in for others."""
+        return log_priors
 
 
-def half_of(model: Mixture, table: Observations) -> Half:
-    """The registered half of the model's family."""
-    for family in type(model.family).__mro__:
-        if family in _HALVES:
-            return _HALVES[family](model, table)
-    raise DataError(
-        f"The {model.family.name} family has no Half, so it cannot be sampled. See docs/extending.md."
-    )
+class KernelHalf[F: Family](Half[F]):
+    """A half whose likelihood is a compiled kernel, and whose graph holds no shape."""
+
+    @property
+    @abstractmethod
+    def kernel(self) -> str:
+        """The name of its function in `kernels.entries`."""
+
+    @abstractmethod
+    def theta(self, params: Tensors) -> list[Tensor]:
+        """The kernel's columns after the log weight, in pieces (n_components, any)."""
+
+    @abstractmethod
+    def kernel_data(self, table: Observations) -> Params:
+        """The kernel's ``data``, the ``row_constant`` that it leaves out, and any ``more`` and ``grid``."""
+
+    def arrays(self, table: Observations) -> Params:
+        return {"more": NOTHING, "grid": NOTHING} | self.kernel_data(table)
+
+    def log_likelihood(self, arrays: Tensors, log_weights: Tensor, by_row: Tensor, params: Tensors) -> Tensor:
+        theta = pt.concatenate([log_weights[:, None], *self.theta(params)], axis=1)
+        data = (arrays[name] for name in ("row_weights", "data", "more", "grid"))
+        return MixtureLogLikelihood(self.kernel)(theta, by_row, *data)[0] + arrays["row_constant"]
 
 
-NO_GRID = np.empty((2, 0))
+def located(name: str, centre: Tensor | float, scale: Tensor, heavy: bool, dims: tuple[str, ...]) -> Tensor:
+    """A normal variable in the current model or, if `heavy`, a t."""
+    if heavy:
+        return pm.StudentT(name, nu=np.float64(HEAVY), mu=centre, sigma=scale, dims=dims)
+    return pm.Normal(name, centre, scale, dims=dims)
+
+
+def half_of(model: Mixture, table: Observations, near: Params | None = None) -> Half:
+    """The registered half of the model's family. It may centre its coordinates `near` an estimate."""
+    family = type(model.family)
+    if family.half is None:
+        raise DataError(
+            f"The {model.family.name} family has no Half, so it cannot be sampled. See docs/extending.md."
+        )
+    if family.log_density is not family.half.of.log_density:
+        raise DataError(
+            f"{family.__name__} has its own log_density, but the Half of {family.half.of.__name__}, which "
+            "would sample another model. Give it a Half of its own: see docs/extending.md."
+        )
+    return family.half(model, table, near)

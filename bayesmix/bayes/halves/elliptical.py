@@ -1,7 +1,7 @@
-"""The PyMC half of the Gaussian, the t and their log-ratio forms."""
+"""The PyMC halves of the Gaussian, the t and their log-ratio forms."""
 
 from collections.abc import Hashable
-from typing import Any
+from functools import cached_property
 
 import numpy as np
 import pymc as pm
@@ -9,145 +9,156 @@ import pytensor.tensor as pt
 
 from ...arrays import Array, Params
 from ...data.compositions import ilr_basis
+from ...data.observations import Observations
 from ...errors import DataError
 from ...families.elliptical import Elliptical
-from ...families.log_ratio import LogRatio
+from ...families.gaussian import Gaussian
 from ...families.student_t import StudentT
-from ...tails.density import log_constant
-from ...tails.nu_priors import LossBased
+from ...parameters import variances
 from ..nu import SCORES, log_quantiles, nu_at_score
-from ..op import MixtureLogLikelihood
-from .base import NO_GRID, Half, Tensors
+from .base import KernelHalf, Tensor, Tensors, located
+from .matrices import MatrixPrior, prior_for
+
+_MEAN_SD = 5.0
 
 
-class EllipticalHalf(Half):
-    """Normal means, log-normal standard deviations and LKJ correlations, in units of the data's spread."""
+class EllipticalHalf[F: Elliptical](KernelHalf[F]):
+    """Means and matrices, in units of the data's spread."""
 
-    of = Elliptical
+    kernel = "elliptical"
 
     @property
     def dim(self) -> int:
         return self.family.dim(len(self.table.columns))
 
     @property
-    def correlated(self) -> bool:
-        return self.family.matrix != "diagonal" and self.dim > 1
+    def of_parts(self) -> bool:
+        return self.family.kind == "compositional"
 
-    @property
-    def tails(self) -> str:
-        """How nu enters the model."""
-        if not isinstance(self.family, StudentT) or self.family.nu:
-            return "fixed"
-        if isinstance(self.family.nu_prior, LossBased):
-            return "summed"
-        return "shared" if self.family.shared_nu or self.model.n_components == 1 else "each"
+    def _unit(self, name: str, default: Array) -> Array:
+        given = getattr(self.family, name)
+        if given is None:
+            return default
+        if np.shape(given) not in ((), default.shape):
+            raise DataError(f"{name} must be one number, or one for each of {self.dim} coordinates.")
+        return np.full(default.shape, given, dtype=float)
+
+    @cached_property
+    def centre(self) -> Array:
+        return self._unit("centre", self.family.to_space(self.reference["mean"])[0])
+
+    @cached_property
+    def spread(self) -> Array:
+        return self._unit("spread", np.sqrt(variances(self.reference[self.family.matrix_name])[0]))
+
+    @cached_property
+    def matrix_prior(self) -> MatrixPrior:
+        return prior_for(self.family)(
+            self.family, self.model.n_components, self.spread, self.reference, self.near
+        )
 
     def structure(self) -> Hashable:
-        return self.family.matrix, self.tails
+        return self.kernel, self.family.mean_sd is None, self.matrix_prior.structure()
 
-    def _units(self) -> Array:
-        defaults = (
-            self.family.to_space(self.reference["mean"])[0],
-            np.sqrt(self.family.variances(self.reference)[0]),
-        )
-        units = np.array(defaults)
-        for row, name in zip(units, ("centre", "spread")):
-            if (given := getattr(self.family, name)) is not None:
-                if np.shape(given) not in ((), row.shape):
-                    raise DataError(f"{name} must be one number, or one for each of {self.dim} coordinates.")
-                row[:] = given
-        return units
+    def lengths(self) -> dict[str, int]:
+        return {"axis": self.dim} | self.matrix_prior.lengths()
 
     def constants(self) -> Params:
-        family = self.family
-        result = {
-            "units": self._units(),
-            "shape_prior": np.array([family.mean_sd, family.sd_log_sd, family.lkj_eta]),
+        own = {
+            "centre": self.centre,
+            "spread": self.spread,
+            "mean_scale": np.array(self.family.mean_sd or _MEAN_SD),
         }
-        if self.tails == "fixed":
-            nu = np.full(self.model.n_components, getattr(family, "nu", np.inf), dtype=float)
-            result["fixed_nu"] = np.array([nu, log_constant(nu, self.dim)])
-        elif self.tails != "summed":
-            result["nu_quantiles"] = log_quantiles(family.nu_prior, self.dim)
-        return result
+        return own | self.matrix_prior.constants()
 
     def priors(self, constants: Tensors) -> Tensors:
-        k, d, family = self.model.n_components, self.dim, self.family
-        units, prior = constants["units"], constants["shape_prior"]
-        n_matrices = 1 if family.matrix == "tied" else k
-        location = units[0] + units[1] * pm.Normal("standard_mean", 0, prior[0], shape=(k, d))
-        sd = units[1] * pm.LogNormal("standard_sd", np.log(0.5), prior[1], shape=(n_matrices, d))
-        factor, log_diagonal = sd[:, :, None], pt.log(sd)
-        if self.correlated:
-            correlation, log_rest = _lkj_factor(prior[2], n_matrices, d)
-            factor, log_diagonal = factor * correlation, log_diagonal + log_rest
-        factor = factor * np.ones((k, 1, 1))
-        nu, constant = self._nu(constants)
-        mean = location
-        if isinstance(family, LogRatio):
-            mean = pt.special.softmax(location @ ilr_basis(d + 1), axis=1)
-        matrix = factor[:, :, 0] ** 2 if family.matrix == "diagonal" else factor @ factor.mT
-        offset = constant - log_diagonal.sum(axis=1)
-        theta = pt.concatenate([offset[:, None], nu[:, None], location, factor.reshape((k, -1))], axis=1)
-        return {"mean": mean, family.matrix_name: matrix, "nu": nu, "theta": theta}
-
-    def _nu(self, constants: Tensors) -> tuple[Any, Any]:
-        """Each component's nu, and the log constant of its density."""
-        k, d = self.model.n_components, self.dim
-        if self.tails == "summed":
-            return pt.zeros(k), pt.zeros(k)
-        if self.tails == "fixed":
-            return constants["fixed_nu"][0], constants["fixed_nu"][1]
-        score = pm.Normal("nu_score", shape=k if self.tails == "each" else 1)
-        nu = nu_at_score(score, constants["nu_quantiles"]) * np.ones(k)
-        return nu, pt.gammaln((nu + d) / 2) - pt.gammaln(nu / 2) - d / 2 * pt.log(np.pi * nu)
-
-    def summed_out(self) -> tuple[str, Array, Array] | None:
-        if self.tails != "summed":
-            return None
-        return "nu", self.family.nu_prior.support, self.family.nu_prior.masses(self.dim)
-
-    def arrays(self, values: Array) -> Params:
-        rows, grid = self.family.prepare(values), NO_GRID
-        if discrete := self.summed_out():
-            _, nu, masses = discrete
-            grid = np.array([nu, np.log(masses) + len(values) * log_constant(nu, self.dim)])
-        return {"coordinates": rows.coordinates, "nu_grid": grid, "row_constant": rows.log_jacobian}
-
-    def log_likelihood(self, arrays: Tensors, weights: Any, params: Tensors) -> Any:
-        theta = params["theta"][:, 0].inc(pt.log(weights))
-        return MixtureLogLikelihood("elliptical")(theta, *arrays.values())[0]
+        heavy = self.family.mean_sd is None
+        standard = located("standard_mean", 0, constants["mean_scale"], heavy, ("component", "axis"))
+        mean = location = constants["centre"] + constants["spread"] * standard
+        if self.of_parts:
+            mean = pt.special.softmax(location @ ilr_basis(self.dim + 1), axis=1)
+        matrices = self.matrix_prior.matrices(constants) + constants["least_variance"]
+        return {"mean": mean, "location": location, self.family.matrix_name: matrices}
 
     def start(self, params: Params) -> Params:
-        family, (centre, spread) = self.family, self._units()
-        n_matrices = 1 if family.matrix == "tied" else len(params["mean"])
-        sd = np.sqrt(family.variances(params))[:n_matrices]
-        result = {
-            "standard_mean": (family.to_space(params["mean"]) - centre) / spread,
-            "standard_sd": sd / spread,
+        standard = (self.family.to_space(params["mean"]) - self.centre) / self.spread
+        return {"standard_mean": standard} | self.matrix_prior.start(params)
+
+    def recorded(self, params: Tensors) -> Tensors:
+        # The mean is left in the family's coordinates, so that log-ratios need no graph of their own.
+        return super().recorded(params) | {"mean": params["location"]}
+
+    def finished(self, recorded: Params) -> Params:
+        return recorded | {"mean": self.family.from_space(recorded["mean"])}
+
+    def theta(self, params: Tensors) -> list[Tensor]:
+        location, matrices = params.get("location", params["mean"]), params[self.family.matrix_name]
+        if self.of_parts and "location" not in params:
+            location = pt.log(location) @ ilr_basis(self.dim + 1).T
+        nu = params.get("nu", pt.full(location.shape[:1], np.inf, dtype="float64"))
+        return [nu[:, None], location, matrices.reshape((location.shape[0], -1))]
+
+    def kernel_data(self, table: Observations) -> Params:
+        rows = self.family.prepare(table.values)
+        return {"data": rows.coordinates, "row_constant": rows.log_jacobian}
+
+
+class GaussianHalf(EllipticalHalf[Gaussian]):
+    """The kernel takes a Gaussian for a t with infinite nu."""
+
+    of = Gaussian
+
+
+class StudentTHalf(EllipticalHalf[StudentT]):
+    """A continuous prior on nu enters as a table of its quantiles, and a discrete one is summed out."""
+
+    of = StudentT
+
+    @property
+    def kernel(self) -> str:  # type: ignore[override]
+        return "elliptical_summed" if self.family.summed_out(len(self.table.columns)) else "elliptical"
+
+    @property
+    def sampled(self) -> bool:
+        """Whether NUTS moves nu."""
+        return not self.family.nu and not self.family.summed_out(len(self.table.columns))
+
+    def structure(self) -> Hashable:
+        return super().structure(), self.sampled
+
+    def lengths(self) -> dict[str, int]:
+        return super().lengths() | {"tail": 1 if self.family.shared_nu else self.model.n_components}
+
+    def constants(self) -> Params:
+        n_components = self.model.n_components
+        if not self.sampled:
+            return super().constants() | {"fixed_nu": np.full(n_components, float(self.family.nu or np.inf))}
+        return super().constants() | {
+            "nu_quantiles": log_quantiles(self.family.nu_prior, self.dim),
+            "tail_of": np.arange(n_components) % self.lengths()["tail"],
         }
-        if self.correlated:
-            factor = np.linalg.cholesky(params[family.matrix_name][:n_matrices]) / sd[:, :, None]
-            row, column = np.tril_indices(self.dim, -1)
-            left = (factor**2)[:, :, ::-1].cumsum(axis=2)[:, :, ::-1]
-            result["partial_correlation"] = (1 + factor[:, row, column] / np.sqrt(left[:, row, column])) / 2
-        if self.tails in ("each", "shared"):
-            score = np.interp(np.log(params["nu"]), log_quantiles(family.nu_prior, self.dim), SCORES)
-            result["nu_score"] = np.clip(score, -4, 2)[: None if self.tails == "each" else 1]
-        return result
 
+    def priors(self, constants: Tensors) -> Tensors:
+        params = super().priors(constants)
+        if not self.sampled:
+            return params | {"nu": constants["fixed_nu"]}
+        nu = nu_at_score(pm.Normal("nu_score", dims="tail"), constants["nu_quantiles"])
+        return params | {"nu": nu[constants["tail_of"]]}
 
-def _lkj_factor(eta: Any, n_matrices: int, d: int) -> tuple[Any, Any]:
-    """Cholesky factors (n_matrices, d, d) of LKJ(eta) correlations, and the logs of their diagonals.
+    def start(self, params: Params) -> Params:
+        if not self.sampled:
+            return super().start(params)
+        score = np.interp(np.log(params["nu"]), log_quantiles(self.family.nu_prior, self.dim), SCORES)
+        return super().start(params) | {"nu_score": np.clip(score, -4, 2)[: self.lengths()["tail"]]}
 
-    Under LKJ the partial correlations of a C-vine are independent Betas. Unlike LKJCholeskyCov they
-    batch over components, which keeps the graph small.
-    """
-    row, column = np.tril_indices(d, -1)
-    shape = eta + (d - 2 - column) / 2
-    unit = pm.Beta("partial_correlation", shape, shape, shape=(n_matrices, len(row)))
-    place = np.zeros((d, d), int)
-    place[row, column] = np.arange(len(row))
-    partial = (2 * unit - 1)[:, place.ravel()].reshape((n_matrices, d, d)) * np.tri(d, k=-1)
-    shrink = 0.5 * pt.log1p(-(partial**2))
-    return (partial + np.eye(d)) * pt.exp(shrink.cumsum(axis=2) - shrink), shrink.sum(axis=2)
+    def kernel_data(self, table: Observations) -> Params:
+        discrete = self.family.summed_out(len(table.columns))
+        grid = {"grid": np.array([discrete.support, np.log(discrete.masses)])} if discrete else {}
+        return super().kernel_data(table) | grid
+
+    def stated_log_priors(self, draws: Params, log_priors: Params) -> Params:
+        if not self.sampled:
+            return log_priors
+        density = self.family.nu_prior.pdf(draws["nu"][:, : self.lengths()["tail"]], self.dim)  # type: ignore[attr-defined]
+        others = {name: value for name, value in log_priors.items() if name != "nu_score"}
+        return others | {"nu": np.log(np.maximum(density, 1e-300)).sum(axis=1)}

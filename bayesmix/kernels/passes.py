@@ -5,22 +5,17 @@ function that takes `lo` works on ``rows[:, lo : lo + m]``, where m is the width
 """
 
 import math
-from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba import njit, types
 from numba.extending import intrinsic
 
-from .arrays import Array
+from ..arrays import Array
+from ..parameters import NEARLY_GAUSSIAN
+from .compiling import kernel, summing_kernel
 
 TILE = 512  # rows that stay in the fastest cache
-NEARLY_GAUSSIAN = 1e4  # the largest nu at which the likelihood's slope in nu can be resolved
-
-_OPTIONS = {"cache": True, "nogil": True, "error_model": "numpy"}
-# Sums may be reordered. The exp and log below may not: their range reduction depends on the order.
-summing = njit(fastmath={"contract", "reassoc"}, **_OPTIONS)
-ordered = njit(fastmath={"contract"}, **_OPTIONS)
 
 _LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
 _EXP_TERMS = tuple(1 / math.factorial(n) for n in range(13, -1, -1))
@@ -28,12 +23,12 @@ _LOG_TERMS = tuple(2 / n for n in range(21, 0, -2))
 
 
 @intrinsic
-def _as_float(_: Any, bits: Any) -> Any:
+def _as_float(_: object, bits: object) -> tuple:
     return types.float64(types.int64), lambda _c, builder, _s, args: builder.bitcast(args[0], ir.DoubleType())
 
 
 @intrinsic
-def _as_bits(_: Any, value: Any) -> Any:
+def _as_bits(_: object, value: object) -> tuple:
     return types.int64(types.float64), lambda _c, builder, _s, args: builder.bitcast(args[0], ir.IntType(64))
 
 
@@ -64,7 +59,7 @@ def _log1p(x: float) -> float:
     return np.int32(exponent) * 0.6931471805599453 + ratio * total if x < np.inf else x
 
 
-@ordered
+@kernel
 def normalise(joint: Array, offset: Array, pointwise: Array) -> None:
     """Turn `joint` (K, m) + `offset` (K,) into memberships in place; add the log sums to `pointwise`."""
     n_components, m = joint.shape
@@ -88,7 +83,7 @@ def normalise(joint: Array, offset: Array, pointwise: Array) -> None:
             row[i] *= total[i]
 
 
-@summing
+@summing_kernel
 def dot(a: Array, b: Array) -> float:
     """The inner product of two vectors."""
     total = 0.0
@@ -97,7 +92,7 @@ def dot(a: Array, b: Array) -> float:
     return total
 
 
-@summing
+@summing_kernel
 def add_up(a: Array) -> float:
     """The sum of a vector."""
     total = 0.0
@@ -106,7 +101,7 @@ def add_up(a: Array) -> float:
     return total
 
 
-@ordered
+@kernel
 def _combine(slopes: Array, rows: Array, lo: int, out: Array) -> None:
     """``out = slopes @ rows[: len(slopes)]``, four terms at a time to spare loads and stores."""
     m, j = out.size, 0
@@ -124,7 +119,7 @@ def _combine(slopes: Array, rows: Array, lo: int, out: Array) -> None:
             out[i] += sa * a[i]
 
 
-@summing
+@summing_kernel
 def _project(weight: Array, rows: Array, lo: int, sums: Array) -> None:
     """``sums += rows[: len(sums)] @ weight``, likewise."""
     j = 0
@@ -145,21 +140,21 @@ def _project(weight: Array, rows: Array, lo: int, sums: Array) -> None:
         sums[last] += dot(weight, rows[last, lo:])
 
 
-@ordered
+@kernel
 def linear(rows: Array, lo: int, slopes: Array, out: Array) -> None:
     """Write `slopes` (K, f) times `rows` (f, n) to `out` (K, m)."""
     for k in range(len(out)):
         _combine(slopes[k], rows, lo, out[k])
 
 
-@ordered
+@kernel
 def weighted_sums(rows: Array, lo: int, weight: Array, sums: Array) -> None:
     """Add the sums of `rows` (f, n) under each `weight` (K, m) to `sums` (K, f)."""
     for k in range(len(weight)):
         _project(weight[k], rows, lo, sums[k])
 
 
-@ordered
+@kernel
 def _centre(rows: Array, lo: int, m: int, mean: Array, out: Array) -> None:
     for j in range(mean.size):
         source, target, centre = rows[j, lo:], out[j], mean[j]
@@ -167,7 +162,7 @@ def _centre(rows: Array, lo: int, m: int, mean: Array, out: Array) -> None:
             target[i] = source[i] - centre
 
 
-@ordered
+@kernel
 def distances(rows: Array, lo: int, mean: Array, whiten: Array, out: Array) -> None:
     """Write squared Mahalanobis distances to `out` (K, m).
 
@@ -188,7 +183,7 @@ def distances(rows: Array, lo: int, mean: Array, whiten: Array, out: Array) -> N
                     target[i] += scratch[i] * scratch[i]
 
 
-@ordered
+@kernel
 def moments(rows: Array, lo: int, mean: Array, weight: Array, first: Array, second: Array) -> None:
     """Add weighted moments about `mean` to `first` (K, d) and the lower triangles of `second`.
 
@@ -209,7 +204,7 @@ def moments(rows: Array, lo: int, mean: Array, weight: Array, first: Array, seco
                 _project(scratch[:m], centred[j if width == 1 else 0 :], 0, second[k, j, : min(j + 1, width)])
 
 
-@ordered
+@kernel
 def t_exponent(squared: Array, nu: Array, d: int, out: Array) -> None:
     """Write the part of the t log density that depends on the row to `out` (K, m); nu may be inf."""
     for k in range(len(out)):
@@ -222,7 +217,7 @@ def t_exponent(squared: Array, nu: Array, d: int, out: Array) -> None:
                 target[i] = power * _log1p(q[i] * inverse)
 
 
-@ordered
+@kernel
 def t_weights(squared: Array, memberships: Array, nu: Array, d: int, sums: Array) -> None:
     """Overwrite `squared` distances q with memberships times u = (nu + d) / (nu + q).
 
@@ -243,3 +238,43 @@ def t_weights(squared: Array, memberships: Array, nu: Array, d: int, sums: Array
         sums[k, 2] += dot(r, tail)
         for i in range(m):
             q[i] = weight[i]
+
+
+@kernel
+def whitening(matrices: Array, whiten: Array, log_determinant: Array) -> Array:
+    """Write the inverse Cholesky factors of `matrices` (K, d, d), and their log determinants (K,).
+
+    Returns, for each, the least share of a column's variance that the earlier columns leave unexplained.
+    It is 0 if the matrix is not positive definite.
+    """
+    n_components, d, _ = matrices.shape
+    factor, least = np.zeros((d, d)), np.ones(n_components)
+    for k in range(n_components):
+        log_determinant[k] = 0.0
+        for j in range(d):
+            for a in range(j):
+                factor[j, a] = (matrices[k, j, a] - dot(factor[j, :a], factor[a, :a])) / factor[a, a]
+            left = matrices[k, j, j] - dot(factor[j, :j], factor[j, :j])
+            if not 0.0 < left < np.inf:
+                least[k] = 0.0
+                break
+            factor[j, j], least[k] = math.sqrt(left), min(least[k], left / matrices[k, j, j])
+            log_determinant[k] += math.log(left)
+        invert_lower(factor, whiten[k])
+    return least
+
+
+@kernel
+def invert_lower(factor: Array, inverse: Array) -> None:
+    """Write the inverse of a lower triangular matrix."""
+    for j in range(len(factor)):
+        row = inverse[j]
+        for a in range(row.size):
+            row[a] = 0.0
+        row[j] = 1.0
+        for b in range(j):
+            earlier, slope = inverse[b], factor[j, b]
+            for a in range(b + 1):
+                row[a] -= slope * earlier[a]
+        for a in range(j + 1):
+            row[a] /= factor[j, j]

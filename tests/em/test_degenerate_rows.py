@@ -1,5 +1,7 @@
 """Rows on which the likelihood is unbounded or badly scaled."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -22,24 +24,18 @@ def test_a_constant_part_has_a_finite_fit():
 
 
 @pytest.mark.parametrize(("n_rows", "copies", "k"), [(30, 5, 4), (900, 30, 3)])
-def test_a_spike_on_repeated_rows_is_recorded_and_never_wins(n_rows, copies, k):
+def test_repeated_rows_among_the_others_are_named_and_get_no_spike(n_rows, copies, k):
     x = np.random.default_rng(0).dirichlet([4, 4, 4], n_rows)
     x[:copies] = x[0]
-    try:
-        fit = bm.fit(bm.Mixture("dirichlet", k), x, n_init=20, random_seed=0)
-    except bm.FitError as error:
-        assert n_rows == 30  # too few for any start to escape
-        assert "identical: rows 0, 1, 2, 3, 4" in str(error)
-        return
-    collapsed = fit.starts[fit.starts["collapsed"]]
-    assert len(collapsed) > 0
-    assert collapsed["stop"].str.startswith("collapsed").all()
-    assert fit.params["alpha"].sum(axis=1).max() < 1e4
+    fit = bm.fit(bm.Mixture("dirichlet", k), x, n_init=12, random_seed=0)
+    assert fit.params["alpha"].sum(axis=1).max() < 1000
+    assert f"{copies} identical rows (rows 0, 1, 2, 3, 4" in " ".join(fit.remarks)
 
 
-def test_the_all_zero_returns_do_not_become_a_component():
+def test_the_all_zero_returns_are_named_and_do_not_become_a_component():
     fit = bm.fit(bm.Mixture("gaussian", 4), bm.load_dataset("eustock_returns"), n_init=16, random_seed=0)
     assert np.linalg.eigvalsh(fit.params["covariance"]).min() > 1e-3
+    assert re.search("26 identical rows.*lie among the others", fit.remarks[-1])
 
 
 def test_when_every_start_collapses_the_error_says_why():
@@ -54,16 +50,13 @@ def test_tiny_parts_are_never_clipped():
     )
 
 
-def test_a_row_with_a_vanishing_part_is_named_and_gets_no_component():
+def test_a_row_with_a_vanishing_part_is_named():
     x = np.random.default_rng(0).dirichlet([4, 4, 4], 1000)
     x[17] = [1e-300, 0.5, 0.5]
     with pytest.warns(bm.DataWarning, match="row 17"):
-        try:
-            smallest = 1000 * bm.fit(DIRICHLET, x, random_seed=0).weights.min()
-        except bm.FitError as error:
-            assert "row 17" in str(error)
-        else:
-            assert smallest >= 4
+        fit = bm.fit(DIRICHLET, x, random_seed=0)
+    assert np.flatnonzero(fit.labels).tolist() == [17]
+    assert fit.loans.tolist() == [0, 2]
 
 
 @pytest.mark.parametrize("family", ["gaussian", "student_t"])

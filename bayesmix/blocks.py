@@ -1,0 +1,111 @@
+"""Rows prepared for one family, and the sums over them."""
+
+from collections.abc import Callable, Iterator
+from functools import partial, reduce
+from typing import Protocol
+
+import numpy as np
+
+from .arrays import Array, Params
+from .data.observations import Observations
+from .families.base import Family
+from .kernels import passes
+from .mixing import mixing_for
+
+BLOCK_ROWS = 4096  # few enough for the processor's cache
+_NOT_THE_FAMILYS = ("weights", "coefficients", "loans")
+
+
+def family_part(estimate: Params) -> Params:
+    """The family's share of an estimate, which also holds the mixing's parameters and the loans."""
+    return {name: value for name, value in estimate.items() if name not in _NOT_THE_FAMILYS}
+
+
+def normalised(log_density: Array, log_weights: Array) -> tuple[Array, Array]:
+    """Memberships (K, n_rows) and each row's log-likelihood (n_rows,). It may overwrite `log_density`.
+
+    `log_weights` is (K, 1) or (K, n_rows).
+    """
+    memberships = np.ascontiguousarray(log_density, dtype=float)
+    pointwise, offset = np.zeros(memberships.shape[1]), np.array(log_weights[:, 0])
+    if log_weights.shape[1] > 1:
+        memberships += log_weights
+        offset[:] = 0
+    passes.normalise(memberships, offset, pointwise)
+    return memberships, pointwise
+
+
+class Block:
+    """Some observations, with all that never changes about them worked out."""
+
+    def __init__(self, family: Family, table: Observations, position: tuple[int, int] = (0, 0)) -> None:
+        self.family, self.table, self.mixing = family, table, mixing_for(table)
+        self.position = position  # seeds the stochastic methods
+        self.rows = family.prepare(table.values)
+
+    def evaluate(self, estimate: Params) -> tuple[Array, Callable[[Array], Params]]:
+        """Log densities (K, n_rows), and the function that gives the statistics under any memberships."""
+        return self.log_density(estimate), partial(self.statistics, estimate=estimate)
+
+    def log_density(self, estimate: Params) -> Array:
+        """Each component's log density at each row, (K, n_rows)."""
+        return self.family.log_density(self.rows, family_part(estimate))
+
+    def statistics(self, memberships: Array, estimate: Params) -> Params:
+        """The sums of the family and the mixing, and each component's size."""
+        if self.table.weights is not None:
+            memberships = memberships * self.table.weights
+        sums = self.family.statistics(self.rows, memberships, family_part(estimate))
+        sums |= self.mixing.statistics(self.table.design, memberships, estimate)
+        return sums | {"size": memberships.sum(axis=1)}
+
+    def log_weights(self, estimate: Params) -> Array:
+        """What is known of each row's component before its values: (..., K, n_rows) or (..., K, 1)."""
+        return self.mixing.log_weights(self.table.design, estimate)
+
+    def e_step(self, estimate: Params) -> tuple[Array, Array]:
+        """Memberships (K, n_rows) and each row's log-likelihood (n_rows,)."""
+        return normalised(self.log_density(estimate), self.log_weights(estimate))
+
+    def total(self, by_row: Array) -> Array:
+        """The sum along the last axis, with each row as often as it counts."""
+        return by_row.sum(axis=-1) if self.table.weights is None else by_row @ self.table.weights
+
+
+def blocks_of(family: Family, table: Observations, offset: int = 0) -> Iterator[Block]:
+    """The table in blocks. `offset` is the position of its first row among all the rows."""
+    for number, start in enumerate(range(0, len(table), BLOCK_ROWS)):
+        yield Block(family, table.take(slice(start, start + BLOCK_ROWS)), (offset, number))
+
+
+def added(first: Params, second: Params) -> Params:
+    """The sums of two blocks together."""
+    return {name: value + second[name] for name, value in first.items()}
+
+
+class Blocks(Protocol):
+    """A table seen only through what its blocks give."""
+
+    n_rows: float  # that it counts for
+
+    def total(self, function: Callable[[Block], Params]) -> Params:
+        """The sums that `function` gives, added over all blocks."""
+
+    def reduce[T](self, function: Callable[[Block], T], combine: Callable[[T, T], T]) -> T:
+        """What `function` gives for each block, combined in order."""
+
+
+class InMemory:
+    """Blocks prepared once and kept."""
+
+    def __init__(self, family: Family, table: Observations) -> None:
+        self.n_rows = float(table.counted.sum())
+        self.blocks = list(blocks_of(family, table))
+
+    def total(self, function: Callable[[Block], Params]) -> Params:
+        """The sums that `function` gives, added over all blocks."""
+        return self.reduce(function, added)
+
+    def reduce[T](self, function: Callable[[Block], T], combine: Callable[[T, T], T]) -> T:
+        """What `function` gives for each block, combined in order."""
+        return reduce(combine, map(function, self.blocks))

@@ -1,0 +1,110 @@
+"""The search on a table of any size: large ones are searched on a sample, and finished on all their rows."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from ..arrays import Array, Params
+from ..blocks import Block, Blocks, InMemory
+from ..data.observations import Observations, is_partitioned, joined
+from ..display import progress
+from ..errors import DataError
+from ..mixture import Mixture, checked_table
+from ..parallel import Pool
+from ..partitioned import Partitioned
+from .loop import Settings
+from .problem import Problem
+from .runs import Run, run
+from .search import distinct, search
+from .starts import Init, is_random
+
+SUBSAMPLE = 20_000  # beyond twice this many rows, starts are explored on this many
+_WORST_ROWS = 500
+_PILOT_STARTS = 4
+_HOPELESS = 10  # a gap in the sample's objective that will not close on all the rows
+
+
+@dataclass(frozen=True)
+class Exploration:
+    """The checked rows (a sample, if Dask holds them), the problem of all the rows, and every run."""
+
+    table: Observations
+    problem: Problem
+    runs: list[Run]
+
+    @property
+    def finalists(self) -> list[int]:
+        """The runs that may win: those that saw all the rows and did not collapse."""
+        continued = [i for i, end in enumerate(self.runs) if end.init == "continued"]
+        return [i for i in continued or range(len(self.runs)) if not self.runs[i].collapsed]
+
+
+def explore(
+    model: Mixture, data: object, settings: Settings, init: Init, n_init: int | None, seed: int, pool: Pool
+) -> Exploration:
+    """Search for optima."""
+    given_labels = not is_random(init) and np.ndim(np.asarray(init)) == 1
+    blocks: Blocks | None = None
+    if is_partitioned(data):
+        if given_labels:
+            raise DataError("A Dask collection cannot start from labels. Give parameters or a kind of start.")
+        blocks = partitioned = Partitioned(model.family, data, Observations)
+        sample = table = checked_table(model, partitioned.subsample(SUBSAMPLE, seed))
+    else:
+        sample = table = checked_table(model, data)
+        if len(table) > 2 * SUBSAMPLE and not given_labels and not callable(init):
+            sample = table.take(np.random.default_rng(seed).choice(len(table), SUBSAMPLE, replace=False))
+            blocks = InMemory(model.family, table)
+    whole = Problem(model, sample, blocks)
+    if blocks is None or not is_random(init):
+        return Exploration(table, whole, search(whole, settings, init, n_init, seed, pool))
+    part = Problem(model, sample, reference=whole.reference)
+    if n_init is None and init is None and model.n_components > 1 and len(sample) < blocks.n_rows:
+        pilots = distinct(search(part, settings, init, _PILOT_STARTS, seed, pool))
+        if pilots:
+            part = Problem(
+                model, _with_worst_rows(part, blocks, pilots[0].estimate), reference=whole.reference
+            )
+            whole = Problem(model, part.table, blocks, whole.reference)
+    runs = search(part, settings, init, n_init, seed, pool)
+    leaders = distinct(runs)[:3]
+    hopeless = _HOPELESS * part.blocks.n_rows / len(part.table)
+    continued: list[Run] = []
+    with progress("All rows", len(leaders)) as bar:
+        for end in leaders:
+            if leaders[0].objective - end.objective < hopeless or all(done.collapsed for done in continued):
+                continued.append(replace(run(whole, settings, end.estimate, seed), init="continued"))
+            bar.update()
+    return Exploration(table, whole, runs + continued)
+
+
+def _with_worst_rows(part: Problem, blocks: Blocks, estimate: Params) -> Observations:
+    """The sample and the worst fitted of all the rows, weighted to stand for the whole table.
+
+    A rare group that the sample missed is among those rows, and counts for what it is.
+    """
+    fits, worst = blocks.reduce(partial(_worst_of_block, estimate), _worst_of_both)
+    rest = part.table.take(_fit_by_row(part.block, estimate) > fits.max())
+    if not len(rest):
+        return part.table
+    scale = (blocks.n_rows - worst.counted.sum()) / rest.counted.sum()
+    return joined([rest._with(weights=scale * rest.counted), worst._with(weights=worst.counted)])
+
+
+def _fit_by_row(block: Block, estimate: Params) -> Array:
+    return block.e_step(estimate)[1]
+
+
+def _worst_of_block(estimate: Params, block: Block) -> tuple[Array, Observations]:
+    return _worst(_fit_by_row(block, estimate), block.table)
+
+
+def _worst_of_both(*both: tuple[Array, Observations]) -> tuple[Array, Observations]:
+    fits, tables = zip(*both)
+    return _worst(np.concatenate(fits), joined(tables))
+
+
+def _worst(fits: Array, table: Observations) -> tuple[Array, Observations]:
+    chosen = np.argsort(fits, kind="stable")[:_WORST_ROWS]
+    return fits[chosen], table.take(chosen)

@@ -1,0 +1,166 @@
+"""One start, from its beginning to its end."""
+
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ..arrays import Array, Params
+from ..errors import Collapse
+from .loop import Loop, Settings, State
+from .methods import METHODS
+from .problem import Problem
+from .support import needed_loans
+
+SAME_OPTIMUM = 1e-3  # objectives closer than this are taken to be equal
+_LEFT_TO_GAIN = 1e-7
+_WINDOW = 6
+_MOST_REVIEWS = 12
+_LOAN_DRIFT = 5  # more than lending anew is likely to add to the objective
+_OUTPACED = 1e-3  # a run that closes less than this share of its gap to the best in a window is given up
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """Where one start ended. A collapsed run has no estimate, and `stop` gives the reason."""
+
+    stop: str
+    trace: Array = field(default_factory=lambda: np.empty(0))
+    seconds: float = 0.0
+    estimate: Params = field(default_factory=dict)
+    objective: float = np.nan
+    log_likelihood: float = np.nan
+    start: Params = field(default_factory=dict)
+    init: str = "given"
+
+    @property
+    def collapsed(self) -> bool:
+        """Whether the run ended without a usable fit."""
+        return not self.estimate
+
+    @property
+    def n_iter(self) -> int:
+        """The number of iterations: the trace also holds the start."""
+        return max(len(self.trace) - 1, 0)
+
+
+def _at_optimum(trace: list[float], noise: float) -> bool:
+    """Whether nothing is left to gain. One small step shows nothing, since EM crawls along ridges."""
+    if len(trace) > 2 and trace[-1] - trace[-3] <= 2 * noise:
+        return True
+    if len(trace) <= 2 * _WINDOW:
+        return False
+    recent, before = trace[-1] - trace[-1 - _WINDOW], trace[-1 - _WINDOW] - trace[-1 - 2 * _WINDOW]
+    # Aitken's estimate: gains that shrink by recent / before each window add up to this much.
+    return recent < _LEFT_TO_GAIN and recent**2 <= _LEFT_TO_GAIN * (before - recent)
+
+
+def _at_rest(trace: list[float]) -> bool:
+    """The same while a shape is borrowed. The objective may then fall, so it must stand still or go round."""
+    if len(trace) > 2 and np.ptp(trace[-3:]) < 0.01 * SAME_OPTIMUM:
+        return True
+    recent = trace[-1 - 2 * _WINDOW :]
+    return len(recent) > 2 * _WINDOW and float(abs(np.diff(recent)).sum()) > 10 * abs(recent[-1] - recent[0])
+
+
+def _climb(
+    loop: Loop, settings: Settings, start: Params, limit: int, bar: float = -np.inf
+) -> Iterator[tuple[State, str]]:
+    """The states from `start` until the method's rule stops them."""
+    trace: list[float] = []
+    previous = None
+    for iteration, state in enumerate(loop.states(start)):
+        if previous and not np.array_equal(state.loans, previous.loans):
+            trace = []
+        trace.append(state.objective)
+        stop = ""
+        if loop.method.n_draws:
+            stop = "fixed length" if iteration >= limit else ""
+        elif settings.tol is not None:
+            if previous and abs(state.log_likelihood - previous.log_likelihood) < settings.tol:
+                stop = "tolerance"
+        elif _at_rest(trace) if state.loans.any() else _at_optimum(trace, loop.noise(state)):
+            stop = "optimum"
+        elif len(trace) > _WINDOW and np.ptp(trace[-1 - _WINDOW :]) < _OUTPACED * (bar - state.objective):
+            stop = "outpaced"
+        if not stop and iteration >= limit:
+            stop = "max_iter"
+        yield state, stop
+        if stop:
+            return
+        previous = state
+
+
+def steps(
+    problem: Problem, settings: Settings, start: Params, seed: int = 0, bar: float = -np.inf
+) -> Iterator[tuple[State, str]]:
+    """Each state with the reason for stopping there, which is empty until the last. Raises Collapse.
+
+    At the end of a climb the loans are reviewed. Each component may try once to do without its loan, and
+    one whose rows do not support its shape is given one; then the run goes on. A run that ends no higher
+    than `bar` cannot win, and is spared that test.
+    """
+    tried, limit, before = np.zeros(len(start["weights"]), bool), settings.limit, np.nan
+    stochastic = METHODS[settings.method].n_draws is not None
+    for review in range(_MOST_REVIEWS + 1):
+        climb = _climb(Loop(problem, settings, seed), settings, start, limit, bar)
+        end: State
+        for iteration, (state, stop) in enumerate(climb):
+            if not stochastic or iteration <= limit // 2 or state.objective > end.objective:  # noqa: F821
+                end = state  # a stochastic method ends at its best state after burn-in
+            if stop:
+                break
+            yield state, ""
+        if review == _MOST_REVIEWS or (stop == "max_iter" and settings.max_iter is not None):
+            break
+        loans = _reviewed(problem, end, tried, end.objective > bar + SAME_OPTIMUM)
+        tried |= loans != end.loans
+        # The shape that was lent is out of date until lending it anew changes nothing.
+        stale = loans.any() and stop == "optimum" and not abs(end.objective - before) < 0.1 * SAME_OPTIMUM
+        if np.array_equal(loans, end.loans) and not (stale and end.objective > bar - _LOAN_DRIFT):
+            break
+        start, before = problem.with_loans(end.sums, end.estimate, loans), end.objective
+        if not stochastic and settings.max_iter is not None:
+            limit = max(limit - iteration - 1, 0)
+        yield state, ""
+    yield end, stop
+
+
+def _reviewed(problem: Problem, end: State, tried: Array, could_win: bool) -> Array:
+    """The loans for the next climb."""
+    released = (end.loans > 0) & ~tried
+    if not could_win:
+        released &= end.sums["size"] >= problem.family.few_rows(len(problem.table.columns))
+    if released.any():
+        return np.where(released, 0, end.loans)
+    return needed_loans(problem, end) if could_win else end.loans
+
+
+def run(problem: Problem, settings: Settings, start: Params, seed: int = 0, bar: float = -np.inf) -> Run:
+    """Run a method from one start to its end."""
+    began, trace = time.perf_counter(), []
+    try:
+        with np.errstate(all="ignore"):
+            for state, stop in steps(problem, settings, start, seed, bar):  # noqa: B007
+                trace.append(state.objective)
+            if not state.sums["size"].min() > 0:
+                raise Collapse("a component lost all its rows")
+    except Collapse as collapse:
+        return Run(f"collapsed: {collapse}", np.array(trace), time.perf_counter() - began)
+    seconds, estimate = time.perf_counter() - began, state.estimate | {"loans": state.loans}
+    return Run(stop, np.array(trace), seconds, estimate, state.objective, state.log_likelihood, start)
+
+
+def is_converged(problem: Problem, method: str, end: Run) -> bool:
+    """Whether a run ended at an optimum, whatever stopped it: going on must gain next to nothing."""
+    if end.stop == "optimum":
+        return True
+    onward = Settings(method if METHODS[method].hard else "em")
+    with suppress(Collapse), np.errstate(all="ignore"):
+        states = _climb(Loop(problem, onward), onward, end.estimate, onward.limit)
+        return all(
+            state.objective < end.objective + SAME_OPTIMUM and stop != "max_iter" for state, stop in states
+        )
+    return False

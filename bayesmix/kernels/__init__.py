@@ -1,0 +1,1 @@
+"""Compiled inner loops. Import each from its own module."""

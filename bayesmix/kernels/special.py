@@ -1,0 +1,28 @@
+"""SciPy's special functions, callable from kernels.
+
+Each is a named symbol. Unlike an address, that is the same in every process, so its callers can be cached.
+"""
+
+import re
+
+from llvmlite import binding
+from numba import types
+from numba.extending import get_cython_function_address
+from scipy.special import cython_special
+
+
+def _external(name: str, n_arguments: int) -> types.ExternalFunction:
+    # SciPy exports a version for each type of argument, with a last argument of Cython's own.
+    wanted = f"double ({'double, ' * n_arguments}int __pyx_skip_dispatch)"
+    (exported,) = (
+        own
+        for own, capsule in cython_special.__pyx_capi__.items()
+        if re.fullmatch(rf"(__pyx_fuse_[\d_]+)?{name}", own) and wanted in repr(capsule)
+    )
+    binding.add_symbol(f"bayesmix_{name}", get_cython_function_address(cython_special.__name__, exported))
+    return types.ExternalFunction(
+        f"bayesmix_{name}", types.float64(*[types.float64] * n_arguments, types.intc)
+    )
+
+
+psi = _external("psi", 1)

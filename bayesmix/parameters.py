@@ -1,0 +1,207 @@
+"""Declared parameters. Packing, tying, counting, listing and summarising all follow from a declaration."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .arrays import Array, Params
+
+NEARLY_GAUSSIAN = 1e4  # the largest nu at which the likelihood's slope in nu can be resolved
+SMALLEST_NU = 0.1
+
+
+@dataclass(frozen=True)
+class Constraint:
+    """The values that a parameter may take. This one is any real number that has no unit."""
+
+    shown_up_to = np.inf  # where a plot's axis ends
+
+    def to_free(self, value: Array, name: str, reference: Params) -> Array:
+        """`value` on a scale without units, along which EM's steps can be extrapolated."""
+        return value
+
+    def from_free(self, free: Array, name: str, reference: Params) -> Array:
+        """The inverse of `to_free`."""
+        return free
+
+    def count(self, shape: tuple[int, ...]) -> int:
+        """How many numbers are free in a value of this shape, component axis first."""
+        return int(np.prod(shape))
+
+    def entries(self, shape: tuple[int, ...]) -> Iterator[tuple[int, ...]]:
+        """The positions of the distinct numbers in one component's value."""
+        return iter(np.ndindex(*shape))
+
+
+class Positive(Constraint):
+    """Numbers above zero."""
+
+    def to_free(self, value: Array, name: str, reference: Params) -> Array:
+        return np.log(value)
+
+    def from_free(self, free: Array, name: str, reference: Params) -> Array:
+        return np.exp(free)
+
+
+class Simplex(Positive):
+    """Positive numbers that sum to one along the last axis."""
+
+    def from_free(self, free: Array, name: str, reference: Params) -> Array:
+        parts = np.exp(free - free.max(axis=-1, keepdims=True))
+        return parts / parts.sum(axis=-1, keepdims=True)
+
+    def count(self, shape: tuple[int, ...]) -> int:
+        return int(np.prod(shape[:-1])) * (shape[-1] - 1)
+
+
+@dataclass(frozen=True)
+class Location(Constraint):
+    """Real numbers in the data's units, whose spread is given by the parameter called `matrix`."""
+
+    matrix: str
+
+    def to_free(self, value: Array, name: str, reference: Params) -> Array:
+        return (value - reference[name]) / np.sqrt(variances(reference[self.matrix]))
+
+    def from_free(self, free: Array, name: str, reference: Params) -> Array:
+        return reference[name] + free * np.sqrt(variances(reference[self.matrix]))
+
+
+class Symmetric(Constraint):
+    """Symmetric matrices in the square of the data's units."""
+
+    def to_free(self, value: Array, name: str, reference: Params) -> Array:
+        sd = np.sqrt(variances(reference[name])[0])
+        return value / (sd[:, None] * sd)
+
+    def from_free(self, free: Array, name: str, reference: Params) -> Array:
+        sd = np.sqrt(variances(reference[name])[0])
+        return free * (sd[:, None] * sd)
+
+    def count(self, shape: tuple[int, ...]) -> int:
+        return shape[0] * shape[1] * (shape[1] + 1) // 2
+
+    def entries(self, shape: tuple[int, ...]) -> Iterator[tuple[int, ...]]:
+        return (at for at in np.ndindex(*shape) if at[0] <= at[1])
+
+
+class Degrees(Constraint):
+    """Degrees of freedom, up to infinity. The likelihood is smooth in their inverse."""
+
+    shown_up_to = NEARLY_GAUSSIAN
+
+    def to_free(self, value: Array, name: str, reference: Params) -> Array:
+        return 1 / value
+
+    def from_free(self, free: Array, name: str, reference: Params) -> Array:
+        return degrees_from_inverse(free)
+
+
+def degrees_from_inverse(inverse: Array) -> Array:
+    """The nu for each 1 / nu, which is infinite where it cannot be told from that."""
+    nu = 1 / np.clip(inverse, 1 / NEARLY_GAUSSIAN, 1 / SMALLEST_NU)
+    return np.where(nu < NEARLY_GAUSSIAN, nu, np.inf)
+
+
+def variances(matrix: Array) -> Array:
+    """The diagonals (K, d) of matrices (K, d, d), or diagonal matrices (K, d) as they are."""
+    return matrix if matrix.ndim == 2 else matrix.diagonal(axis1=1, axis2=2)
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """One parameter of a family or a mixing. Its value is an array with the component axis first.
+
+    Attributes
+    ----------
+    dims : tuple of str
+        Its dimensions after ``component``.
+    constraint : Constraint
+    shared : bool
+        All components have the same value.
+    fixed : float, optional
+        A value that is given rather than estimated.
+    derived : bool
+        It follows from the other parameters and the rows.
+    centre : {"mean", "median"}
+        What stands for its posterior in a table.
+    """
+
+    dims: tuple[str, ...] = ()
+    constraint: Constraint = Positive()  # noqa: RUF009
+    shared: bool = False
+    fixed: float | None = None
+    derived: bool = False
+    centre: str = "mean"
+
+    @property
+    def estimated(self) -> bool:
+        """Whether it has any freedom of its own."""
+        return self.fixed is None and not self.derived
+
+    def count(self, shape: tuple[int, ...]) -> int:
+        """How many numbers are free in a value of this shape."""
+        if not self.estimated:
+            return 0
+        return self.constraint.count((1, *shape[1:]) if self.shared else shape)
+
+    def tied(self, value: Array, weights: Array, name: str, reference: Params) -> Array:
+        """`value`, made the same for all components if it is fixed or shared."""
+        if self.fixed is not None:
+            return np.full(value.shape, float(self.fixed))
+        if not self.shared or (value == value[0]).all():
+            return value
+        mean = np.average(self.constraint.to_free(value, name, reference), axis=0, weights=weights)
+        return self.constraint.from_free(np.repeat([mean], len(value), axis=0), name, reference)
+
+
+type Scalar = tuple[str, tuple[str, ...], Any]  # the parameter, its labels, and the index of one number
+type Declared = Mapping[str, Parameter]
+
+
+def packed(declared: Declared, params: Params, reference: Params) -> Array:
+    """The estimated parameters as one vector that is free of units."""
+    pieces = [
+        own.constraint.to_free(params[name], name, reference).ravel()
+        for name, own in declared.items()
+        if own.estimated
+    ]
+    return np.concatenate(pieces)
+
+
+def unpacked(declared: Declared, vector: Array, like: Params, reference: Params) -> Params:
+    """The inverse of `packed`. The shapes, and whatever is not estimated, come from `like`."""
+    params, start = dict(like), 0
+    for name, own in declared.items():
+        if own.estimated:
+            free = vector[start : start + like[name].size].reshape(like[name].shape)
+            params[name] = own.constraint.from_free(free, name, reference)
+            start += free.size
+    return params
+
+
+def n_free(declared: Declared, params: Params) -> int:
+    """How many numbers are free in these parameters."""
+    return sum(own.count(params[name].shape) for name, own in declared.items())
+
+
+def centres(declared: Declared, draws: Params) -> Params:
+    """The posterior mean or median of each parameter, from draws (n_draws, n_components, ...)."""
+    return {
+        name: np.median(draws[name], axis=0) if own.centre == "median" else draws[name].mean(axis=0)
+        for name, own in declared.items()
+    }
+
+
+def scalars(declared: Declared, coords: Mapping[str, list[str]]) -> Iterator[Scalar]:
+    """Each distinct number that describes a component: its parameter, its labels and its position."""
+    for name, own in declared.items():
+        for at in own.constraint.entries(tuple(len(coords[dim]) for dim in own.dims)):
+            yield name, tuple(coords[dim][i] for dim, i in zip(own.dims, at)), at
+
+
+def take(params: Params, chosen: Array | slice | int | list[int]) -> Params:
+    """The same positions along the first axis of every array: some components, or some draws."""
+    return {name: value[chosen] for name, value in params.items()}

@@ -1,0 +1,109 @@
+"""A table that Dask holds in partitions."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial, reduce
+from itertools import accumulate
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .arrays import Array, Params
+from .blocks import Block, added, blocks_of
+from .data.checks import check_rows
+from .data.observations import Observations, joined
+from .errors import DataError
+from .families.base import Family
+from .parallel import one_blas_thread
+
+type Collection = Any  # a Dask array or DataFrame, or a delayed part of one
+
+
+def import_dask() -> ModuleType:
+    """The dask module, or a message that says how to get it."""
+    try:
+        import dask.array
+    except ImportError:
+        raise DataError(
+            'Dask is an extra. Install it from the checkout with: pip install ".[dask]"'
+        ) from None
+    return dask
+
+
+class Partitioned:
+    """A Dask array or DataFrame. Partitions are read again for each pass, so they need not fit in memory.
+
+    `read` makes the observations of one partition.
+    """
+
+    def __init__(
+        self, family: Family, data: Collection, read: Callable[[pd.DataFrame], Observations]
+    ) -> None:
+        self.family, self.read, self.dask = family, read, import_dask()
+        if not hasattr(data, "dask") or data.ndim not in (1, 2):
+            raise DataError("A partitioned table must be a Dask array or DataFrame of rows and columns.")
+        if hasattr(data, "rechunk") and data.ndim == 2 and data.numblocks[1] > 1:
+            data = data.rechunk({1: -1})
+        parts = np.ravel(np.array(data.to_delayed(), dtype=object)).tolist()
+        sizes = self.dask.compute(*map(self.dask.delayed(len), parts))
+        self.n_rows = self.length = sum(sizes)
+        if self.length == 0:
+            raise DataError("The table has no rows.")
+        placed = zip(parts, accumulate(sizes, initial=0), sizes)
+        self.parts, self.offsets, self.sizes = zip(*(entry for entry in placed if entry[2]))
+
+    def _each(self, function: Callable[[Observations], object]) -> list[Collection]:
+        task = self.dask.delayed(_on_partition)
+        call = self.dask.delayed(_Call(function, self.read, self.family.kind), traverse=False)
+        return [task(call, part, offset) for part, offset in zip(self.parts, self.offsets)]
+
+    def subsample(self, size: int, seed: int) -> Observations:
+        """About `size` rows at random. Every row is checked on the way."""
+        return joined(self.dask.compute(*self._each(partial(_draw_rows, size / self.length, seed))))
+
+    def total(self, function: Callable[[Block], Params]) -> Params:
+        """The sums that `function` gives, added over all blocks."""
+        return self.reduce(function, added)
+
+    def reduce[T](self, function: Callable[[Block], T], combine: Callable[[T, T], T]) -> T:
+        """What `function` gives for each block, combined in order."""
+        return reduce(
+            combine, self.dask.compute(*self._each(partial(_reduce, self.family, function, combine)))
+        )
+
+    def map(self, function: Callable[[Observations], Array], like: Array) -> Collection:
+        """A lazy Dask array of `function` of each partition, with the type and width of `like`."""
+        pieces = zip(self._each(function), self.sizes)
+        array = self.dask.array
+        return array.concatenate(
+            [array.from_delayed(piece, (n, *like.shape[1:]), like.dtype) for piece, n in pieces]
+        )
+
+
+@dataclass
+class _Call:
+    """What is done to each partition, kept together so that it is sent to a worker once."""
+
+    function: Callable[[Observations], object]
+    read: Callable[[pd.DataFrame], Observations]
+    kind: str
+
+
+def _on_partition(call: _Call, part: Array | pd.DataFrame, offset: int) -> object:
+    # Partitions often restart their index at zero, so rows go by their position in the whole table.
+    table = call.read(pd.DataFrame(part, copy=False).set_axis(pd.RangeIndex(offset, offset + len(part))))
+    check_rows(table, call.kind)
+    with one_blas_thread(), np.errstate(all="ignore"):
+        return call.function(table)
+
+
+def _draw_rows(share: float, seed: int, table: Observations) -> Observations:
+    return table.take(np.random.default_rng([seed, table.index[0]]).random(len(table)) < share)
+
+
+def _reduce[T](
+    family: Family, function: Callable[[Block], T], combine: Callable[[T, T], T], table: Observations
+) -> T:
+    return reduce(combine, map(function, blocks_of(family, table, table.index[0])))
