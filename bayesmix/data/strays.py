@@ -1,6 +1,7 @@
 """Columns that are no measurements: row numbers, IDs, codes, totals and covariates."""
 
 import re
+from collections.abc import Iterator
 from itertools import combinations
 
 import numpy as np
@@ -10,16 +11,29 @@ from ..errors import DataError, listing
 from .observations import Observations
 
 CONSTANT = 0.025  # rounding leaves the totals of published tables this far apart
-_ID_NAME = re.compile(r"(?i)(.*[ _.])?(id|index)|(sample|row|obs|case)[ _.]?(id|no\.?|number)?|unnamed: 0")
+_ID_NAME = re.compile(
+    r"(?i)(.*[ _.])?id|index|(sample|row|obs|case)[ _.]?(id|index|no\.?|number)?|unnamed: 0"
+)
 _CODE_NAME = re.compile(  # whole numbers under these names are codes, even where they repeat
     r"(?i)(.*[ _.])?(id|code|label)|(site|station|plot|batch|group|class|cluster|replicate)[ _.]?(id|no\.?)?"
 )
+_DOUBTFUL_NAME = re.compile(  # NO alone is nitric oxide
+    r".*[a-z](ID|Id|No|Nr|Code|Year)|No\.?|(?i:.*[ _.-]no\.?|(.*[ _.-])?(nr|number|barcode|year|month|date)"
+    r"\.?|id[ _.-].*|.*#|(patient|subject|specimen|participant|person|user|customer|animal|lab)(id)?)"
+)
+_WAY_ROUND = "name the columns to fit, with --columns or Observations(table, columns=...)"
 _SURVEYED_ROWS = 20_000
 
 
 def survey(values: Array) -> Array:
     """Enough of the rows to judge the columns by."""
     return values if len(values) <= _SURVEYED_ROWS else values[spread_evenly(len(values), _SURVEYED_ROWS)]
+
+
+def _complete(values: Array) -> Array:
+    """Enough of the rows with no missing cell."""
+    surveyed = survey(values)
+    return surveyed[~np.isnan(surveyed).any(axis=1)]
 
 
 def _spread(values: Array) -> Array:
@@ -30,8 +44,8 @@ def _spread(values: Array) -> Array:
 
 def has_constant_sum(values: Array) -> bool:
     """Whether the rows look like parts of one whole: their totals agree because the parts trade off."""
-    values = survey(values)
-    if values.shape[1] < 2 or values.min() < 0:
+    values = _complete(values)
+    if values.shape[1] < 2 or not len(values) or values.min() < 0:
         return False
     totals = values.sum(axis=1)
     wobble, total, parts = _spread(totals), totals.mean(), _spread(values).max()
@@ -43,23 +57,53 @@ def refuse_strays(table: Observations, kind: str) -> None:
     """Refuse columns that are not measurements of this kind: row numbers, IDs, totals and covariates."""
     if table.chosen:
         return
-    values = table.values
-    head = values[:50]
-    for j in np.flatnonzero((head == np.round(head)).all(axis=0)):
-        column, name = values[:, j], table.columns[j]
-        counts_rows = len(column) >= 8 and np.ptp(column) == len(column) - 1
+    for name, column in _whole_columns(table):
         is_code = _CODE_NAME.fullmatch(name) or (kind != "continuous" and name.lower() == "year")
-        is_id = (counts_rows or _ID_NAME.fullmatch(name)) and len(np.unique(column)) == len(column) > 1
-        if is_code or is_id:
+        is_id = _ID_NAME.fullmatch(name) and len(np.unique(column)) == len(column) > 1
+        if is_code or is_id or _counts_rows(column):
             raise DataError(
-                f"Column {name!r} counts or identifies the rows, and is no measurement. "
-                "Leave it out (--exclude), or rename it if it is one."
+                f"Column {name!r} counts or identifies the rows, by the look of it. "
+                f"Leave it out (--exclude) or, if it is a measurement, {_WAY_ROUND}."
             )
-    if kind != "continuous" and (strays := _beside_the_whole(survey(values), kind)):
+    if kind == "continuous":
+        return
+    strays = _beside_the_whole(_complete(table.values), kind)
+    if strays:
         raise DataError(
             f"{listing(table.columns[j] for j in strays)} cannot be among the parts: the other columns "
-            "already make up the whole in every row. Leave it out (--exclude)."
+            f"already make up the whole in every row. Leave it out (--exclude) or, to keep it, {_WAY_ROUND}."
         )
+
+
+def doubtful_columns(table: Observations, kind: str) -> list[str]:
+    """A sentence for each column that is fitted, but whose name and whole numbers suggest a label."""
+    if table.chosen:
+        return []
+    what = {"counts": "a count", "compositional": "a part"}.get(kind, "a measurement")
+    return [
+        f"Column {name!r} was fitted as {what}, but looks like an ID, a code or a date. "
+        f"Leave it out (--exclude) or, to confirm it, {_WAY_ROUND}."
+        for name, _ in _whole_columns(table)
+        if _DOUBTFUL_NAME.fullmatch(name) or _ID_NAME.fullmatch(name)
+    ]
+
+
+def _whole_columns(table: Observations) -> Iterator[tuple[str, Array]]:
+    """The name and the measured values of each column of whole numbers."""
+    head = table.values[:50]
+    for j in np.flatnonzero(((head == np.round(head)) | np.isnan(head)).all(axis=0)):
+        column = table.values[:, j]
+        measured = column[~np.isnan(column)]
+        if len(measured) and (measured == np.round(measured)).all():
+            yield table.columns[j], measured
+
+
+def _counts_rows(column: Array) -> bool:
+    """Whether these are consecutive numbers. A few small counts can be so by chance, though not in order."""
+    if len(column) < 8 or np.ptp(column) != len(column) - 1:
+        return False
+    in_order = column if len(column) < 20 else np.sort(column)
+    return bool((abs(np.diff(in_order)) == 1).all())
 
 
 def _beside_the_whole(values: Array, kind: str) -> tuple[int, ...]:
@@ -70,15 +114,18 @@ def _beside_the_whole(values: Array, kind: str) -> tuple[int, ...]:
     totals = values.sum(axis=1)
     is_total = (abs(2 * values - totals[:, None]) <= 1e-3 * totals[:, None]).all(axis=0)
     # A part that is always one half of a closed row is just a constant part.
-    if is_total.any() and not (abs(totals - 1) < 1e-6).all():
+    if is_total.any() and totals.any() and not (abs(totals - 1) < 1e-6).all():
         return (int(is_total.argmax()),)
     wobble = _spread(totals)
     if kind == "counts" or wobble <= 1e-6 * abs(totals.mean()):
         return ()
     suspects = np.argsort(-_spread(values))[:12].tolist()
     pairs = combinations(suspects, 2) if n_columns > 3 else ()
-    for strays in [*((j,) for j in suspects), *pairs]:
-        steadied = _spread(totals - values[:, strays].sum(axis=1)) < 0.2 * wobble
+    candidates = [*((j,) for j in suspects), *pairs]
+    # Among many candidates, one steadies the totals of a few rows by chance.
+    needed = min(0.2, (1e-4 / len(candidates)) ** (1 / int(0.8 * n_rows)))
+    for strays in candidates:
+        steadied = _spread(totals - values[:, strays].sum(axis=1)) < needed * wobble
         if steadied and has_constant_sum(np.delete(values, strays, axis=1)):
             return strays
     return ()

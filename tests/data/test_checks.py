@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 import bayesmix as bm
+from bayesmix.data import strays
 from tests.cases import DIRICHLET, real_table
 
 
@@ -45,6 +46,52 @@ def test_row_numbers_and_identifiers_are_refused(lake, family, name, values):
 def test_a_numeric_site_code_is_not_fitted_as_a_part():
     with pytest.raises(bm.DataError, match="'site' counts or identifies"):
         bm.fit(DIRICHLET, real_table("hydrochem").select_dtypes("number"))
+
+
+@pytest.mark.parametrize(("name", "values"), [("depth", np.arange(39)), ("site", np.arange(39) % 5)])
+def test_naming_the_columns_lifts_the_refusal(lake, name, values):
+    table, model = lake[["sand"]].assign(**{name: values}), bm.Mixture("gaussian", 1)
+    with pytest.raises(bm.DataError, match=f"'{name}'.*--columns"):
+        bm.fit(model, table)
+    assert list(bm.fit(model, bm.Observations(table, columns=list(table))).data) == ["sand", name]
+
+
+@pytest.mark.parametrize("kind", ["counts", "compositional"])
+@pytest.mark.parametrize("n_rows", [5, 8])
+def test_no_column_of_a_short_wide_table_is_refused_by_chance(kind, n_rows):
+    rng = np.random.default_rng(0)
+    for _ in range(100):
+        strays.refuse_strays(bm.Observations(rng.integers(1, 9, (n_rows, 300))), kind)
+
+
+@pytest.mark.parametrize(
+    ("name", "kind", "doubts"),
+    [
+        ("PatientID", "counts", 1),
+        ("Lab no", "counts", 1),
+        ("year", "continuous", 1),
+        ("refractive index", "continuous", 0),
+        ("lipid", "counts", 0),
+        ("NO", "continuous", 0),
+    ],
+)
+def test_whole_numbers_under_the_name_of_a_label_are_doubted(lake, name, kind, doubts):
+    table = (1000 * lake).round().assign(**{name: 1500 + 7 * np.arange(39)})
+    strays.refuse_strays(bm.Observations(table), kind)
+    found = strays.doubtful_columns(bm.Observations(table), kind)
+    assert [name in sentence for sentence in found] == [True] * doubts
+    assert strays.doubtful_columns(bm.Observations(table, columns=list(table)), kind) == []
+
+
+@pytest.mark.parametrize(("name", "message"), [("depth", "among the parts"), ("n", "counts or identifies")])
+def test_columns_are_judged_on_what_is_measured(name, message):
+    lake = bm.load_dataset("arctic_lake").assign(n=np.arange(39))
+    table = bm.Observations(lake[["sand", "silt", "clay", name]])
+    values = table.values.copy()
+    values[0, 3] = values[5, 0] = np.nan
+    assert strays.has_constant_sum(values[:, :3])
+    with pytest.raises(bm.DataError, match=message):
+        strays.refuse_strays(table._with(values=values), "compositional")
 
 
 def test_a_row_with_an_odd_total_is_fitted_and_named():
