@@ -51,9 +51,12 @@ def clusters(comparison: Comparison) -> Finding:
     sizes = np.bincount(fit.labels, minlength=fit.model.n_components)
     for k, size in enumerate(sizes.tolist()):
         marks = []
-        for word, sign in (("high", 1), ("low", -1)) if size else ():
-            if names := list((sign * contrasts.loc[k]).nlargest(2).loc[lambda lead: lead > 0.08].index):
-                marks.append(f"{word} in {' and '.join(names)}")
+        if size:
+            for word, sign in (("high", 1), ("low", -1)):
+                leads = (sign * contrasts.loc[k]).nlargest(2)
+                names = list(leads.index[leads > 0.08])
+                if names:
+                    marks.append(f"{word} in {' and '.join(names)}")
         sentences.append(
             ", ".join([f"Cluster {k} has {count(size, 'row')} ({size / sizes.sum():.0%})", *marks]) + "."
         )
@@ -71,15 +74,14 @@ def clusters(comparison: Comparison) -> Finding:
 
 def agreement(comparison: Comparison) -> Finding:
     """Whether the fits give the same clusters."""
-    least = comparison.agreement.min(axis=None)
-    answer = "Yes" if comparison.disagreements.empty else "Mostly" if least > 0.8 else "No"
-    sentences = [comparison.verdict] if len(comparison.fits) > 1 else ["There is only one fit."]
-    return Finding(
-        "Do the methods agree?",
-        answer if len(comparison.fits) > 1 else "Not compared",
-        sentences,
-        answer == "No",
-    )
+    question = "Do the methods agree?"
+    if len(comparison.fits) == 1:
+        return Finding(question, "Not compared", ["There is only one fit."])
+    if comparison.disagreements.empty:
+        return Finding(question, "Yes", [comparison.verdict])
+    if comparison.agreement.min(axis=None) > 0.8:
+        return Finding(question, "Mostly", [comparison.verdict])
+    return Finding(question, "No", [comparison.verdict], True)
 
 
 def start(comparison: Comparison, starts: StartSensitivity | None) -> Finding:
@@ -87,13 +89,16 @@ def start(comparison: Comparison, starts: StartSensitivity | None) -> Finding:
     if starts is None:
         return Finding("Does the start matter?", "Unknown", ["Every start that was tried collapsed."], True)
     matters = starts.by_method["optima"] != 1
-    answer = "Yes" if matters.all() else "For some methods" if matters.any() else "No"
+    answer = "For some methods" if matters.any() else "No"
+    if matters.all():
+        answer = "Yes"
     sentences = [*map(starts.finding, starts.by_method.index), starts.posterior_finding]
     highest = starts.table.groupby("method")["objective"].max()
     for name, fit in comparison.fits.items():
         if isinstance(fit, PointFit) and fit.model == starts.model:
             gain = highest.get(fit.method, -np.inf) - fit.starts["objective"].max()
-            sentences.append(f"One of these starts beat the fit {name} by {gain:,.2f}." * bool(gain > 0.01))
+            if gain > 0.01:
+                sentences.append(f"One of these starts beat the fit {name} by {gain:,.2f}.")
     return Finding("Does the start matter?", answer, list(filter(None, sentences)), bool(matters.iloc[0]))
 
 
@@ -120,10 +125,8 @@ def rivals(comparison: Comparison, selection: Selection | None) -> Finding:
     if "bic" not in table or own["bic"].isna().all():
         return Finding(question, "See the ranking", [selection.verdict])
     best = table.loc[table["bic"].idxmin()]
-    lead, name = (
-        own["bic"].iloc[0] - best["bic"],
-        f"{best['family']} with {count(best['n_components'], 'component')}",
-    )
+    lead = own["bic"].iloc[0] - best["bic"]
+    name = f"{best['family']} with {count(best['n_components'], 'component')}"
     tried = f"Of the {count(int(table['bic'].count()), 'model')} tried"
     if lead == 0:
         return Finding(
@@ -136,5 +139,6 @@ def rivals(comparison: Comparison, selection: Selection | None) -> Finding:
         "complexity. It leads this model by "
         f"{lead:,.1f}, and {_CLEARLY} is a clear lead."
     )
-    advice = ["Fit that model too before you rely on these clusters."] * bool(lead > _CLEARLY)
-    return Finding(question, "Yes" if advice else "No", [words, *advice], bool(advice))
+    if lead <= _CLEARLY:
+        return Finding(question, "No", [words])
+    return Finding(question, "Yes", [words, "Fit that model too before you rely on these clusters."], True)
