@@ -1,36 +1,92 @@
-"""Writing any file so that a failure leaves the old one whole."""
+"""Writing any file so that nothing of the user's is replaced, and a failure leaves the old file whole."""
 
 import os
+import re
 import secrets
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+from base64 import b64encode
 from os import PathLike
 from pathlib import Path
 
 from .errors import DataError
 
+_NETCDF = b"\x89HDF"
+_PNG = b"\x89PNG"
+_NOT_NETCDF = re.compile(
+    r"(?i)\.(csv|tsv|txt|xls[xmb]?|ods|parquet|pq|json|html?|md|png|jpe?g|svg|pdf|docx?|zip|gz|bz2|xz|zarr"
+    r"|pkl|pickle|joblib|np[yz]|rds|py|ipynb)"
+)
+# Our tables end with the clusters, and then their probabilities.
+_OUR_HEADER = re.compile(rb'.*[,\t]"?cluster(_.*)?([,\t]probability_\d+_*)+\r?\n', re.S)
+_READ_BYTES = 4_000_000  # more than the header of the widest table
 
-@contextmanager
-def replacing(path: str | PathLike[str]) -> Iterator[Path]:
-    """A draft beside `path` that takes its place only if the block ends without an error."""
+
+def check_target(path: str | PathLike[str], overwrite: bool = False) -> Path:
+    """The file that `path` stands for, unless it cannot be written or holds what bayesmix did not write."""
     target = Path(path).expanduser().resolve()
-    if target.is_dir() or not target.parent.is_dir():
-        reason = "it is a folder" if target.is_dir() else "its folder does not exist"
-        raise DataError(f"Cannot write {path}: {reason}.")
-    draft = target.with_name(f".{secrets.token_hex(6)}{target.suffix}")
+    if not target.parent.is_dir() or (target.exists() and not target.is_file()):
+        raise DataError(f"Cannot write {path}: give a file's name, in a folder that exists.")
+    if target.exists() and target.stat().st_size and not overwrite and not _is_ours(target):
+        raise DataError(
+            f"{path} exists, and bayesmix did not write it. Choose another name, or replace it with "
+            "--force (overwrite=True)."
+        )
+    return target
+
+
+def check_fit_name(path: str | PathLike[str]) -> None:
+    """Refuse to save a fit under the extension of another format."""
+    if _NOT_NETCDF.fullmatch(Path(path).suffix):
+        raise DataError(f"Cannot write {path}: a saved fit is netCDF. Give a name that ends in .nc.")
+
+
+def write_bytes(path: str | PathLike[str], content: bytes | memoryview, *, overwrite: bool = False) -> None:
+    """Write `content` as the file `path`. Only with `overwrite` does it replace a file that is not ours."""
+    if bytes(content[:4]) == _NETCDF:
+        check_fit_name(path)
+    target = check_target(path, overwrite)
+    draft = target.with_name(f".{secrets.token_hex(6)}.draft")
     try:
-        yield draft
-        with draft.open("rb+") as written:
-            os.fsync(written.fileno())
+        with draft.open("xb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
         if target.exists():
             shutil.copymode(target, draft)
         draft.replace(target)
+    except OSError as error:
+        reason = error.strerror or error
+        raise type(error)(f"Cannot write {path} ({reason}). Make room, or choose another place.") from None
     finally:
-        draft.unlink(missing_ok=True)
+        if draft.exists():
+            draft.unlink()
 
 
-def write_bytes(path: str | PathLike[str], content: bytes | memoryview) -> None:
-    """Write `content` as the file `path`."""
-    with replacing(path) as draft:
-        draft.write_bytes(content)
+def _is_ours(file: Path) -> bool:
+    with file.open("rb") as opened:
+        start = opened.read(_READ_BYTES)
+    if start.startswith(_NETCDF):
+        return _is_saved_fit(file)
+    if start.startswith(_PNG):
+        # A figure of an earlier release has no mark, but its report holds a copy of it.
+        page = file.parent.parent / "report.html"
+        return b"Software\0bayesmix" in start or (page.is_file() and b64encode(start) in page.read_bytes())
+    if start.startswith(b"<!doctype html>"):
+        return b'<p class="quiet">Made with bayesmix ' in file.read_bytes()
+    return bool(_OUR_HEADER.fullmatch(_first_record(start)))
+
+
+def _first_record(start: bytes) -> bytes:
+    """The first line of a table, with any line breaks that are quoted in it."""
+    record = re.match(rb'(?:[^"\n]++|"[^"]*+")*+\n', start)
+    return record[0] if record else b""
+
+
+def _is_saved_fit(file: Path) -> bool:
+    import h5py
+
+    try:
+        with h5py.File(file, "r") as saved:
+            return "bayesmix_format" in saved.attrs
+    except OSError:
+        return False

@@ -2,7 +2,7 @@
 
 import re
 from base64 import b64encode
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -16,7 +16,7 @@ from ..em.result import PointFit
 from ..errors import DataError, FitError
 from ..families.base import names_for
 from ..mixture import MAX_COMPONENTS
-from ..outputs import replacing
+from ..outputs import check_target, write_bytes
 from ..storage import library_versions
 from ..studies.comparison import Comparison, as_comparison
 from ..studies.selection import Selection, select
@@ -35,6 +35,7 @@ def write_report(
     selection: Selection | None = None,
     notes: Sequence[str] = (),
     command: str | None = None,
+    overwrite: bool = False,
 ) -> Path:
     """Write ``report.html``, ``assignments.csv``, the figures and the saved fits into a folder.
 
@@ -54,6 +55,8 @@ def write_report(
         What the reader should know about the data.
     command : str, optional
         How to reproduce the report. By default, the Python calls.
+    overwrite : bool
+        Also replace files of the same names that bayesmix did not write.
 
     Returns
     -------
@@ -66,11 +69,12 @@ def write_report(
     if not isinstance(rows, pd.DataFrame) or len(rows) != len(fit.table):
         raise DataError(f"rows must be a DataFrame of the {len(fit.table):,} fitted rows.")
     folder = Path(out).expanduser()
+    check_folder(folder, comparison.fits, overwrite)
     (folder / "figures").mkdir(parents=True, exist_ok=True)
     # What is already known is written first, so that nothing later can lose it.
-    saved = _save_fits(comparison, folder)
+    saved = _save_fits(comparison, folder, overwrite)
     ours = pd.concat([comparison.labels.add_prefix("cluster_"), comparison.probabilities], axis=1)
-    write_csv(beside(rows, ours), folder / "assignments.csv")
+    write_csv(beside(rows, ours), folder / "assignments.csv", overwrite)
 
     starts, selection = starts or _starts(comparison), selection or _rivals(fit)
     body = {
@@ -88,8 +92,7 @@ def write_report(
         findings.rivals(comparison, selection),
     ]
     for block in (block for blocks in body.values() for block in blocks if block.name):
-        with replacing(folder / "figures" / f"{block.name}.png") as draft:
-            draft.write_bytes(block.wide)
+        write_bytes(folder / "figures" / f"{block.name}.png", block.wide, overwrite=overwrite)
     pages = jinja2.Environment(loader=jinja2.PackageLoader("bayesmix.report", "."), autoescape=True)
     pages.filters |= {"table": table_html, "base64": lambda image: b64encode(image).decode()}
     page = pages.get_template("page.html").render(
@@ -102,24 +105,38 @@ def write_report(
         command=command or _calls(comparison),
         versions=library_versions(),
     )
-    with replacing(folder / "report.html") as draft:
-        draft.write_text(page, encoding="utf-8")
+    write_bytes(folder / "report.html", page.encode(), overwrite=overwrite)
     return folder / "report.html"
 
 
-def _save_fits(comparison: Comparison, folder: Path) -> list[str]:
+def check_folder(folder: Path, fit_names: Iterable[str], overwrite: bool) -> None:
+    """Refuse, before any work is done, a folder in which the report would replace a file of the user's."""
+    for place in (folder, folder / "figures"):
+        if place.exists() and not place.is_dir():
+            raise DataError(f"{place} exists, and is no folder. Choose another folder for the report.")
+    figures = [f"figures/{name}.png" for name in sections.FIGURES]
+    for name in ["report.html", "assignments.csv", *_file_names(fit_names), *figures]:
+        if (folder / name).exists():
+            check_target(folder / name, overwrite)
+
+
+def _file_names(fit_names: Iterable[str]) -> list[str]:
     files: list[str] = []
-    for name, fit in comparison.fits.items():
+    for name in fit_names:
         stem = re.sub(r"\W+", "_", name).lower()[:60]
         while f"{stem}.nc" in files or not stem:
             stem += "_"
-        if (
-            isinstance(fit, PointFit) and name in comparison.comparable
-        ):  # so that predict numbers as the page does
-            params = comparison.aligned(name)
-            fit = replace(fit, weights=params.pop("weights"), params=params)
-        fit.save(folder / f"{stem}.nc")
         files.append(f"{stem}.nc")
+    return files
+
+
+def _save_fits(comparison: Comparison, folder: Path, overwrite: bool) -> list[str]:
+    files = _file_names(comparison.fits)
+    for file, (name, fit) in zip(files, comparison.fits.items()):
+        if isinstance(fit, PointFit) and name in comparison.comparable:
+            params = comparison.aligned(name)  # so that predict numbers the clusters as the page does
+            fit = replace(fit, weights=params.pop("weights"), params=params)
+        fit.save(folder / file)
     return files
 
 
@@ -156,8 +173,7 @@ def _calls(comparison: Comparison) -> str:
             lines.append(f"model = {model!r}")
         verb, method = ("fit", f"method={fit.method!r}, ") if isinstance(fit, PointFit) else ("sample", "")
         lines.append(f"fits[{name!r}] = {verb}(model, data, {method}random_seed={fit.random_seed})")
-    imports = [
-        "from bayesmix import *",
-        *["from bayesmix.tails.nu_priors import *"] * ("nu_prior=" in str(lines)),
-    ]
+    imports = ["from bayesmix import *"]
+    if any("nu_prior=" in line for line in lines):
+        imports.append("from bayesmix.tails.nu_priors import *")
     return "\n".join([*imports, *lines, 'write_report(fits, "report")'])

@@ -3,10 +3,10 @@
 import io
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import matplotlib.pyplot as plt
 import pandas as pd
+from matplotlib.figure import Figure
 
 from .. import plot
 from ..display import number
@@ -18,6 +18,7 @@ from ..studies.selection import Selection
 from ..studies.starts import StartSensitivity
 from .findings import profiles
 
+FIGURES = ("clusters", "forest", "density", "hit_rates", "traces", "predictive", "selection")
 _MOST_ROWS = 24
 _HEADINGS = {
     "log_likelihood": "log-likelihood",
@@ -47,7 +48,7 @@ class Block:
     narrow: bytes = b""
 
 
-def _figure(draw: Callable[[Any], Any], result: Any, words: str) -> Block:
+def _figure[Result](draw: Callable[[Result], Figure], result: Result, words: str) -> Block:
     images = []
     for phone in (False, True):
         token = narrow.set(phone)
@@ -55,16 +56,19 @@ def _figure(draw: Callable[[Any], Any], result: Any, words: str) -> Block:
             figure = draw(result)
         finally:
             narrow.reset(token)
-        figure.savefig(image := io.BytesIO(), format="png", dpi=150 if phone else 120)
+        image = io.BytesIO()
+        # The mark by which a later report knows that it may replace the file.
+        figure.savefig(image, format="png", dpi=150 if phone else 120, metadata={"Software": "bayesmix"})
         plt.close(figure)
         images.append(image.getvalue())
     return Block(words, None, draw.__name__, *images)
 
 
 def _table(table: pd.DataFrame, words: str) -> Block:
-    cut = f" The first {_MOST_ROWS} of {len(table):,} rows are shown." * (len(table) > _MOST_ROWS)
+    if len(table) > _MOST_ROWS:
+        words += f" The first {_MOST_ROWS} of {len(table):,} rows are shown."
     shown = table.head(_MOST_ROWS).rename(columns=lambda name: _HEADINGS.get(name, name))
-    return Block(words + cut, shown.rename_axis(index=[None] * shown.index.nlevels, columns=None))
+    return Block(words, shown.rename_axis(index=[None] * shown.index.nlevels, columns=None))
 
 
 def _short(value: float) -> str:
@@ -99,11 +103,15 @@ def methods(comparison: Comparison) -> Iterator[Block]:
         f"{name} is {METHODS[name].title}" for name in comparison.fits if name in METHODS and name != "em"
     ]
     table = comparison.table
-    yield _table(
-        table.drop(columns=["family"] * (table["family"].nunique() == 1)),
+    if table["family"].nunique() == 1:
+        table = table.drop(columns="family")
+    words = (
         f"Each fit's cluster sizes, and its adjusted Rand index (ARI) with {comparison.reference}: 1 is the "
-        "same clustering and 0 is chance." + f" Here {', and '.join(known)}." * bool(known),
+        "same clustering and 0 is chance."
     )
+    if known:
+        words += f" Here {', and '.join(known)}."
+    yield _table(table, words)
     if len(comparison.disagreements):
         words = (
             "The rows on which the fits differ, with the probability of each cluster "

@@ -1,16 +1,24 @@
 """The user's rows with our columns beside them, as CSV that is safe to open in a spreadsheet."""
 
+import re
+from collections.abc import Hashable
 from os import PathLike
-from typing import Any
+from pathlib import Path
 
 import pandas as pd
 
-from ..outputs import replacing
+from ..errors import DataError
+from ..outputs import write_bytes
+
+_DELIMITERS = {".csv": ",", ".tsv": "\t"}
+_SIGNED_NUMBER = re.compile(r"[+-][\d.,]*\d([eE][+-]?\d+)? ?%?")
 
 
-def _as_text(cell: Any) -> Any:
+def _as_text(cell: object) -> object:
     """A leading apostrophe stops a spreadsheet from running text as a formula."""
-    risky = isinstance(cell, str) and (cell.lstrip()[:1] in tuple("=+-@") or cell[:1] in ("\t", "\r"))
+    if not isinstance(cell, str) or _SIGNED_NUMBER.fullmatch(cell):
+        return cell
+    risky = cell.lstrip().startswith(("=", "+", "-", "@")) or cell.startswith(("\t", "\r"))
     return f"'{cell}" if risky else cell
 
 
@@ -23,20 +31,29 @@ def beside(rows: pd.DataFrame, ours: pd.DataFrame) -> pd.DataFrame:
     return table
 
 
-def _unused(name: Any, table: pd.DataFrame) -> Any:
+def _unused(name: Hashable, table: pd.DataFrame) -> Hashable:
     return _unused(f"{name}_", table) if name in table.columns else name
 
 
-def as_csv(table: pd.DataFrame) -> str:
+def as_csv(table: pd.DataFrame, delimiter: str = ",") -> str:
     """The table as CSV in which text stays text."""
-    columns = [
-        own if own.dtype.kind in "fiub" else own.astype(object).map(_as_text) for _, own in table.items()
-    ]
+    columns = []
+    for _, column in table.items():
+        if column.dtype.kind not in "fiub":
+            column = pd.Series([_as_text(cell) for cell in column], column.index, dtype=object)
+        columns.append(column)
     safe = pd.concat(columns, axis=1).set_axis([_as_text(str(name)) for name in table.columns], axis=1)
-    return safe.to_csv(index=False, lineterminator="\n")
+    return safe.to_csv(index=False, sep=delimiter, lineterminator="\n")
 
 
-def write_csv(table: pd.DataFrame, path: str | PathLike[str]) -> None:
+def delimiter_for(path: str | PathLike[str]) -> str:
+    """The delimiter that a file's extension promises."""
+    suffix = Path(path).suffix.lower()
+    if suffix not in _DELIMITERS:
+        raise DataError(f"Cannot write {path}: give a name that ends in .csv or .tsv. Excel opens both.")
+    return _DELIMITERS[suffix]
+
+
+def write_csv(table: pd.DataFrame, path: str | PathLike[str], overwrite: bool = False) -> None:
     """Write `as_csv`, with the byte-order mark by which Excel knows UTF-8."""
-    with replacing(path) as draft:
-        draft.write_text(as_csv(table), encoding="utf-8-sig")
+    write_bytes(path, as_csv(table, delimiter_for(path)).encode("utf-8-sig"), overwrite=overwrite)

@@ -3,8 +3,10 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+import pytest
 
 import bayesmix as bm
+from bayesmix.report.page import check_folder
 from tests.cases import DIRICHLET
 
 SCRIPT = "<script>alert(1)</script>"
@@ -34,6 +36,7 @@ def test_users_text_stays_text_and_saved_fits_number_as_the_page_does(tmp_path, 
     ]
     assert "'=1+1" in table
     np.testing.assert_array_equal(table["cluster_em_"], em.labels)
+    check_folder(page.parent, comparison.fits, overwrite=False)  # every file is known as ours
     saved = list(tmp_path.rglob("*.nc"))
     assert [file.parent for file in saved] == [page.parent] * 2
     for file in saved:
@@ -47,3 +50,12 @@ def test_the_page_reproduces_a_python_analysis(tmp_path, lake, monkeypatch):
     program = re.search(r"<pre>(.*)write_report", html, re.S)[1].replace("&#39;", "'")
     exec(program, scope := {"data": lake})
     assert repr(scope["fits"]["em"]) == repr(fit)
+
+
+@pytest.mark.parametrize("name", ["report.html", "assignments.csv", "em.nc", "figures/clusters.png"])
+def test_nothing_is_written_if_a_file_of_the_users_is_in_the_way(tmp_path, lake, name):
+    (tmp_path / "figures").mkdir()
+    (tmp_path / name).write_text("mine")
+    with pytest.raises(bm.DataError, match="overwrite=True"):
+        bm.write_report(bm.fit(bm.Mixture("dirichlet", 1), lake), tmp_path)
+    assert [file.read_text() for file in tmp_path.rglob("*.*")] == ["mine"]
