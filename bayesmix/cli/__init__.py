@@ -4,7 +4,7 @@ import multiprocessing
 import os
 import sys
 import warnings
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from .commands import app
 
@@ -16,7 +16,7 @@ def _interrupted() -> NoReturn:
     os._exit(130)  # drafts are already removed, and a normal exit would wait for the sampler's threads
 
 
-def _unraisable(details: Any) -> None:
+def _unraisable(details: "sys.UnraisableHookArgs") -> None:
     if details.exc_type is KeyboardInterrupt:  # Ctrl-C inside one of the compiler's callbacks
         _interrupted()
     sys.__unraisablehook__(details)
@@ -30,6 +30,8 @@ def main() -> None:
     os.environ.setdefault("PYTHONWARNINGS", "ignore:resource_tracker")
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    if not sys.stdout.isatty():  # a file or a pipe must hold any name, whatever the console's code page
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app()
     except SystemExit as stop:

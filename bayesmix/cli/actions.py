@@ -5,28 +5,33 @@ import shlex
 import sys
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 import bayesmix as bm
 
-from ..data.reading import Sheet
+from ..arrays import Array
+from ..data.sheet import Sheet
+from ..em.fitted import Fit
 from ..em.methods import METHODS
 from ..errors import DataError, FitError, one_of, settle_seed, whole_number
+from ..families.base import Family
 from ..mixture import MAX_COMPONENTS, Mixture, checked_table
-from ..report.spreadsheet import as_csv, beside, write_csv
+from ..outputs import check_fit_name, check_target
+from ..report.spreadsheet import as_csv, beside, delimiter_for, write_csv
 from ..studies.comparison import classes_of
 from . import inputs
 from .inputs import Rows
 from .options import Choice, Source
 from .output import Output, say
 
+_COMPARED = ("em", "cem", "dynamic", "posterior")
 
-def _rows_and_families(source: Source, choice: Choice, truth: str | None = None) -> tuple[Rows, list[Any]]:
+
+def _rows_and_families(source: Source, choice: Choice, truth: str | None = None) -> tuple[Rows, list[Family]]:
     sheet = inputs.open_sheet(source)
-    rows = inputs.load(sheet, inputs.chosen_columns(source, sheet, truth))
+    rows = inputs.load(sheet, inputs.chosen_columns(source, sheet, truth), bool(inputs.split(source.columns)))
     families = inputs.chosen_families(choice, rows.table)
     return inputs.for_kind(source, rows, families[0].kind), families
 
@@ -40,53 +45,63 @@ def _rows_and_model(source: Source, choice: Choice, k: int, truth: str | None = 
     return replace(rows, table=checked_table(model, rows.table)), model
 
 
-def _fitted(model: Mixture, rows: Rows, method: str, seed: int) -> Any:
+def _fitted(model: Mixture, rows: Rows, method: str, seed: int) -> Fit:
     if method != "posterior":
         return bm.fit(model, rows.table, method=method, random_seed=seed)
     say("Sampling the posterior. A model of a new shape is compiled first, which can take a minute.")
     return bm.sample(model, rows.table, random_seed=seed)
 
 
-def _record(result: Any) -> dict[str, Any]:
-    record = {"family": result.model.family.label, "weights": result.weights, "params": result.params}
+def _record(result: Fit) -> dict[str, object]:
+    record: dict[str, object] = {
+        "family": result.model.family.label,
+        "weights": result.weights,
+        "params": result.params,
+    }
     if isinstance(result, bm.PointFit):
         record |= {
             name: getattr(result, name) for name in ("log_likelihood", "aic", "bic", "icl", "converged")
         }
-    else:
+    elif isinstance(result, bm.PosteriorFit):
         record["diagnostics"] = result.diagnostics.as_dict() | {"ok": result.diagnostics.ok}
     return record | {"labels": result.labels}
 
 
-def _about(rows: Rows, seed: int) -> dict[str, Any]:
+def _about(rows: Rows, seed: int) -> dict[str, object]:
     notes = [*rows.notes, *rows.table.notes]
     return {"columns": rows.table.columns, "n_rows": len(rows.table), "notes": notes, "seed": seed}
 
 
-def demo(out: Path, seed: int) -> Output:
+def demo(out: Path, force: bool, seed: int) -> Output:
     """`compare`, on the Arctic lake."""
-    lake = bm.load_dataset("arctic_lake")
-    rows = inputs.load(Sheet(lake.set_axis(lake.index + 1)), ["sand", "silt", "clay"])
-    return _compared(rows, Mixture("dirichlet", 2), None, out, seed, "Arctic lake sediments")
+    lake, parts = bm.load_dataset("arctic_lake"), ["sand", "silt", "clay"]
+    rows = inputs.load(Sheet(lake.set_axis(lake.index + 1), parts), parts, chosen=True)
+    return _compared(rows, Mixture("dirichlet", 2), None, out, force, seed, "Arctic lake sediments")
 
 
-def compare(source: Source, choice: Choice, k: int, truth: str | None, out: Path, seed: int) -> Output:
+def compare(
+    source: Source, choice: Choice, k: int, truth: str | None, out: Path, force: bool, seed: int
+) -> Output:
     """Four fits and their report."""
+    inputs.refuse_overwriting(out / "assignments.csv", source.file)
     rows, model = _rows_and_model(source, choice, k, truth)
     classes = None
     if truth:
-        column = rows.sheet.frame.reset_index(allow_duplicates=True)[rows.sheet.find(truth)[0]]
-        classes = classes_of(column.to_numpy(), rows.table).to_numpy()
-    if out.is_dir():
-        inputs.refuse_overwriting(out / "assignments.csv", source.file)
-    return _compared(rows, model, classes, out, seed, source.file.name)
+        classes = classes_of(inputs.known_classes(rows.sheet, truth), rows.table).to_numpy()
+    return _compared(rows, model, classes, out, force, seed, source.file.name)
 
 
-def _compared(rows: Rows, model: Mixture, truth: Any, out: Path, seed: int, title: str) -> Output:
+def _compared(
+    rows: Rows, model: Mixture, truth: Array | None, out: Path, force: bool, seed: int, title: str
+) -> Output:
+    from ..report.page import check_folder  # it brings in Matplotlib, which the other commands do without
+
     settle_seed(seed)
+    out = out.expanduser()
+    check_folder(out, _COMPARED, force)
     out.mkdir(parents=True, exist_ok=True)
     fits = {}
-    for method in ("em", "cem", "dynamic", "posterior"):
+    for method in _COMPARED:
         try:
             fits[method] = _fitted(model, rows, method, seed)
         except FitError as error:
@@ -97,7 +112,7 @@ def _compared(rows: Rows, model: Mixture, truth: Any, out: Path, seed: int, titl
     say("Trying other starts and other models, and drawing the report.")
     command = shlex.join(["bayesmix", *sys.argv[1:]])
     page = bm.write_report(
-        comparison, out, title=title, rows=rows.sheet.frame, notes=rows.notes, command=command
+        comparison, out, title=title, rows=rows.whole, notes=rows.notes, command=command, overwrite=force
     )
     record = _about(rows, seed) | {
         "verdict": comparison.verdict,
@@ -111,10 +126,15 @@ def _compared(rows: Rows, model: Mixture, truth: Any, out: Path, seed: int, titl
     return Output(comparison, record, f"\nWrote {page}, with the figures, assignments and fits beside it.")
 
 
-def fit(source: Source, choice: Choice, k: int, method: str, out: Path | None, seed: int) -> Output:
+def fit(
+    source: Source, choice: Choice, k: int, method: str, out: Path | None, force: bool, seed: int
+) -> Output:
     """One fit, saved if asked."""
     one_of("--method", method, [*METHODS, "posterior"])
-    inputs.refuse_overwriting(out, source.file)
+    if out is not None:
+        inputs.refuse_overwriting(out, source.file)
+        check_fit_name(out)
+        check_target(out, force)
     rows, model = _rows_and_model(source, choice, k)
     result = _fitted(model, rows, method, seed)
     if out is not None:
@@ -123,35 +143,32 @@ def fit(source: Source, choice: Choice, k: int, method: str, out: Path | None, s
     return Output(result, record, f"Saved the fit as {out}." if out else "")
 
 
-def predict(saved: Path, source: Source, out: Path | None) -> Output:
+def predict(saved: Path, source: Source, out: Path | None, force: bool) -> Output:
     """The file's rows with their clusters."""
-    inputs.refuse_overwriting(out, source.file, saved)
-    result, sheet = bm.load(saved), inputs.open_sheet(source)
-    columns = list(result.table.columns)
-    if source.columns or not (sheet.named and result.table.named):  # then they go by position
-        given = inputs.chosen_columns(source, sheet)
-        columns = columns if set(columns) <= set(given) else given
-    rows = inputs.load(sheet, sheet.find(columns))
-    if len(columns) != len(result.table.columns):
-        raise DataError(
-            f"The fit has {len(result.table.columns)} columns, not {len(columns)}. Use --columns."
-        )
+    if out is not None:
+        inputs.refuse_overwriting(out, source.file, saved)
+        delimiter_for(out)
+        check_target(out, force)
+    result, sheet = bm.load(saved), inputs.open_sheet(source, chosen=True)
+    rows = inputs.load(sheet, inputs.matched_columns(source, sheet, result.table), chosen=True)
     fitted = result.table._with(columns=rows.table.columns)
-    if limits := fitted.detection_limit:
-        fitted = fitted._with(detection_limit=dict(zip(fitted.columns, limits.values())))
+    if fitted.detection_limit:
+        fitted = fitted._with(detection_limit=dict(zip(fitted.columns, fitted.detection_limit.values())))
     values = inputs.for_kind(source, rows, result.model.family.kind, fitted).table.frame()
     values.columns = list(result.table.columns)
     ours = pd.DataFrame(result.predict_proba(values)).add_prefix("probability_")
     ours.insert(0, "cluster", result.predict(values))
-    table = beside(sheet.frame, ours)
-    if out is not None:
-        write_csv(table, out)
-    return Output("" if out else as_csv(table).rstrip(), {"rows": table}, f"Wrote {out}." if out else "")
+    table = beside(rows.whole, ours)
+    if out is None:
+        return Output(as_csv(table).rstrip(), {"rows": table})
+    write_csv(table, out, force)
+    return Output("", {"rows": table}, f"Wrote {out}.")
 
 
 def select(source: Source, choice: Choice, k: str, criterion: str, seed: int) -> Output:
     """The ranked grid."""
-    if not re.fullmatch(r"\d+(-\d+)?(,\d+(-\d+)?)*", k := k.replace(" ", "")):
+    k = k.replace(" ", "")
+    if not re.fullmatch(r"\d+(-\d+)?(,\d+(-\d+)?)*", k):
         raise DataError(f"-k must be numbers or ranges, such as 1-5 or 2,4,8, not {k!r}.")
     spans = [
         [whole_number("-k", int(end), 1, MAX_COMPONENTS) for end in own.split("-")] for own in k.split(",")

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from .options import Choice, Components, FamilyName, Json, Kind, Matrix, Seed, Source, reads_a_file
+from .options import Choice, Components, FamilyName, Force, Json, Kind, Matrix, Seed, Source, reads_a_file
 
 app = Typer(
     help="Mixture models: the posterior beside EM, classification EM and dynamic clustering.",
@@ -17,11 +17,13 @@ Folder = Annotated[Path, Option(help="The folder for the report, the assignments
 
 
 @app.command()
-def demo(out: Folder = Path("bayesmix-demo"), seed: Seed = 0, json: Json = False) -> None:
+def demo(
+    out: Folder = Path("bayesmix-demo"), force: Force = False, seed: Seed = 0, json: Json = False
+) -> None:
     """Cluster the Arctic lake sediments in four ways, and write a report."""
     from . import actions
 
-    actions.demo(out, seed).show(json)
+    actions.demo(out, force, seed).show(json)
 
 
 @app.command()
@@ -34,13 +36,14 @@ def compare(
     kind: Kind = None,
     matrix: Matrix = None,
     truth: Annotated[str | None, Option(help="A column of known classes.")] = None,
+    force: Force = False,
     seed: Seed = 0,
     json: Json = False,
 ) -> None:
     """Fit by posterior, EM, classification EM and dynamic clustering, and write a report."""
     from . import actions
 
-    actions.compare(source, Choice(family, kind, matrix), k, truth, out, seed).show(json)
+    actions.compare(source, Choice(family, kind, matrix), k, truth, out, force, seed).show(json)
 
 
 @app.command()
@@ -53,13 +56,14 @@ def fit(
     kind: Kind = None,
     matrix: Matrix = None,
     out: Annotated[Path | None, Option(help="Save the fit here, such as fit.nc, for predict.")] = None,
+    force: Force = False,
     seed: Seed = 0,
     json: Json = False,
 ) -> None:
     """Fit one mixture by one method."""
     from . import actions
 
-    actions.fit(source, Choice(family, kind, matrix), k, method, out, seed).show(json)
+    actions.fit(source, Choice(family, kind, matrix), k, method, out, force, seed).show(json)
 
 
 @app.command()
@@ -67,13 +71,14 @@ def fit(
 def predict(
     saved: Annotated[Path, Argument(help="A fit saved by fit or compare.", show_default=False)],
     source: Source,
-    out: Annotated[Path | None, Option(help="Write the CSV here instead of printing it.")] = None,
+    out: Annotated[Path | None, Option(help="Write a .csv or .tsv file instead of printing.")] = None,
+    force: Force = False,
     json: Json = False,
 ) -> None:
     """Give the rows of a file their clusters under a saved fit, as CSV."""
     from . import actions
 
-    actions.predict(saved, source, out).show(json)
+    actions.predict(saved, source, out, force).show(json)
 
 
 @app.command()

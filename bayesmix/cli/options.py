@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, fields
 from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
@@ -24,6 +24,7 @@ Kind = Annotated[str | None, Option(help="compositional, continuous or counts, i
 Matrix = Annotated[str | None, Option(help="full, tied or diagonal, for the Gaussian and t families.")]
 Seed = Annotated[int, Option(help="The same seed gives the same result.")]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+Force = Annotated[bool, Option("--force", help="Also replace files that bayesmix did not write.")]
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class Source:
     """A file, and how to read it."""
 
     file: Annotated[Path, Argument(help="CSV, TSV, Excel or Parquet.", show_default=False)]
-    columns: Annotated[str | None, Option(help="Use only these, as a,b,c.", rich_help_panel=_FILE)] = None
+    columns: Annotated[str | None, Option(help="Fit exactly these, as a,b,c.", rich_help_panel=_FILE)] = None
     exclude: Annotated[str | None, Option(help="Leave these out, as a,b.", rich_help_panel=_FILE)] = None
     replace_zeros: Annotated[
         bool, Option("--replace-zeros", help="Zeros mean 'below the detection limit'.", rich_help_panel=_FILE)
@@ -54,14 +55,18 @@ class Source:
     )
     decimal: Annotated[str | None, Option(help="The decimal mark: '.' or ','.", rich_help_panel=_FILE)] = None
     encoding: Annotated[str | None, Option(help="Such as cp1252 or gbk.", rich_help_panel=_FILE)] = None
+    missing: Annotated[
+        str | None, Option(help="Cells to take as missing, as '>10000,#DIV/0!'.", rich_help_panel=_FILE)
+    ] = None
 
 
 def reads_a_file(command: Callable[..., None]) -> Callable[..., None]:
     """Show Typer the fields of `Source` in place of a command's ``source`` parameter."""
 
     @wraps(command)
-    def wrapper(**given: Any) -> None:
-        command(source=Source(**{field.name: given.pop(field.name) for field in fields(Source)}), **given)
+    def wrapper(**given: object) -> None:
+        reading = {field.name: given.pop(field.name) for field in fields(Source)}
+        command(source=Source(**reading), **given)  # type: ignore[arg-type]  # Typer has checked the types
 
     spread = [
         parameter.replace(kind=parameter.KEYWORD_ONLY)

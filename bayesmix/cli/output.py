@@ -3,8 +3,8 @@
 import json
 import math
 import sys
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,21 +20,20 @@ class Output:
     """A command's result, for people and for programs, and a last word on where files were written."""
 
     text: object
-    record: dict[str, Any]
+    record: Mapping[str, object]
     closing: str = ""
 
     def show(self, as_json: bool) -> None:
         """Print one or the other."""
-        if as_json or self.text:
-            print(
-                json.dumps(_plain(self.record), indent=1, allow_nan=False) if as_json else self.text,
-                flush=True,
-            )
+        if as_json:
+            print(json.dumps(_plain(self.record), indent=1, allow_nan=False), flush=True)
+        elif self.text:
+            print(self.text, flush=True)
         if self.closing:
             say(self.closing)
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> object:
     """JSON has no NaN, which becomes null, and no infinity, which becomes the text "inf"."""
     if isinstance(value, pd.DataFrame):
         named = value.reset_index(allow_duplicates=True) if any(value.index.names) else value
@@ -47,4 +46,8 @@ def _plain(value: Any) -> Any:
         return [_plain(item) for item in value]
     if isinstance(value, float) and not math.isfinite(value):
         return None if math.isnan(value) else str(value)
-    return value
+    if value is pd.NA or value is pd.NaT:
+        return None
+    if value is None or isinstance(value, str | int | float):
+        return value
+    return str(value)  # such as the dates and decimals of a Parquet file

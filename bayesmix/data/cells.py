@@ -1,94 +1,105 @@
-"""What each cell of a file says: a number, nothing, a failed measurement, or text."""
+"""What each cell of a file says: a number, nothing, a non-detect, a fault, or text."""
 
-from dataclasses import dataclass, fields
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from ..arrays import Array
-from .files import Lines
+from ..errors import DataError
 
+MAX_CELLS = 50_000_000
+BLANK, MISSING, TEXT, FAULT, NO_LIMIT, NOT_DETECTED, BELOW, NUMBER = range(8)  # from FAULT on, a value
+
+MISSING_WORDS = r"na|NA|<NA>|(?i:nan|#?n/a|n\.a\.?|null|none)"
+CODE = r"0\d+|\d{16,}"  # as a number, it would lose digits
+_PLAIN = r"-?\d+(?:\.\d+)?(?:[eE][+-]?\d+)?"
 _NUMBER = (
     r"[+-]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{group} '’]\d{{3}})+)(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][+-]?\d+)?"  # noqa: RUF001
 )
-_MISSING = r"(?i)|na|nan|n/a|#n/a|null|none"
-_FAILED = (  # detection limits, words that stand for them, infinities, spreadsheet errors and attached units
-    r"(?i)[<>≤≥~≈].+|n\.? ?d\.?|b\.?d\.?l?\.?|lo[dq]|tr\.?|trace|[-—?.]+|[+-]?inf(inity)?|#[A-Z/0]+[!?]"
-    r"|[$€£¥] ?[+-]?[\d.,]+|[+-]?[\d.,]+ [^\d\s]\S*|[+-]?\d+[.,]\d+[^\d\s.,]\S*"
-)
+_WORDS = {  # Na and Nd are elements, so case counts there
+    FAULT: r"(?i)[>≥~≈]=? ?[\d.,]+%?|[+-]?inf(inity)?|#[A-Z/0_]+[!?]|#{3,}"
+    r"|[$€£¥] ?[+-]?[\d.,]+|[+-]?[\d.,]+ [^\d\s]\S*|[+-]?\d+[.,]\d+[^\d\s.,]\S*",
+    NO_LIMIT: r"(?i)b\.?d\.?l\.?|b\.?d\.?|bl[oq]?[dq]|lo[dq]|(<|≤|below) ?(l?lo[dqr]|[mi]?d\.?l\.?|m?rl|pql)",
+    NOT_DETECTED: r"nd|ND|(?i:n\. ?d\.?|n/d|not detected)",
+    MISSING: MISSING_WORDS,
+}
 
 
-@dataclass(frozen=True)
 class Cells:
-    """Arrays (n_rows, n_columns) that describe the cells. Indexing and `T` act on them all."""
+    """A file's cells, end to end. A table is an array of positions among them, and -1 is a blank.
 
-    text: Array
-    line: Array
-    value: Array  # NaN where the cell is no number
-    present: Array  # False beyond the end of a short line
-    missing: Array
-    failed: Array
-    percent: Array
-    ambiguous: Array  # such as 1,234 where nothing shows the decimal mark
+    `point` and `comma` are each cell's number under that decimal mark, or NaN. `grid` is the whole file.
+    """
 
-    def __getitem__(self, where: Any) -> "Cells":
-        return Cells(*(getattr(self, field.name)[where] for field in fields(self)))
+    def __init__(
+        self, rows: pa.Array, lines: Array, missing: Sequence[str], stored: Array | None = None
+    ) -> None:
+        self.lines, self.starts, self.is_workbook = lines, rows.offsets.to_numpy(), stored is not None
+        lengths = np.diff(self.starts)[:, None]
+        if lengths.size * lengths.max() > MAX_CELLS:
+            raise DataError(f"The file is over the limit of {MAX_CELLS:,} cells. Save it as Parquet.")
+        across = np.arange(lengths.max(), dtype=np.int32)
+        self.grid = np.where(across < lengths, self.starts[:-1, None] + across, -1)
+        typed = pa.chunked_array([pc.utf8_trim_whitespace(rows.flatten()), [""]]).combine_chunks()
+        self.text = pd.Series(typed, dtype="str")
+        plain = self.text.str.fullmatch(_PLAIN).to_numpy()
+        self.point = pc.if_else(plain, typed, None).cast("float64").to_numpy(False, writable=True)
+        self.comma = np.where(self.text.str.contains(".", regex=False), np.nan, self.point)
+        self.kind, self.percent = np.full(len(plain), NUMBER, np.int8), np.zeros(len(plain), bool)
+        grouped = pc.equal(pc.binary_slice(typed.cast("binary"), -4, -3), b".").to_numpy(False)
+        either = self.text[plain & grouped].str.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}")
+        self.comma[either.index[either]] = np.round(1000 * self.point[either.index[either]])
+        self._read_others(self.text[~plain])
+        if stored is not None:
+            self.comma[:-1][stored] = self.point[:-1][stored]
+        if missing:
+            codes = pd.to_numeric(pd.Series(missing), errors="coerce").dropna()
+            coded = np.isin(self.point, codes) & (self.kind == NUMBER)
+            self.kind[coded | self.text.isin(missing).to_numpy()] = MISSING
+        self.point[self.kind < BELOW] = self.comma[self.kind < BELOW] = np.nan
 
-    @property
-    def T(self) -> "Cells":
-        """The cells with rows and columns exchanged."""
-        return Cells(*(getattr(self, field.name).T for field in fields(self)))
+    def _read_others(self, text: pd.Series) -> None:
+        wide = ~text.str.isascii()
+        text[wide] = text[wide].str.normalize("NFKC").str.replace("\N{MINUS SIGN}", "-")
+        digits = text.str.replace(r"^(<=?|≤) *| *%$", "", regex=True)
+        point, comma = _values(digits, ".", ","), _values(digits, ",", ".")
+        kind = np.where(text == "", BLANK, TEXT)
+        no_number = np.isnan(point) & np.isnan(comma)
+        for own, pattern in _WORDS.items():
+            kind[no_number] = np.where(text[no_number].str.fullmatch(pattern), own, kind[no_number])
+        self.kind[text.index] = np.where(no_number, kind, np.where(text.str.match("[<≤]"), BELOW, NUMBER))
+        self.percent[text.index] = text.str.endswith("%") & ~no_number
+        scale = np.where(self.percent[text.index], 100, 1)
+        self.point[text.index], self.comma[text.index] = point / scale, comma / scale
 
-    @property
-    def number(self) -> Array:
-        """Which cells are numbers."""
-        return ~np.isnan(self.value)
+    def texts(self, at: Array) -> list[str]:
+        """The cells at these positions (n,), as typed."""
+        return self.text.array.take(at).tolist()
 
-    @property
-    def filled(self) -> Array:
-        """Which cells hold anything."""
-        return self.text != ""
+    def place(self, position: int, whole_row: bool = False) -> str:
+        """``line 5`` or, in a workbook, ``cell C5``."""
+        row = np.searchsorted(self.starts, position, side="right") - 1
+        if whole_row or not self.is_workbook:
+            return f"line {self.lines[row]}"
+        letters, column = "", position - self.starts[row] + 1
+        while column:
+            column, letter = divmod(column - 1, 26)
+            letters = chr(ord("A") + letter) + letters
+        return f"cell {letters}{self.lines[row]}"
 
+    def name_rows(self, rows: Array | list[Array]) -> str:
+        """Rows (n_rows, n_columns) by their lines and first cells."""
+        firsts = [row[self.kind[row] != BLANK][0] for row in rows[:20]]
+        names = ", ".join(f"{self.place(at, whole_row=True)} ({self.text.iloc[at][:30]!r})" for at in firsts)
+        return f"{names} and {len(rows) - 20:,} more" if len(rows) > 20 else names
 
-def parse(lines: Lines, decimal: str | None, delimiter: str) -> Cells:
-    """Read every cell. Without `decimal`, the cells that can be read only one way settle the others."""
-    width = max(map(len, lines.values()))
-    raw = np.full((len(lines), width), None)
-    for row, cells in zip(raw, lines.values()):
-        row[: len(cells)] = cells
-    stored = np.array([type(cell) in (int, float) for cell in raw.flat])  # a workbook's own numbers
-    text = pd.Series(["" if cell is None else str(cell) for cell in raw.flat], dtype="str").str.strip()
-    text[stored] = text[stored].str.removesuffix(".0")
-    plain = text.copy()
-    wide = ~text.str.isascii()
-    plain[wide] = text[wide].str.normalize("NFKC").str.replace("\N{MINUS SIGN}", "-")
-    digits = plain.str.removesuffix("%").str.rstrip()
-    point, comma = _values(digits, ".", ","), _values(digits, ",", ".")
-    comma[stored] = point[stored]
-    is_point, is_comma = ~np.isnan(point), ~np.isnan(comma)
-    ambiguous = is_point & is_comma & (point != comma) & (decimal is None)
-    value = comma if decimal == "," else point
-    if decimal is None:
-        points, commas = (is_point & ~is_comma).any(), (is_comma & ~is_point).any()
-        value = np.where(is_point & ~(ambiguous & commas), point, comma)
-        if points != commas:
-            ambiguous[:] = False
-        elif not commas and delimiter == ",":  # where commas part the fields, a point is the decimal mark
-            ambiguous &= digits.str.contains(",").to_numpy()
-    percent = plain.str.endswith("%").to_numpy() & ~np.isnan(value)
-    other_way = (is_point | is_comma) & np.isnan(value)
-    described = (
-        text.to_numpy(object),
-        np.repeat(list(lines), width),
-        np.where(percent, value / 100, value),
-        np.not_equal(raw, np.array(None)),
-        plain.str.fullmatch(_MISSING).to_numpy(),
-        plain.str.fullmatch(_FAILED).to_numpy() | other_way,
-        percent,
-        ambiguous,
-    )
-    return Cells(*(array.reshape(raw.shape) for array in described))
+    def marks(self, at: Array) -> set[str]:
+        """The decimal marks shown by those of these cells that can be read only one way."""
+        point, comma = ~np.isnan(self.point[at]), ~np.isnan(self.comma[at])
+        return {mark for mark, shown in ((".", point & ~comma), (",", comma & ~point)) if shown.any()}
 
 
 def _values(digits: pd.Series, mark: str, group: str) -> Array:

@@ -1,131 +1,133 @@
 """Finding the table among a file's cells: its header, its rows, and what stands around them."""
 
-import re
-
 import numpy as np
+import pandas as pd
 
 from ..arrays import Array
 from ..errors import DataError, listing
-from .cells import Cells
-
-_SUMMARY = re.compile(
-    r"(?i)((grand|sub) ?)?(totals?|sum|summe|gesamt|mean|average|median|lo[dq]|detection limit"
-    r"|合计|总计|平均值?):?"
-)
+from .cells import BLANK, FAULT, MISSING, NUMBER, TEXT, Cells
 
 
-def find_table(cells: Cells, header: bool | None, transpose: bool) -> tuple[list[str], Cells, list[str]]:
-    """The column names, which are empty where there is none; the rows of data; and what was skipped."""
-    cells = cells[cells.filled.any(axis=1)]
-    cells, notes = _with_corner(cells), []
+def find_table(cells: Cells, header: bool | None, transpose: bool) -> tuple[list[str], Array, list[Array]]:
+    """The column names, empty where there is none, and the positions of the rows kept and skipped."""
+    grid = cells.grid[(cells.kind[cells.grid] != BLANK).any(axis=1)]
+    if not len(grid):
+        raise DataError("The file is empty.")
+    _add_corner(cells, grid)
+    around = []
     if transpose:
-        counts = cells.filled.sum(axis=1)
-        table = np.flatnonzero(
-            (counts > 2) | (2 * counts >= np.median(counts)) | (cells.number.sum(axis=1) > 1)
-        )
-        outside = np.r_[: table[0], table[-1] + 1 : len(counts)]
-        notes += _skipped(cells[outside])
-        cells = cells[table[0] : table[-1] + 1].T
-        cells = cells[cells.filled.any(axis=1)]
-    measured = cells.number | cells.failed
-    numeric = cells.number.any(axis=0) & (2 * measured.sum(axis=0) >= (~cells.missing).sum(axis=0))
+        filled = (cells.kind[grid] != BLANK).sum(axis=1)
+        inside = np.flatnonzero((filled > 2) | (2 * filled >= np.median(filled)))
+        around = [*grid[: inside[0]], *grid[inside[-1] + 1 :]]
+        grid = grid[inside[0] : inside[-1] + 1].T
+        grid = grid[(cells.kind[grid] != BLANK).any(axis=1)]
+    kind = cells.kind[grid]
+    is_value = kind >= FAULT
+    words_below = (kind == TEXT) & np.logical_or.accumulate(is_value)
+    numeric = is_value.any(axis=0) & (is_value.sum(axis=0) >= words_below.sum(axis=0))
     if not numeric.any():
         raise DataError("There is no column of numbers: the file has only a header, or only text.")
-    data = 2 * (measured & numeric).sum(axis=1) > numeric.sum()
-    data &= cells.number.any(axis=1)
-    first = int(data.argmax())
-    top = _header_row(cells, first, numeric, header)
-    names = [""] * len(numeric) if top is None else [" ".join(name.split()) for name in cells.text[top]]
-    recorded = (measured | (cells.missing & cells.filled)) & (cells.text != "-")  # units rows have dashes
-    rows = np.flatnonzero((recorded & numeric).any(axis=1))
-    rows = rows[(rows >= first) | cells.number[rows].any(axis=1)] if top is None else rows[rows > top]
-    if not len(rows):
+    values = is_value[:, numeric].sum(axis=1)
+    is_data = (2 * values > np.median(values[values > 0])) & (kind > FAULT).any(axis=1)
+    first = int(is_data.argmax())
+    names, heading = _header(cells, grid, first, numeric, header)
+    kept = (values > 0) | (kind[:, numeric] == MISSING).any(axis=1)
+    kept[:first] &= heading.stop > 0 or ~(kind[:first] == TEXT).any(axis=1)
+    labels = set(forms(cells, grid[is_data, 0][:1000])) - {""}  # a sample may have nothing measured
+    kept[~kept] = [form in labels for form in forms(cells, grid[~kept, 0])]
+    kept[: heading.stop] = False
+    kept = np.logical_or.accumulate(kept) & np.logical_or.accumulate(kept[::-1])[::-1]
+    if heading:  # a header is often repeated where tables were pasted together
+        top = heading[-1]
+        for row in np.flatnonzero(kept & (kind == kind[top]).all(axis=1) & (kind[top] == TEXT).any()):
+            kept[row] = cells.texts(grid[row]) != cells.texts(grid[top])
+    if not kept.any():
         raise DataError("There are no rows of numbers below the header.")
-    kept = np.zeros(len(data), bool)
-    kept[rows[0] : rows[-1] + 1] = True
-    if top is not None:  # a header is often repeated where tables were pasted together
-        kept &= (cells.text != cells.text[top]).any(axis=1) | data
-    above, last = cells.value[kept][:-1, numeric], cells.value[rows[-1], numeric]
-    if len(above) > 2 and above.any() and np.allclose(np.nansum(above, axis=0), last, rtol=1e-3, atol=0):
-        kept[rows[-1]] = False  # a row of totals
-    notes += _skipped(cells[~kept & (np.arange(len(kept)) != top)])
-    body = cells[kept]
-    _refuse_odd_rows(body, np.median(body.present.sum(axis=1)) if top is None else cells.present[top].sum())
-    used = body.filled.any(axis=0) | (np.array(names) != "")
-    return [name for name, wanted in zip(names, used) if wanted], body[:, used], notes
+    width = grid.shape[1]
+    if not transpose:
+        width = int(np.median((grid[heading or kept] >= 0).sum(axis=1)) + 0.5)
+    too_long = grid[kept & (kind[:, width:] != BLANK).any(axis=1)]
+    if len(too_long):
+        raise DataError(
+            f"There are more than the expected {width} fields in {cells.name_rows(too_long[:5])}. "
+            "Quote any field that holds the delimiter, such as a number with a decimal comma. "
+            "If the table has no header, give --no-header."
+        )
+    used = (kind[kept] != BLANK).any(axis=0) | (np.array(names) != "")
+    skipped = [*around, *grid[~kept & ~np.isin(np.arange(len(grid)), heading)]]
+    return [name for name, wanted in zip(names, used) if wanted], grid[kept][:, used], skipped
 
 
-def _with_corner(cells: Cells) -> Cells:
+def _add_corner(cells: Cells, grid: Array) -> None:
     """R leaves out the header's first field, above the row names. Put an empty one there."""
-    if len(cells.text) < 3 or cells.present[0].sum() != cells.text.shape[1] - 1 or cells.text.shape[1] < 3:
-        return cells
-    names = cells[1:, 0]
-    if (
-        not cells.filled[1:, -1].any()
-        or not cells.present[1:].all()
-        or len(set(names.text)) < len(names.text)
-    ):
-        return cells
-    if names.number.all() and (names.value % 1).any():
-        return cells
-    columns = np.tile(np.arange(cells.text.shape[1]), (len(cells.text), 1))
-    columns[0] -= 1
-    shifted = cells[np.arange(len(columns))[:, None], columns]
-    shifted.present[0, 0] = True
-    return shifted
+    if min(grid.shape) < 3 or grid[0, -1] >= 0 or grid[0, -2] < 0 or (grid[1:] < 0).any():
+        return
+    names = grid[1:, 0]
+    distinct = cells.text.take(names).is_unique and not (cells.point[names] % 1 > 0).any()
+    if distinct and (cells.kind[grid[1:, -1]] != BLANK).any():
+        grid[0] = np.append(len(cells.text) - 1, grid[0, :-1])
 
 
-def _header_row(cells: Cells, first: int, numeric: Array, header: bool | None) -> int | None:
-    """Of the rows above the data, the one with most different names. It may also be a row of numbers."""
-    variety = [len(set(row) - {""}) for row in cells.text[:first]]
-    named = [2 * (row & numeric).sum() > numeric.sum() for row in cells.filled[:first]]
-    if any(named):
-        return None if header is False else int(np.argmax(np.where(named, variety, -1)))
-    whole_pairs = cells.text.shape[1] == 2 and (cells.value[first:] % 1 == 0).all()
-    if header is None and first and whole_pairs and not cells.present[first - 1, 1]:
+def _header(
+    cells: Cells, grid: Array, first: int, numeric: Array, header: bool | None
+) -> tuple[list[str], range]:
+    """The names, and the one or two rows that they come from."""
+    above = np.array([cells.texts(row) for row in grid[: first + 1]], dtype=object)
+    named = (above != "") & numeric
+    is_word = np.isin(cells.kind[grid[: first + 1]], (TEXT, FAULT)) & numeric
+    top, is_named = first, False
+    if first:
+        top = max(range(first), key=lambda row: (len(set(above[row, is_word[row]])), sum(above[row] != "")))
+        only_words = top + 1 < first and (is_word[top + 1] == named[top + 1]).all()
+        if only_words and (named[top + 1] & ~named[top]).any():
+            top += 1  # the lower of two rows of names
+        covered = named[max(top - 1, 0) : top + 1].any(axis=0).sum()
+        is_named = is_word[top].any() and (2 * covered > numeric.sum() or is_word[first - 1].sum() > 1)
+    if not is_named:
+        top = first
+        if header is None:
+            header = _numbers_are_names(cells, grid, first, numeric)
+    if header is False:
+        return [""] * len(numeric), range(0)
+    names = pd.Series([" ".join(name.split()) for name in above[top]])
+    repeated = names.duplicated(keep=False) & (names != "")
+    if top == 0 or not (above[top - 1, 1:] != "").any() or not (above[top, numeric] != "").any():
+        return names.tolist(), range(top, top + 1)
+    upper = pd.Series([" ".join(name.split()) for name in above[top - 1]])
+    spanning = upper.mask(upper == "").ffill().fillna("")
+    joined = names.mask(names == "", upper).mask(repeated, (spanning + " " + names).str.strip())
+    return joined.tolist(), range(top if joined.equals(names) else top - 1, top + 1)
+
+
+def _numbers_are_names(cells: Cells, grid: Array, first: int, numeric: Array) -> bool:
+    """Whether a first row of numbers is the header. Ask if it is unlike the rest, as years or sizes are."""
+    rows = grid[first : first + 1000]
+    kind, values = cells.kind[rows], np.fmin(cells.point[rows], cells.comma[rows])
+    if first and rows.shape[1] == 2 and grid[first - 1, 1] < 0 and (values % 1 == 0).all():
         raise DataError(
-            f"Below {cells.text[first - 1, 0]!r} there could be one column with "
-            "decimal commas, or two with no "
-            "names. For one, use decimal points or save it as a workbook; for two, give --no-header."
+            f"Below {cells.name_rows(grid[first - 1 : first])} there could be one column with decimal "
+            "commas, or two with no names. For one, add a first line 'sep=;'. For two, give --no-header."
         )
-    if header is None and len(cells.text) > first + 1 and _looks_like_names(cells[first:], numeric):
-        if not cells.filled[first, 0] and cells.filled[first + 1 :, 0].all():
-            return first
-        raise DataError(
-            f"Line {cells.line[first, 0]} ({listing(cells.text[first])}) could be numbered column names or "
-            "the first row of data. Say which, with --header or --no-header."
-        )
-    return first if header else None
-
-
-def _looks_like_names(cells: Cells, numeric: Array) -> bool:
-    """Whether a first row of numbers is unlike the rest, in the way that years or sample numbers are."""
-    values = cells.value[:, numeric & cells.number[0]]
-    if len(set(values[0])) < values.shape[1]:
+    if len(rows) == 1:
         return False
-    whole, steps = (values % 1 == 0).all(axis=1), np.diff(values, axis=1)
-    rising = (steps > 0).all(axis=1)
-    even = rising & np.isclose(steps, steps[:, :1]).all(axis=1)
-    traits = [whole, even & (values.shape[1] > 2), rising & (values.shape[1] > 5)]
-    if any(trait[0] and trait[1:].mean() < 0.05 for trait in traits):
+    if kind[0, 0] == BLANK and (kind[1:, 0] == TEXT).all():
         return True
-    forms = [[re.sub(r"\d+", "0", text) for text in column] for column in cells.text[:, ~numeric].T]
-    odd_label = any(column[0] not in column[1:] for column in forms)
-    return bool((whole[0] and odd_label) or (not cells.filled[0, 0] and cells.filled[1:, 0].all()))
-
-
-def _skipped(cells: Cells) -> list[str]:
-    starts = [next(text for text in row if text)[:30] for row in cells.text]
-    return [f"Skipped, as no part of the table: {listing(starts)}."] if starts else []
-
-
-def _refuse_odd_rows(body: Cells, width: float) -> None:
-    if (long := body.filled[:, int(width) :].any(axis=1)).any():
-        row = body[int(long.argmax())]
+    values = values[:, numeric & (kind[0] == NUMBER)]
+    steps = np.diff(values, axis=1)
+    ordered = ((steps > 0).all(axis=1) | (steps < 0).all(axis=1)) & (values.shape[1] > 2)
+    even = ordered & np.isclose(steps, steps[:, :1]).all(axis=1)
+    whole = (values % 1 == 0).all(axis=1) & (steps != 0).all(axis=1)
+    odd_numbers = any(trait[0] and trait[1:].mean() < 0.05 for trait in (whole, ordered, even))
+    labels = [forms(cells, column) for column in rows.T[(kind[0] == TEXT) | (kind[0] == FAULT)]]
+    empty_corner = kind[0, 0] == BLANK and (kind[1:, 0] != BLANK).all()
+    if odd_numbers or empty_corner or any(label[0] not in label[1:] for label in labels):
         raise DataError(
-            f"Line {row.line[0]} has {row.present.sum()} fields where {width:.0f} are expected. "
-            "Quote any field that holds the delimiter, such as a number with a decimal comma."
+            f"The cells {listing(cells.texts(rows[0]))} in {cells.place(rows[0].max(), whole_row=True)} "
+            "could be column names or the first row of data. Say which, with --header or --no-header."
         )
-    for name, line in zip(body.text[:, 0], body.line[:, 0]):
-        if _SUMMARY.fullmatch(name):
-            raise DataError(f"Line {line} ({name!r}) summarises other rows, and is no sample. Remove it.")
+    return False
+
+
+def forms(cells: Cells, at: Array) -> list[str]:
+    """The cells at these positions (n,) without their numbering, so that S1 is like S27."""
+    return cells.text.take(at).str.replace(r"\d+", "0", regex=True).tolist()

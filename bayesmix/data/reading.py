@@ -1,57 +1,21 @@
 """Users' own files, as tables."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
-from ..errors import DataError, listing, one_of
-from .cells import Cells, parse
-from .files import WORKBOOKS, text_lines, workbook_lines
+from ..arrays import Array
+from ..errors import DataError, one_of
+from . import files
+from .cells import BLANK, CODE, FAULT, NUMBER, TEXT, Cells
+from .clean import clean_table
 from .layout import find_table
-
-
-@dataclass(frozen=True)
-class Sheet:
-    """A file's table, and what is wrong with any of its columns. That matters only if they are used.
-
-    A column in `doubts` is meant as numbers but cannot be read as such, and is kept as text. One in
-    `gaps` has empty cells.
-    """
-
-    frame: pd.DataFrame
-    notes: list[str] = field(default_factory=list)
-    doubts: dict[str, str] = field(default_factory=dict)
-    gaps: dict[str, str] = field(default_factory=dict)
-    percent: list[str] = field(default_factory=list)
-    named: bool = True
-
-    def find(self, names: str | Sequence[str]) -> list[str]:
-        """The columns that go by these names. Case counts only where it tells two columns apart."""
-        known = [*self.frame.columns, *filter(None, self.frame.index.names)]
-        found = []
-        for name in [names] if isinstance(names, str) else names:
-            alike = [name] if name in known else [own for own in known if own.lower() == name.strip().lower()]
-            if len(alike) != 1:
-                raise DataError(f"There is no column {name!r}. The file has {listing(known, 20)}.")
-            found += alike
-        return found
-
-    def pick(self, names: Sequence[str]) -> pd.DataFrame:
-        """These columns, unless one of them is in doubt."""
-        for name in names:
-            if name in self.doubts:
-                raise DataError(self.doubts[name])
-        return self.frame[[name for name in names if name in self.frame]]
-
-    @property
-    def numeric(self) -> list[str]:
-        """The columns that are meant as numbers."""
-        return [name for name, kind in self.frame.dtypes.items() if kind.kind in "fiu" or name in self.doubts]
+from .sheet import Sheet
+from .summaries import find_summaries
 
 
 def read_table(
@@ -64,6 +28,7 @@ def read_table(
     header: bool | None = None,
     decimal: str | None = None,
     encoding: str | None = None,
+    missing: Sequence[str] = (),
 ) -> pd.DataFrame:
     """Read CSV, TSV, Excel or Parquet as people save them.
 
@@ -81,121 +46,142 @@ def read_table(
     decimal : {".", ","}, optional
         Needed if numbers such as ``1,234`` could be read either way.
     encoding : str, optional
-        Detected by default.
+        Needed unless the file is in UTF-8, UTF-16 or cp1252.
+    missing : sequence of str
+        Cells to take as missing, besides blanks and ``NA``: such as ``[">10000", "#DIV/0!", "-999"]``.
 
     Returns
     -------
     DataFrame of shape (n_rows, n_columns)
         Numbers as numbers and text as text. A first column of distinct names, or one with no header,
-        becomes the index. ``attrs["notes"]`` says what was skipped, such as a title.
+        becomes the index. ``attrs["notes"]`` says what was skipped or doubted. A missing cell is NaN. A
+        column with non-detects holds floats beside the strings ``"<0.5"``, ``"<LOD"`` and ``"n.d."``.
 
     Raises
     ------
     DataError
-        If the file is ambiguous, or a column of numbers has a cell such as ``n.d.`` or ``<0.01``.
+        If the file is ambiguous, or a column of numbers has a cell such as ``>10000`` or ``#DIV/0!``.
     """
-    found = read_sheet(path, transpose, sheet, header, decimal, encoding)
-    kept, left_out = list(found.frame) if columns is None else found.find(columns), found.find(exclude)
-    frame = found.pick([name for name in kept if name not in left_out])
+    found = read_sheet(path, transpose, sheet, header, decimal, encoding, missing, columns is not None)
+    wanted = list(found.frame) if columns is None else found.find(columns)
+    left_out, numeric = set(found.find(exclude)), set(found.numeric)
+    kept = [name for name in dict.fromkeys(wanted) if name not in left_out and name in found.frame]
+    numbers = found.numbers([name for name in kept if name in numeric])
+    frame = pd.concat([numbers, found.frame[[name for name in kept if name not in numeric]]], axis=1)[kept]
     frame.attrs["notes"] = found.notes
     return frame
 
 
 def read_sheet(
     path: str | PathLike[str],
-    transpose: bool = False,
-    sheet: str | None = None,
-    header: bool | None = None,
-    decimal: str | None = None,
-    encoding: str | None = None,
+    transpose: bool,
+    sheet: str | None,
+    header: bool | None,
+    decimal: str | None,
+    encoding: str | None,
+    missing: Sequence[str],
+    chosen: bool,
 ) -> Sheet:
-    """All of a file's table. The options are those of `read_table`."""
-    file = Path(path).expanduser()
+    """All of a file's table. The options are those of `read_table`, and `chosen` says it names columns."""
+    file, notes, delimiter = Path(path).expanduser(), [], ""
+    missing = [str(cell).strip() for cell in ([missing] if isinstance(missing, str) else missing)]
     if not file.exists() or (file.is_dir() and file.suffix.lower() != ".parquet"):
         raise DataError(f"There is no file {path}.")
     if decimal is not None:
         one_of("decimal", decimal, (".", ","))
     if file.suffix.lower() in (".parquet", ".pq"):
-        lines, delimiter, header = _parquet_lines(file), "", True
-    elif file.suffix.lower() in WORKBOOKS:
-        lines, delimiter = workbook_lines(file, sheet), ""
+        return _parquet(file, transpose, missing)
+    if file.suffix.lower() in files.WORKBOOKS:
+        rows, stored = files.workbook_rows(file, sheet)
+        cells = Cells(rows, np.arange(len(rows)) + 1, missing, stored)
     else:
-        lines, delimiter = text_lines(file, encoding)
-    if not any(str(cell).strip() for cells in lines.values() for cell in cells):
-        raise DataError(f"{file.name} is empty.")
-    return _as_sheet(*find_table(parse(lines, decimal, delimiter), header, transpose))
+        text, taken = files.decoded(file, encoding)
+        if not taken.lower().startswith(("utf-8", "ascii")):
+            notes.append(f"The file was read as {taken}. If names look wrong, give --encoding.")
+        as_it_stands = not transpose and header is not False and decimal != "," and not missing
+        clean = clean_table(text) if as_it_stands else None
+        if clean is not None:
+            frame, numeric = clean
+            return Sheet(_with_row_names(frame, numeric, unnamed=False), numeric, notes)
+        rows, lines, delimiter = files.text_rows(text, file)
+        cells = Cells(rows, lines, missing)
+    headers, body, skipped = find_table(cells, header, transpose)
+    if skipped:
+        notes.append(f"Skipped, as no part of the table: {cells.name_rows(skipped)}.")
+    body = _samples(cells, body, chosen, notes)
+    positions, repeated = {}, {}
+    for j, at in enumerate(np.ascontiguousarray(body.T)):
+        name = headers[j] or f"x{j}"
+        if name in positions:
+            name = f"{name} ({j + 1})"
+            repeated[name] = headers[j]
+        positions[name] = at
+    numeric = [name for name, wanted in zip(positions, _measured(cells, body)) if wanted]
+    typed = cells.text.mask(cells.kind == BLANK).array
+    frame = pd.DataFrame({name: typed.take(at) for name, at in positions.items()}, copy=False)
+    frame = _with_row_names(frame, numeric, unnamed=any(headers) and not headers[0])
+    numeric = [name for name in numeric if name in frame]
+    return Sheet(frame, numeric, notes, any(headers), cells, positions, repeated, delimiter, decimal)
 
 
-def _parquet_lines(file: Path) -> dict[int, list[Any]]:
-    """Parquet is typed, but its text columns can hide the same "n.d." as any other file's."""
-    try:
-        frame = pd.read_parquet(file)
-    except (ValueError, OSError) as error:
-        raise DataError(f"{file.name} is not Parquet, or is damaged ({error}).") from None
-    if any(frame.index.names) or frame.index.dtype.kind not in "iu":
-        frame = frame.reset_index(names=[name or "" for name in frame.index.names], allow_duplicates=True)
-    rows = frame.astype(object).where(frame.notna(), "").to_numpy().tolist()
-    return dict(enumerate([list(map(str, frame.columns)), *rows]))
-
-
-def _as_sheet(names: list[str], body: Cells, notes: list[str]) -> Sheet:
-    named, columns, doubts, gaps, percent = any(names), {}, {}, {}, []
-    for j, given in enumerate(names):
-        cells, name = body[:, j], given or f"x{j}"
-        repeated = name in columns
-        name += f" ({j + 1})" * repeated
-        if not _is_measured(cells):
-            columns[name] = pd.Series(cells.text, dtype="str").mask(~cells.filled)
-            continue
-        if (
-            doubt := _doubt(cells, name)
-            or repeated * f"More than one column is called {given!r}. Rename one."
-        ):
-            doubts[name], columns[name] = doubt, pd.Series(cells.text, dtype="str")
-            continue
-        whole = (cells.value % 1 == 0).all() and abs(cells.value).max() < 2**53
-        columns[name] = pd.Series(cells.value.astype(int) if whole else cells.value)
-        if cells.missing.any():
-            where = listing(np.unique(cells.line[cells.missing]).tolist())
-            gaps[name] = f"Column {name!r} has no value in line {where}. Fill it in or remove that sample."
-        if cells.percent.any():
-            percent.append(name)
-    frame = pd.DataFrame(columns)
-    first = frame.iloc[:, 0]
-    is_text = first.dtype.kind not in "fiu" and first.name not in doubts
-    unnamed = named and not names[0] and first.dtype.kind != "f"
-    if frame.shape[1] > 1 and (unnamed or (is_text and first.is_unique and first.notna().all())):
-        frame = frame.set_index(first.name).rename_axis(names[0] or None)
-    if percent:
-        notes = [*notes, f"Percentages in {listing(percent)} were read as fractions: 50% is 0.5."]
-    return Sheet(frame, notes, doubts, gaps, percent, named)
-
-
-def _is_measured(cells: Cells) -> bool:
-    """Whether a column is meant as numbers, even if most of it lies below a detection limit."""
-    text = cells.text[~cells.missing]
-    if not len(text):
-        return False
-    if all(map(str.isdecimal, text)) and len(set(text)) == len(text):
-        padded = any(len(code) > 1 and code[0] == "0" for code in text)
-        return not padded and max(map(len, text)) <= 15  # identifiers, whose digits must all survive
-    measured = cells.number | cells.failed
-    few_words = len(set(cells.text[~measured & ~cells.missing])) <= 2 and cells.number.sum() > 1
-    return bool(few_words or 2 * measured.sum() >= len(text))
-
-
-def _doubt(cells: Cells, name: str) -> str:
-    def first(mask: Any) -> str:
-        more = f", and {mask.sum() - 1:,} more" * bool(mask.sum() > 1)
-        return f"Column {name!r} has {cells.text[mask][0]!r} in line {cells.line[mask][0]}{more}"
-
-    if (words := ~cells.number & ~cells.missing).any():
-        return (
-            f"{first(words)}, where a number belongs. Put a number there (0 for a value below the detection "
-            "limit, with --replace-zeros), or leave the column out (--exclude)."
+def _samples(cells: Cells, body: Array, chosen: bool, notes: list[str]) -> Array:
+    """The rows without their summaries. What is skipped or doubted goes into `notes`."""
+    numeric = _measured(cells, body)
+    summaries, called, alike = find_summaries(cells, body, numeric)
+    if called.any() and not chosen:
+        raise DataError(
+            f"The label of {cells.name_rows(body[called])} is that of a summary or a limit. Remove such "
+            "rows or, if they are samples, name the columns to fit (--columns)."
         )
-    if cells.ambiguous.any():
-        return f"{first(cells.ambiguous)}, which could be thousands or decimals. Give the mark (--decimal)."
-    if cells.percent.any() and (bare := cells.number & ~cells.percent & (cells.value != 0)).any():
-        return f"{first(bare)}, without the percent sign of its other cells. Write them all alike."
-    return ""
+    for mask, words in [
+        (summaries, "Skipped, as summaries or limits: {}. To fit one, label it like the samples."),
+        (called | alike, "Kept, though they look like summaries: {}. Remove any that is no sample."),
+        ((body[:, numeric] < 0).any(axis=1) & ~summaries, "Too few fields, so the last are missing: {}."),
+    ]:
+        if mask.any():
+            notes.append(words.format(cells.name_rows(body[mask])))
+    return body[~summaries]
+
+
+def _measured(cells: Cells, body: Array) -> Array:
+    """Mask (n_columns,) of those meant as numbers, even if most cells lie below a detection limit."""
+    kind, values = cells.kind[body], cells.point[body]
+    is_number, is_word = kind == NUMBER, kind == TEXT
+    measured = (kind >= FAULT).sum(axis=0) >= np.maximum(is_word.sum(axis=0), 1)
+    for j in np.flatnonzero(~measured & (is_number.sum(axis=0) > 1)):
+        measured[j] = len(set(cells.texts(body[is_word[:, j], j]))) <= 2  # such as "absent", many times
+    whole = ((values == np.round(values)) | ~is_number).all(axis=0)
+    codes = cells.text.take(body[:, whole].ravel()).str.fullmatch(CODE).to_numpy()
+    measured[whole] &= ~codes.reshape(len(body), -1).any(axis=0)
+    return measured
+
+
+def _with_row_names(frame: pd.DataFrame, numeric: list[str], unnamed: bool) -> pd.DataFrame:
+    """A first column with no header, or of distinct names, as the index."""
+    first = frame.iloc[:, 0]
+    distinct = first.name not in numeric and first.dtype == "str" and first.is_unique and first.notna().all()
+    if frame.shape[1] == 1 or not (unnamed or distinct):
+        return frame
+    if first.str.fullmatch(r"0|[1-9]\d{0,14}").all():
+        first = first.astype(int)
+    return frame.iloc[:, 1:].set_axis(pd.Index(first).rename(None if unnamed else first.name))
+
+
+def _parquet(file: Path, transpose: bool, missing: list[str]) -> Sheet:
+    try:
+        frame = pd.read_parquet(file, to_pandas_kwargs={"integer_object_nulls": True})
+    except (ValueError, OSError, pa.ArrowException) as error:
+        raise DataError(f"{file.name} is not Parquet, or is damaged ({error}). Save it again.") from None
+    if frame.empty:
+        raise DataError(f"{file.name} is empty.")
+    if frame.index.name is None and frame.index.dtype.kind in "iu":
+        frame = _with_row_names(frame, [], unnamed=False)
+    if transpose:
+        frame = frame.T.infer_objects()
+    frame = frame.rename(columns=str)
+    kinds = ("integer", "floating", "decimal", "mixed-integer-float")
+    numeric = [name for name, column in frame.items() if pd.api.types.infer_dtype(column) in kinds]
+    if missing:
+        codes = pd.to_numeric(pd.Series(missing), errors="coerce").dropna()
+        frame[numeric] = frame[numeric].mask(frame[numeric].isin(codes.tolist()))
+    return Sheet(frame, numeric)

@@ -1,5 +1,6 @@
 import io
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -76,6 +77,49 @@ def test_predict_replaces_zeros_as_the_fit_did_in_any_unit(run):
     np.testing.assert_allclose(found, bm.load("fit.nc").memberships[some, 0], rtol=1e-8)
 
 
+def test_predict_matches_names_and_carries_columns_as_typed(run, lake):
+    run("fit lake.csv -k 2 --out fit.nc")
+    carried = {"plot": ["1.1", "1.10", "-2"] * 13, "code": "007", "barcode": "123456789012345678"}
+    lake.rename(columns=str.upper).assign(**carried).to_csv("new.csv", index=False)
+    table = pd.read_csv(io.StringIO(run("predict fit.nc new.csv --columns CLAY,SILT,SAND")[1]), dtype=str)
+    assert table["cluster"].astype(int).tolist() == bm.load("fit.nc").labels.tolist()
+    pd.testing.assert_frame_equal(table[list(carried)], pd.DataFrame(carried))
+    lake.set_axis(["a", "b", "SAND"], axis=1).to_csv("other.csv", index=False)
+    assert "'SAND' would stand for another" in run("predict fit.nc other.csv --columns a,b,SAND")[0]
+
+
+def test_naming_the_columns_lifts_the_guesses(run, lake):
+    table = (100 * lake).assign(site=np.arange(39) % 5).rename(index={3: "Total"})
+    table.to_csv("firms.csv", index_label="firm")
+    assert "--columns" in run("fit firms.csv -k 1 --family dirichlet --replace-zeros")[0]
+    status, out, said = run(
+        "fit firms.csv -k 1 --family dirichlet --replace-zeros --columns sand,site --json"
+    )
+    assert (status, json.loads(out)["n_rows"]) == (0, 39)
+    assert "line 5 ('Total')" in said
+
+
+def test_only_our_own_files_are_replaced_unasked(run, tmp_path):
+    for _ in range(2):
+        assert run("fit lake.csv -k 1 --out fit.nc")[0] == 0
+        assert run("predict fit.nc lake.csv --out rows.tsv")[0] == 0
+    assert list(pd.read_csv("rows.tsv", sep="\t"))[-2:] == ["cluster", "probability_0"]
+    (tmp_path / "assignments.csv").write_text("mine\n")
+    assert "--force" in run("compare lake.csv -k 2 --out .")[0]
+    assert "--force" in run("predict fit.nc lake.csv --out assignments.csv")[0]
+    assert (tmp_path / "assignments.csv").read_text() == "mine\n"
+    assert run("predict fit.nc lake.csv --out assignments.csv --force")[0] == 0
+    assert len(pd.read_csv("assignments.csv")) == 39
+
+
+def test_redirected_output_is_utf8_under_any_console(run, lake):
+    run("fit lake.csv -k 1 --out fit.nc")
+    lake.assign(note="样品").to_csv("new.csv", index=False)
+    line = [sys.executable, "-m", "bayesmix", "predict", "fit.nc", "new.csv"]
+    done = subprocess.run(line, capture_output=True, env=os.environ | {"PYTHONIOENCODING": "cp1252"})
+    assert "样品" in done.stdout.decode()
+
+
 def test_counts_with_taxa_in_rows(run):
     counts = simulated("dirichlet_multinomial", 40)[0].rename(index="S{}".format)
     counts.T.to_csv("taxa.tsv", sep="\t")
@@ -112,6 +156,8 @@ def test_the_other_commands_print_tables_and_json(run):
         ("fit lake.csv -k 2 --family beta", "family must be one of"),
         ("fit lake.csv -k 2 --family dirichlet --matrix tied", "no matrix"),
         ("fit lake.csv -k 2 --out lake.csv", "would destroy"),
+        ("fit lake.csv -k 2 --out depths.csv", "ends in .nc"),
+        ("predict fit.nc lake.csv --out rows.xlsx", "ends in .csv or .tsv"),
         ("fit lake.csv -k 2 --out nowhere/fit.nc", "Cannot write"),
         ("compare lake.csv -k 2 --out lake.csv", "exists"),
         ("compare lake.csv -k 2 --out out --truth kind", "no column 'kind'"),
