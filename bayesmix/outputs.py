@@ -42,7 +42,9 @@ def check_fit_name(path: str | PathLike[str]) -> None:
 
 def write_bytes(path: str | PathLike[str], content: bytes | memoryview, *, overwrite: bool = False) -> None:
     """Write `content` as the file `path`. Only with `overwrite` does it replace a file that is not ours."""
-    if bytes(content[:4]) == _NETCDF:
+    # A view of a BytesIO that is left in an error's traceback can crash Python's garbage collector.
+    content = bytes(content)
+    if content.startswith(_NETCDF):
         check_fit_name(path)
     target = check_target(path, overwrite)
     draft = target.with_name(f".{secrets.token_hex(6)}.draft")

@@ -1,3 +1,4 @@
+import gc
 import resource
 import shutil
 from base64 import b64encode
@@ -45,6 +46,15 @@ def test_another_file_is_replaced_only_when_asked(tmp_path, content):
     assert file.read_bytes() == content
     write_bytes(file, b"new", overwrite=True)
     assert file.read_bytes() == b"new"
+
+
+def test_a_refused_save_can_be_collected(tmp_path):
+    fit = bm.load(ROOT / "tests" / "references" / "point-1.nc")
+    for _ in range(5):
+        with pytest.raises(bm.DataError, match="Cannot write") as refusal:
+            fit.save(tmp_path / "nowhere" / "fit.nc")
+        del refusal
+        gc.collect()
 
 
 def test_a_save_past_a_size_limit_is_one_message_and_leaves_no_draft(tmp_path):
