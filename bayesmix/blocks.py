@@ -21,6 +21,13 @@ def family_part(estimate: Params) -> Params:
     return {name: value for name, value in estimate.items() if name not in _NOT_THE_FAMILYS}
 
 
+def component_order(estimate: Params) -> Array:
+    """Heaviest first. Weights equal to four decimals go by the first parameter's first value."""
+    weights = estimate["weights"]
+    first = next(iter(family_part(estimate).values())).reshape(len(weights), -1)[:, 0]
+    return np.lexsort((first, -weights.round(4)))
+
+
 def normalised(log_density: Array, log_weights: Array) -> tuple[Array, Array]:
     """Memberships (K, n_rows) and each row's log-likelihood (n_rows,). It may overwrite `log_density`.
 

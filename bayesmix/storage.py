@@ -15,7 +15,6 @@ from .data.row_names import restored_names, stored_names
 from .errors import DataError
 from .families.base import FAMILIES
 from .mixture import Mixture
-from .outputs import write_bytes
 from .tails import nu_priors
 
 if TYPE_CHECKING:
@@ -70,14 +69,10 @@ def _rebuild(record: Record) -> Mixture:
     )
 
 
-def write(
-    path: str | PathLike[str],
-    model: Mixture,
-    table: Observations,
-    groups: dict[str, "xr.Dataset"],
-    record: Record,
-) -> None:
-    """Write a fit's `groups` and `record`, with the model and the rows, as one netCDF file."""
+def encoded(
+    model: Mixture, table: Observations, groups: dict[str, "xr.Dataset"], record: Record
+) -> memoryview:
+    """A fit's `groups` and `record`, with the model and the rows, as the content of a netCDF file."""
     import xarray as xr
 
     names, about_names = stored_names(table.index)
@@ -94,7 +89,7 @@ def write(
     tree = xr.DataTree.from_dict(groups | {"bayesmix_rows": rows})
     tree.attrs = {"bayesmix_format": FORMAT_VERSION, "bayesmix": json.dumps(record, default=str)}
     # Made in memory, because HDF5 crashes when a write to its own file fails.
-    write_bytes(path, tree.to_netcdf(engine="h5netcdf"))
+    return tree.to_netcdf(engine="h5netcdf")
 
 
 def _from_format_1(record: Record, tree: "xr.DataTree") -> None:

@@ -7,9 +7,9 @@ from functools import cached_property
 from pathlib import Path
 
 import bayesmix as bm
-from bayesmix.bayes.diagnostics import Diagnostics
-from bayesmix.em.fitted import Fit
-from bayesmix.em.fitting import Step
+from bayesmix.draws.diagnostics import Diagnostics
+from bayesmix.fits.base import Fit
+from bayesmix.fitting import Step
 from bayesmix.studies import predictive, published, selection, simulation, starts, tail_priors
 
 RESULTS = [

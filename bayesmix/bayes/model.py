@@ -15,12 +15,12 @@ from pytensor.compile.mode import Mode
 from ..arrays import Array, Params, Seed
 from ..data.checks import check_rows
 from ..data.observations import Observations, as_observations
+from ..draws.tree import OBSERVED, coords_of, draws_group, observed_group, simulated_group
 from ..errors import DataError, listing, settle_seed, whole_number
 from ..families.base import Family
 from ..mixture import Mixture, as_family, checked_table, declared
 from .halves.base import Half, Tensor, Tensors, half_of
 from .mixings import ConstantHalf, mixing_half
-from .tree import OBSERVED, coords_of, draws_group, observed_group, simulated_group
 
 INTERPRETED = Mode(linker="py", optimizer=None)  # for small graphs that are not worth compiling
 GRAPHS = threading.RLock()  # PyTensor's flags and functions belong to the whole process

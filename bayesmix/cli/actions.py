@@ -13,10 +13,10 @@ import bayesmix as bm
 
 from ..arrays import Array
 from ..data.sheet import Sheet
-from ..em.fitted import Fit
 from ..em.methods import METHODS
 from ..errors import DataError, FitError, one_of, settle_seed, whole_number
 from ..families.base import Family
+from ..fits.base import Fit
 from ..mixture import MAX_COMPONENTS, Mixture, checked_table
 from ..outputs import check_fit_name, check_target
 from ..report.spreadsheet import as_csv, beside, delimiter_for, write_csv
@@ -45,11 +45,13 @@ def _rows_and_model(source: Source, choice: Choice, k: int, truth: str | None = 
     return replace(rows, table=checked_table(model, rows.table)), model
 
 
-def _fitted(model: Mixture, rows: Rows, method: str, seed: int) -> Fit:
+def _fitted(model: Mixture, rows: Rows, method: str, seed: int, searched: Fit | None = None) -> Fit:
     if method != "posterior":
         return bm.fit(model, rows.table, method=method, random_seed=seed)
-    say("Sampling the posterior. A model of a new shape is compiled first, which can take a minute.")
-    return bm.sample(model, rows.table, random_seed=seed)
+    say("Sampling the posterior. The first model of each family is compiled first, which can take a minute.")
+    return bm.sample(
+        model, rows.table, init=searched if isinstance(searched, bm.PointFit) else None, random_seed=seed
+    )
 
 
 def _record(result: Fit) -> dict[str, object]:
@@ -100,10 +102,10 @@ def _compared(
     out = out.expanduser()
     check_folder(out, _COMPARED, force)
     out.mkdir(parents=True, exist_ok=True)
-    fits = {}
+    fits: dict[str, Fit] = {}
     for method in _COMPARED:
         try:
-            fits[method] = _fitted(model, rows, method, seed)
+            fits[method] = _fitted(model, rows, method, seed, fits.get("em"))
         except FitError as error:
             if method == "posterior" and not fits:
                 raise
@@ -138,7 +140,7 @@ def fit(
     rows, model = _rows_and_model(source, choice, k)
     result = _fitted(model, rows, method, seed)
     if out is not None:
-        result.save(out)
+        result.save(out, overwrite=force)
     record = _about(rows, seed) | {"method": method} | _record(result)
     return Output(result, record, f"Saved the fit as {out}." if out else "")
 

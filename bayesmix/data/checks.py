@@ -6,7 +6,7 @@ import pandas as pd
 from ..arrays import Array
 from ..errors import DataError, DataWarning, listing, warn
 from .observations import Observations
-from .strays import CONSTANT, has_constant_sum, refuse_strays, survey
+from .strays import CONSTANT, doubtful_columns, has_constant_sum, refuse_strays, survey
 
 KINDS = ("compositional", "continuous", "counts")
 _FEW_VALUES = 5  # a flag, a code or a short rating scale
@@ -67,6 +67,7 @@ def check_table(table: Observations, kind: str) -> Observations:
             span = low if low == high else f"between {low} and {high}"
             notes.append(f"Rows summed to {span} and were closed to sum to 1.")
         doubts = _odd_totals(table, totals) + _tiny_parts(table, totals)
+    doubts += doubtful_columns(table, kind)
     for doubt in doubts:
         warn(doubt, DataWarning)
     return table._with(kind=kind, notes=(*notes, *doubts))

@@ -8,8 +8,8 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from ..arrays import spread_evenly
-from ..em.fitted import scalars
 from ..errors import DataError
+from ..fits.base import scalars
 from ..mixture import declared
 from ..studies.predictive import PredictiveCheck
 from .style import colour, legend, panels, require, styled, text

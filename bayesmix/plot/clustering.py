@@ -11,10 +11,10 @@ from matplotlib.animation import FuncAnimation
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from ..em.fitted import Fit
-from ..em.fitting import Step
 from ..em.methods import METHODS
 from ..errors import DataError, whole_number
+from ..fits.base import Fit
+from ..fitting import Step
 from ..studies.comparison import Comparison, as_comparison
 from .canvas import canvas_for
 from .style import caption, colour, legend, marker, panels, styled, text

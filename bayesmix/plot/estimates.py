@@ -10,8 +10,8 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from ..arrays import Array
-from ..em.fitted import Fit, scalars
 from ..errors import DataError, one_of
+from ..fits.base import Fit, scalars
 from ..mixture import declared
 from ..studies.comparison import Comparison, as_comparison
 from .style import caption, colour, legend, marker, panels, styled, text

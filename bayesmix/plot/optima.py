@@ -9,8 +9,8 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter, ScalarFormatter
 
 from ..arrays import Array
 from ..em.methods import METHODS
-from ..em.result import PointFit
 from ..errors import DataError
+from ..fits.point import PointFit
 from ..studies.comparison import Comparison, as_comparison
 from ..studies.starts import StartSensitivity
 from .canvas import canvas_for

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ..display import count
-from ..em.result import PointFit
+from ..fits.point import PointFit
 from ..studies.comparison import Comparison
 from ..studies.selection import Selection
 from ..studies.starts import StartSensitivity

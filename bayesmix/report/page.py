@@ -11,10 +11,10 @@ import jinja2
 import pandas as pd
 
 from ..display import table_html
-from ..em.fitted import Fit
-from ..em.result import PointFit
 from ..errors import DataError, FitError
 from ..families.base import names_for
+from ..fits.base import Fit
+from ..fits.point import PointFit
 from ..mixture import MAX_COMPONENTS
 from ..outputs import check_target, write_bytes
 from ..storage import library_versions
@@ -136,7 +136,7 @@ def _save_fits(comparison: Comparison, folder: Path, overwrite: bool) -> list[st
         if isinstance(fit, PointFit) and name in comparison.comparable:
             params = comparison.aligned(name)  # so that predict numbers the clusters as the page does
             fit = replace(fit, weights=params.pop("weights"), params=params)
-        fit.save(folder / file)
+        fit.save(folder / file, overwrite=overwrite)
     return files
 
 

@@ -12,9 +12,9 @@ import pandas as pd
 from ..arrays import Array, Params, spread_evenly
 from ..data.observations import Observations
 from ..display import Printable, Section, count
-from ..em.fitted import Fit, require_all_rows, scalars
-from ..em.result import PointFit
 from ..errors import DataError
+from ..fits.base import Fit, require_all_rows, scalars
+from ..fits.point import PointFit
 from ..partitions.agreement import adjusted_rand, class_rates, confusion_matrix
 from ..partitions.losses import LOSSES, expected_loss
 from ..partitions.relabelling import match_components

@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ..arrays import Array, spread_evenly
-from ..blocks import Block
-from ..em.fitted import component_order
+from ..blocks import Block, component_order
 from ..em.loop import Settings
 from ..em.methods import METHODS, labels_by, one_hot
 from ..em.problem import Problem

@@ -13,9 +13,9 @@ from ..arrays import Seed
 from ..data.checks import KINDS, check_table, infer_kind
 from ..data.observations import Observations, as_observations
 from ..display import Printable, Section, count, progress
-from ..em.fitting import fit
 from ..errors import ConvergenceWarning, DataError, FitError, listing, one_of, settle_seed, warn, whole_number
 from ..families.base import Family, names_for
+from ..fitting import fit
 from ..mixture import MAX_COMPONENTS, Mixture, as_family
 from ..parallel import Pool
 
@@ -181,7 +181,7 @@ def _fit_cell(
         ):  # the table says so instead
             if criterion != "loo":
                 return fit(Mixture(*cell), table, n_init=n_init, random_seed=seed)
-            from ..bayes.fitting import sample
+            from ..bayes.sampling import sample
 
             return sample(Mixture(*cell), table, random_seed=seed)
     except (DataError, FitError) as error:

@@ -266,7 +266,7 @@ def _by_point_method(
 def _by_posterior(
     design: _Design, data: pd.DataFrame, prepared: Block, seed: int, **options: Any
 ) -> tuple[Array, dict[str, Any]]:
-    from ..bayes.fitting import sample
+    from ..bayes.sampling import sample
 
     result = sample(design.model, data, random_seed=seed, **options)
     return result.labels, {

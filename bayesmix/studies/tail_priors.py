@@ -123,7 +123,7 @@ def nu_sensitivity(
     -------
     NuSensitivity
     """
-    from ..bayes.fitting import sample
+    from ..bayes.sampling import sample
 
     table, family, seed = checked_table(model, data), model.family, settle_seed(random_seed)
     if not isinstance(family, StudentT) or family.nu:

@@ -8,7 +8,7 @@ import bayesmix as bm
 from bayesmix.bayes.model import Definition
 from bayesmix.bayes.nuts import Nuts
 from bayesmix.bayes.target import Target
-from bayesmix.bayes.tree import draws_group
+from bayesmix.draws.tree import draws_group
 from bayesmix.mixture import checked_table
 from tests.cases import DIRICHLET, posterior
 

@@ -15,17 +15,10 @@ from ..arrays import Array, Params, Seed, frozen, spread_evenly
 from ..blocks import Block
 from ..data.observations import Observations
 from ..display import Section, count
-from ..em.fitted import Fit
-from ..errors import ConvergenceWarning, DataError, settle_seed, warn, whole_number
-from ..mixture import Mixture, declared
-from ..parameters import centres
-from ..partitions.losses import least_loss_partition
-from ..partitions.relabelling import match_components
-from ..storage import Record
-from . import draws as over
-from .diagnostics import Diagnostics
-from .relabelled import Posterior, groups_of, relabelled
-from .tree import (
+from ..draws import batches as over
+from ..draws.diagnostics import Diagnostics
+from ..draws.relabelled import Posterior, groups_of, relabelled
+from ..draws.tree import (
     MOST_VALUES,
     OBSERVED,
     SAMPLE_DIMS,
@@ -35,6 +28,13 @@ from .tree import (
     simulated_group,
     simulated_tables,
 )
+from ..errors import ConvergenceWarning, DataError, settle_seed, warn, whole_number
+from ..mixture import Mixture, declared
+from ..parameters import centres
+from ..partitions.losses import least_loss_partition
+from ..partitions.relabelling import match_components
+from ..storage import Record
+from .base import Fit
 
 MOST_SIMILARITY_ROWS = 5000
 _SUMMARY_DRAWS = 1000

@@ -12,12 +12,12 @@ import pandas as pd
 
 from .. import parameters, storage
 from ..arrays import Array, Params, Seed, frozen
-from ..blocks import family_part
 from ..data.checks import check_rows
 from ..data.observations import Observations, as_observations, is_partitioned
 from ..display import Printable, count
 from ..errors import DataError, settle_seed, whole_number
 from ..mixture import Mixture, declared, labels_of
+from ..outputs import write_bytes
 from ..partitioned import Partitioned
 from ..storage import Record
 
@@ -167,10 +167,14 @@ class Fit(Printable):
         data = pd.DataFrame(values, columns=list(self.table.columns))
         return (data, chosen % self.model.n_components) if return_labels else data
 
-    def save(self, path: str | PathLike[str]) -> None:
-        """Write the fit, with its rows, to one netCDF file that `load` reads. A failure changes nothing."""
+    def save(self, path: str | PathLike[str], *, overwrite: bool = False) -> None:
+        """Write the fit, with its rows, to one netCDF file that `load` reads. A failure changes nothing.
+
+        A file that bayesmix did not write is replaced only with `overwrite`.
+        """
         groups, record = self._saved()
-        storage.write(path, self.model, self.table, groups, record | {"random_seed": self.random_seed})
+        record |= {"random_seed": self.random_seed}
+        write_bytes(path, storage.encoded(self.model, self.table, groups, record), overwrite=overwrite)
 
     def _headline(self, how: str, n_rows: int) -> str:
         model = self.model
@@ -190,13 +194,6 @@ class Fit(Printable):
 def scalars(fit: Fit) -> Iterator[parameters.Scalar]:
     """Each distinct number that describes a component: its parameter, its labels and its position."""
     return parameters.scalars(declared(fit.model, fit.table), labels_of(fit.model, fit.table))
-
-
-def component_order(estimate: Params) -> Array:
-    """Heaviest first. Weights equal to four decimals go by the first parameter's first value."""
-    weights = estimate["weights"]
-    first = next(iter(family_part(estimate).values())).reshape(len(weights), -1)[:, 0]
-    return np.lexsort((first, -weights.round(4)))
 
 
 def require_all_rows(fit: Fit) -> None:

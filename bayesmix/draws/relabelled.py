@@ -7,14 +7,13 @@ import numpy as np
 import xarray as xr
 
 from ..arrays import Array, Params, spread_evenly
-from ..blocks import Block
+from ..blocks import Block, component_order
 from ..data.observations import Observations
-from ..em.fitted import component_order
 from ..errors import DataError
 from ..mixture import Mixture, declared
 from ..parameters import centres, take
 from ..partitions.relabelling import stephens
-from . import draws as over
+from . import batches as over
 from .diagnostics import Diagnostics, Relabelled, diagnose
 from .tree import (
     MOST_VALUES,

@@ -2,10 +2,10 @@
 
 from os import PathLike
 
-from . import storage
-from .em.fitted import Fit
-from .em.result import PointFit
-from .errors import DataError
+from .. import storage
+from ..errors import DataError
+from .base import Fit
+from .point import PointFit
 
 
 def load(path: str | PathLike[str]) -> Fit:
@@ -28,7 +28,7 @@ def load(path: str | PathLike[str]) -> Fit:
         model, table, tree, record = storage.read(path)
         if record["type"] == "point":
             return PointFit._restored(model, table, tree, record)
-        from .bayes.result import PosteriorFit
+        from .posterior import PosteriorFit
 
         return PosteriorFit._restored(model, table, tree, record)
     except DataError:

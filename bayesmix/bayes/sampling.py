@@ -7,19 +7,19 @@ import numpy as np
 
 from ..arrays import Array, Params, Seed
 from ..blocks import Block
+from ..draws import batches as over
+from ..draws.relabelled import relabelled, sampled_groups
 from ..em.exploring import explore
-from ..em.fitting import point_fit
 from ..em.loop import Settings
-from ..em.result import PointFit
 from ..errors import DataError, settle_seed, whole_number
+from ..fits.point import PointFit
+from ..fits.posterior import PosteriorFit, posterior_fit
+from ..fitting import point_fit
 from ..mixture import Mixture, checked_table
 from ..parallel import Pool, cores, one_blas_thread
 from ..parameters import take
-from . import draws as over
 from .model import Definition, prior_draws
 from .nuts import Nuts
-from .relabelled import relabelled, sampled_groups
-from .result import PosteriorFit, posterior_fit
 from .target import Target
 
 FIRST_DRAWS, MOST_DRAWS = 1000, 8000  # for each chain

@@ -7,25 +7,24 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from ..arrays import Array, Params, Seed
-from ..blocks import Block, family_part
-from ..data.observations import Observations
-from ..display import Printable, Section, number
-from ..errors import ConvergenceWarning, one_of, settle_seed, warn
-from ..mixture import Mixture, checked_table
-from ..parallel import Client, Pool, one_blas_thread
-from ..parameters import n_free, take
-from ..partitions.quality import silhouette
-from .exploring import Exploration, explore
-from .fitted import component_order
-from .loop import Settings
-from .methods import labels_by
-from .problem import Problem
-from .remarks import remarks_on
-from .result import PointFit
-from .runs import is_converged, run, steps
-from .search import all_collapsed, distinct, rejections, starts_table
-from .starts import Init, starter_for
+from .arrays import Array, Params, Seed
+from .blocks import Block, component_order, family_part
+from .data.observations import Observations
+from .display import Printable, Section, number
+from .em.exploring import Exploration, explore
+from .em.loop import Settings
+from .em.methods import labels_by
+from .em.problem import Problem
+from .em.remarks import remarks_on
+from .em.runs import is_converged, run, steps
+from .em.search import all_collapsed, distinct, rejections, starts_table
+from .em.starts import Init, starter_for
+from .errors import ConvergenceWarning, one_of, settle_seed, warn
+from .fits.point import PointFit
+from .mixture import Mixture, checked_table
+from .parallel import Client, Pool, one_blas_thread
+from .parameters import n_free, take
+from .partitions.quality import silhouette
 
 _KEPT_OPTIMA = 20
 

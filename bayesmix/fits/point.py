@@ -11,12 +11,12 @@ from ..arrays import Array, Params
 from ..blocks import blocks_of, normalised
 from ..data.observations import Observations
 from ..display import Section, count, number
+from ..em.methods import METHODS, scores
+from ..em.runs import SAME_OPTIMUM
+from ..em.starts import DERIVED
 from ..mixture import Mixture
 from ..storage import Record
-from .fitted import Fit, require_all_rows
-from .methods import METHODS, scores
-from .runs import SAME_OPTIMUM
-from .starts import DERIVED
+from .base import Fit, require_all_rows
 
 _RECORDED = (
     "method",

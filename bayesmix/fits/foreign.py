@@ -6,13 +6,13 @@ import xarray as xr
 from ..arrays import Seed
 from ..blocks import Block
 from ..data.observations import Observations
+from ..draws import batches as over
+from ..draws.relabelled import groups_of, relabelled
+from ..draws.tree import SAMPLE_DIMS, draws_group, flat_draws
 from ..errors import DataError, listing, settle_seed
 from ..mixture import Mixture, checked_table, gives_density, parameter_shapes
 from ..parallel import one_blas_thread
-from . import draws as over
-from .relabelled import groups_of, relabelled
-from .result import PosteriorFit, posterior_fit
-from .tree import SAMPLE_DIMS, draws_group, flat_draws
+from .posterior import PosteriorFit, posterior_fit
 
 
 def from_idata(model: Mixture, data: object, idata: xr.DataTree, *, random_seed: Seed = 0) -> PosteriorFit:
