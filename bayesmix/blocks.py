@@ -8,12 +8,13 @@ import numpy as np
 
 from .arrays import Array, Params
 from .data.observations import Observations
-from .families.base import Family
+from .families.base import Family, Gaps
 from .kernels import passes
 from .mixing import mixing_for
+from .mixture import gap_arrays
 
 BLOCK_ROWS = 4096  # few enough for the processor's cache
-_NOT_THE_FAMILYS = ("weights", "coefficients", "loans")
+_NOT_THE_FAMILYS = ("weights", "coefficients", "loans", "absent")
 
 
 def family_part(estimate: Params) -> Params:
@@ -21,11 +22,11 @@ def family_part(estimate: Params) -> Params:
     return {name: value for name, value in estimate.items() if name not in _NOT_THE_FAMILYS}
 
 
-def component_order(estimate: Params) -> Array:
-    """Heaviest first. Weights equal to four decimals go by the first parameter's first value."""
+def component_order(estimate: Params, n_named: int = 0) -> Array:
+    """The named classes, then the heaviest first. Weights equal to four decimals go by the first parameter."""
     weights = estimate["weights"]
     first = next(iter(family_part(estimate).values())).reshape(len(weights), -1)[:, 0]
-    return np.lexsort((first, -weights.round(4)))
+    return np.lexsort((first, -weights.round(4), np.minimum(np.arange(len(weights)), n_named)))
 
 
 def normalised(log_density: Array, log_weights: Array) -> tuple[Array, Array]:
@@ -42,33 +43,62 @@ def normalised(log_density: Array, log_weights: Array) -> tuple[Array, Array]:
     return memberships, pointwise
 
 
+def ruled_out(labels: Array, n_components: int) -> Array:
+    """Minus infinity for each component and row (K, n_rows) that a known label rules out, and 0 elsewhere."""
+    return np.where((labels < 0) | (labels == np.arange(n_components)[:, None]), 0, -np.inf)
+
+
 class Block:
     """Some observations, with all that never changes about them worked out."""
 
     def __init__(self, family: Family, table: Observations, position: tuple[int, int] = (0, 0)) -> None:
         self.family, self.table, self.mixing = family, table, mixing_for(table)
         self.position = position  # seeds the stochastic methods
-        self.rows = family.prepare(table.values)
+        self.incomplete = table.incomplete
+        self.gaps: Gaps | None = None
+        if self.incomplete.any():  # the complete rows go by themselves, at their usual speed
+            self.gaps = family.gaps(*(own[self.incomplete] for own in gap_arrays(table)))
+        self.rows = family.prepare(table.values[~self.incomplete] if self.gaps else table.values)
 
     def evaluate(self, estimate: Params) -> tuple[Array, Callable[[Array], Params]]:
         """Log densities (K, n_rows), and the function that gives the statistics under any memberships."""
-        return self.log_density(estimate), partial(self.statistics, estimate=estimate)
+        params = family_part(estimate)
+        log_density = self.family.log_density(self.rows, params)
+        if self.gaps is None:
+            return log_density, partial(self._statistics, estimate, None)
+        whole = np.empty((len(log_density), len(self.table)))
+        whole[:, ~self.incomplete] = log_density
+        whole[:, self.incomplete], of_gaps = self.gaps.evaluate(params)
+        return whole, partial(self._statistics, estimate, of_gaps)
 
     def log_density(self, estimate: Params) -> Array:
         """Each component's log density at each row, (K, n_rows)."""
-        return self.family.log_density(self.rows, family_part(estimate))
+        return self.evaluate(estimate)[0]
 
     def statistics(self, memberships: Array, estimate: Params) -> Params:
         """The sums of the family and the mixing, and each component's size."""
+        of_gaps = self.gaps.evaluate(family_part(estimate))[1] if self.gaps else None
+        return self._statistics(estimate, of_gaps, memberships)
+
+    def _statistics(
+        self, estimate: Params, of_gaps: Callable[[Array], Params] | None, memberships: Array
+    ) -> Params:
         if self.table.weights is not None:
             memberships = memberships * self.table.weights
-        sums = self.family.statistics(self.rows, memberships, family_part(estimate))
+        if of_gaps is None:
+            sums = self.family.statistics(self.rows, memberships, family_part(estimate))
+        else:
+            sums = self.family.statistics(self.rows, memberships[:, ~self.incomplete], family_part(estimate))
+            sums = added(sums, of_gaps(memberships[:, self.incomplete]))
         sums |= self.mixing.statistics(self.table.design, memberships, estimate)
         return sums | {"size": memberships.sum(axis=1)}
 
     def log_weights(self, estimate: Params) -> Array:
         """What is known of each row's component before its values: (..., K, n_rows) or (..., K, 1)."""
-        return self.mixing.log_weights(self.table.design, estimate)
+        log_weights = self.mixing.log_weights(self.table.design, estimate)
+        if self.table.labels is None:
+            return log_weights
+        return log_weights + ruled_out(self.table.labels, log_weights.shape[-2])
 
     def e_step(self, estimate: Params) -> tuple[Array, Array]:
         """Memberships (K, n_rows) and each row's log-likelihood (n_rows,)."""
@@ -87,7 +117,7 @@ def blocks_of(family: Family, table: Observations, offset: int = 0) -> Iterator[
 
 def added(first: Params, second: Params) -> Params:
     """The sums of two blocks together."""
-    return {name: value + second[name] for name, value in first.items()}
+    return first | second | {name: value + second[name] for name, value in first.items() if name in second}
 
 
 class Blocks(Protocol):

@@ -110,10 +110,11 @@ def point_fit(found: Exploration, settings: Settings, seed: int, choose_by: str 
         starts["silhouette"] = pd.Series(scores)
     best = max(eligible, key=lambda i: (np.nan_to_num(scores[i], nan=-1), runs[i].objective))
     winner, family = runs[best], problem.family
-    estimate = take(winner.estimate, component_order(winner.estimate))
+    estimate = take(winner.estimate, component_order(winner.estimate, len(found.table.recipe.classes)))
     sums = problem.blocks.total(partial(_final_sums, estimate))
     params = {name: estimate[name] for name in (*family.parameters, *problem.mixing.parameters)}
     n_parameters = family.effective_parameters(sums, family_part(params), problem.reference)
+    n_rows = float(problem.blocks.n_rows)
     rivals = [end for end in runs if (end.init == "continued") == (winner.init == "continued")]
     return PointFit(
         problem.model,
@@ -123,7 +124,8 @@ def point_fit(found: Exploration, settings: Settings, seed: int, choose_by: str 
         seed,
         method=method,
         log_likelihood=winner.log_likelihood,
-        n_rows=round(problem.blocks.n_rows),
+        n_rows=int(n_rows) if n_rows.is_integer() else n_rows,
+        all_rows=found.all_rows,
         n_parameters=n_parameters + n_free(problem.mixing.parameters, estimate),
         converged=is_converged(problem, method, winner),
         starts=starts,

@@ -104,8 +104,22 @@ def checked_table(model: Mixture, data: object) -> Observations:
     table = check_table(as_observations(data), model.family.kind)
     if model.n_components > len(table):
         raise DataError(f"{model.n_components} components are more than the {len(table)} rows. Use fewer.")
+    classes = table.recipe.classes
+    if model.n_components < len(classes):
+        raise DataError(
+            f"The known labels name {len(classes)} classes ({listing(classes)}), so {model.n_components} "
+            f"components are too few. Use at least {len(classes)}."
+        )
+    if table.incomplete.any():
+        model.family.gaps(*gap_arrays(table.take(np.flatnonzero(table.incomplete)[:1])))  # or says why not
     model.family.check(table)
     return table
+
+
+def gap_arrays(table: Observations) -> tuple[Array, Array, Array]:
+    """The arguments of `Family.gaps` for these rows."""
+    limits = np.full(table.values.shape, np.nan) if table.limits is None else table.limits
+    return table.values, limits, table._filled()
 
 
 def declared(model: Mixture, table: Observations) -> Declared:
@@ -138,7 +152,7 @@ def gives_density(family: Family, params: Params, n_columns: int) -> bool:
 def checked_params(model: Mixture, given: Mapping[str, Any], n_columns: int = 0) -> tuple[Array, Params]:
     """A user's weights and parameters as arrays, after checking that they describe a density."""
     family = model.family
-    if set(given) - {"weights"} != set(family.dims):
+    if set(given) - {"weights", "coefficients"} != set(family.dims):
         raise DataError(f"The {family.name} family takes {listing(family.dims)}, not {listing(given)}.")
     arrays = {name: np.array(given[name], dtype=float) for name in family.dims}
     n_columns = n_columns or np.atleast_2d(next(iter(arrays.values()))).shape[1]

@@ -1,6 +1,6 @@
 """A table that Dask holds in partitions."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
 from itertools import accumulate
@@ -12,13 +12,19 @@ import pandas as pd
 
 from .arrays import Array, Params
 from .blocks import Block, added, blocks_of
-from .data.checks import check_rows
-from .data.observations import Observations, joined
+from .data.censoring import Limits, asked_limits, read_cells, smallest_positive
+from .data.checks import checked_rows
+from .data.frames import with_names
+from .data.observations import Observations, joined, observed
+from .data.recipe import Recipe, names_in, sides_of
+from .data.totals import with_total
 from .errors import DataError
 from .families.base import Family
 from .parallel import one_blas_thread
 
 type Collection = Any  # a Dask array or DataFrame, or a delayed part of one
+
+_COUNT = "bayesmix rows"
 
 
 def import_dask() -> ModuleType:
@@ -48,7 +54,8 @@ class Partitioned:
             data = data.rechunk({1: -1})
         parts = np.ravel(np.array(data.to_delayed(), dtype=object)).tolist()
         sizes = self.dask.compute(*map(self.dask.delayed(len), parts))
-        self.n_rows = self.length = sum(sizes)
+        self.length = sum(sizes)
+        self.n_rows: float = self.length
         if self.length == 0:
             raise DataError("The table has no rows.")
         placed = zip(parts, accumulate(sizes, initial=0), sizes)
@@ -94,7 +101,7 @@ class _Call:
 def _on_partition(call: _Call, part: Array | pd.DataFrame, offset: int) -> object:
     # Partitions often restart their index at zero, so rows go by their position in the whole table.
     table = call.read(pd.DataFrame(part, copy=False).set_axis(pd.RangeIndex(offset, offset + len(part))))
-    check_rows(table, call.kind)
+    table = checked_rows(table, call.kind)
     with one_blas_thread(), np.errstate(all="ignore"):
         return call.function(table)
 
@@ -107,3 +114,57 @@ def _reduce[T](
     family: Family, function: Callable[[Block], T], combine: Callable[[T, T], T], table: Observations
 ) -> T:
     return reduce(combine, map(function, blocks_of(family, table, table.index[0])))
+
+
+def for_fitting(family: Family, data: object, size: int, seed: int) -> tuple[Partitioned, Observations]:
+    """The partitions of a Dask collection or of its observations, and about `size` of the rows."""
+    promised = data if isinstance(data, Observations) else Observations(data)
+    assert promised.given is not None
+    collection, options = promised.given
+    columns, limits, sides = options["columns"], options["detection_limits"], options["sides"]
+    if any(value is not None and names_in(option, value) is None for option, value in sides.items()):
+        raise DataError(
+            "With a Dask collection, give labels, weights and covariates as names of its columns."
+        )
+    if np.ndim(limits) > 1:
+        raise DataError("With a Dask collection, give a detection limit for each column, not for each cell.")
+    blocks = Partitioned(
+        family, collection, partial(observed, columns=columns, detection_limits=None, sides=sides)
+    )
+    recipe = Recipe()
+    if limits is not None or any(value is not None for value in sides.values()):
+        recipe, blocks.n_rows = _recipe(blocks, columns, limits, sides)
+    blocks.read = partial(
+        observed, columns=columns, detection_limits=recipe.limits, sides=sides, recipe=recipe
+    )
+    sample = blocks.subsample(size, seed)._with(kind=None)
+    if family.kind == "compositional":  # from now on the partitions know the total, and so their remainders
+        blocks.read = partial(blocks.read, recipe=with_total(sample).recipe)
+    return blocks, sample
+
+
+def _recipe(
+    blocks: Partitioned, columns: Sequence[str] | None, limits: Limits, sides: dict
+) -> tuple[Recipe, float]:
+    """What must be learnt from all the rows, from a digest of each partition; and the rows that they count for."""
+    task = blocks.dask.delayed(partial(_digest, columns, sides))
+    digests, smallest = zip(*blocks.dask.compute(*map(task, blocks.parts)))
+    digest, least = pd.concat(digests, ignore_index=True), pd.concat(smallest, axis=1).min(axis=1)
+    counts, beside = digest.pop(_COUNT).to_numpy(float), sides_of(digest, sides)
+    by_column = asked_limits(limits, least.to_frame().T, least.to_numpy())[0]
+    recipe = Recipe(pd.Series(by_column, least.index).dropna().to_dict(), **beside.learnt(counts))  # type: ignore
+    weights = beside.arrays(recipe)["weights"]
+    return recipe, float(counts.sum() if weights is None else counts @ weights)
+
+
+def _digest(
+    columns: Sequence[str] | None, sides: dict, part: Array | pd.DataFrame
+) -> tuple[pd.DataFrame, pd.Series]:
+    """The different rows of the columns beside the values, counted; and each value's smallest positive one."""
+    frame = with_names(pd.DataFrame(part))[0]
+    taken = list(dict.fromkeys(sides_of(frame, sides).taken))
+    values = frame.drop(columns=taken) if columns is None else frame[[c for c in columns if c not in taken]]
+    least = pd.Series(smallest_positive(read_cells(values).values), values.columns)
+    if not taken:
+        return pd.DataFrame({_COUNT: [len(frame)]}), least
+    return frame[taken].value_counts(dropna=False).loc[lambda n: n > 0].rename(_COUNT).reset_index(), least

@@ -11,6 +11,7 @@ import numpy as np
 
 from .arrays import frozen
 from .data.observations import Observations
+from .data.recipe import Recipe
 from .data.row_names import restored_names, stored_names
 from .errors import DataError
 from .families.base import FAMILIES
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 type Record = dict[str, Any]  # plain JSON values
 
 FORMAT_VERSION = 2
+_BESIDE = {"limits": ("row", "column"), "labels": ("row",), "weights": ("row",), "design": ("row", "term")}
 _LIBRARIES = ("bayesmix", "numpy", "scipy", "numba", "pymc", "pytensor", "nutpie", "arviz")
 
 
@@ -78,13 +80,20 @@ def encoded(
     names, about_names = stored_names(table.index)
     levels = {name: ("row", array) for name, array in names.items()}
     rows = xr.Dataset({"values": (("row", "column"), table.values)} | levels)
+    for name, dims in _BESIDE.items():
+        if getattr(table, name) is not None:
+            rows[name] = (dims, getattr(table, name))
     about_rows = {
         "columns": table.columns,
         "named": table.named,
         "notes": table.notes,
         "index": about_names,
     }
-    about_rows["detection_limit"] = table.detection_limit
+    about_rows |= {
+        "detection_limit": table.detection_limit,
+        "recipe": table.recipe.as_record(),
+        "chosen": table.chosen,
+    }
     record = record | {"model": describe(model), "table": about_rows, "versions": library_versions()}
     tree = xr.DataTree.from_dict(groups | {"bayesmix_rows": rows})
     tree.attrs = {"bayesmix_format": FORMAT_VERSION, "bayesmix": json.dumps(record, default=str)}
@@ -104,6 +113,7 @@ def _from_format_1(record: Record, tree: "xr.DataTree") -> None:
         estimate["loans"] = xr.DataArray(np.zeros(described["n_components"], int), dims="component")
         params = {name: np.asarray(estimate[name]) for name in family.dims}
         record |= {"n_parameters": family.n_parameters(params) + described["n_components"] - 1, "remarks": []}
+        record["all_rows"] = record["n_rows"] == tree["bayesmix_rows"].sizes["row"]
 
 
 def read(path: str | PathLike[str]) -> tuple[Mixture, Observations, "xr.DataTree", Record]:
@@ -136,6 +146,9 @@ def read(path: str | PathLike[str]) -> tuple[Mixture, Observations, "xr.DataTree
         kind=model.family.kind,
         notes=tuple(about["notes"]),
         detection_limit=about["detection_limit"],
+        recipe=Recipe.from_record(about.get("recipe", {})),
+        chosen=about.get("chosen", False),
+        **{name: np.asarray(rows[name]) for name in _BESIDE if name in rows},
     )
     tree.attrs = {}
     return model, table, tree.drop_nodes("bayesmix_rows"), record

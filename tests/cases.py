@@ -33,12 +33,38 @@ TRUTH = {
 EVERY_FAMILY = [pytest.param(name, marks=pytest.mark.xdist_group(name)) for name in TRUTH]
 
 
-def simulated(name, n_rows=300, seed=0):
+def truth_of_width(name, width):
+    """Two components of `width` columns."""
+    rng, d = np.random.default_rng(width), width - ("logistic" in name)
+    shares = np.array([np.linspace(1, 3, width), np.linspace(3, 1, width)]) ** 2
+    matrices = stats.wishart(3 * d, np.eye(d) / (3 * d)).rvs(2, random_state=rng)
+    if name.startswith("dirichlet"):
+        return {"alpha": 2 * shares}
+    means = shares / shares.sum(axis=1, keepdims=True) if "logistic" in name else 2 * shares
+    names = ("mean", "scale", "nu") if name.endswith("_t") else ("mean", "covariance")
+    return dict(zip(names, (means, matrices / (10 if "logistic" in name else 1), _NU)))
+
+
+def simulated(name, n_rows=300, seed=0, width=None):
     totals = np.random.default_rng(seed).integers(20, 200, n_rows)
+    truth = TRUTH[name] if width is None else truth_of_width(name, width)
     data, labels = bm.Mixture(name, 2).simulate(
-        TRUTH[name] | {"weights": WEIGHTS}, n_rows, totals=totals, return_labels=True, random_seed=seed
+        truth | {"weights": WEIGHTS}, n_rows, totals=totals, return_labels=True, random_seed=seed
     )
-    return data.set_axis(list("abc")[: data.shape[1]], axis=1), labels
+    if width and name in ("dirichlet", "logistic_normal", "logistic_t"):
+        data = data.mul(
+            np.random.default_rng(seed).uniform(50, 150, n_rows), axis=0
+        )  # so that it is not closed
+    return data.set_axis(list("abcdefghij")[: data.shape[1]], axis=1), labels
+
+
+def with_gaps(name, n_rows):
+    """Five columns, of which the first two are censored and a tenth of the rest is missing; and the truth."""
+    data = simulated(name, n_rows, width=5)[0]
+    limits = data[["a", "b"]].quantile(0.25)
+    data[["a", "b"]] = data[["a", "b"]].where(data[["a", "b"]] >= limits, 0)
+    data[["d", "e"]] = data[["d", "e"]].mask(np.random.default_rng(1).random((n_rows, 2)) < 0.1)
+    return bm.Observations(data, detection_limits=limits.to_dict()), truth_of_width(name, 5)
 
 
 def scipy_log_density(name, x, params):

@@ -13,11 +13,12 @@ import xarray as xr
 from pytensor.compile.mode import Mode
 
 from ..arrays import Array, Params, Seed
-from ..data.checks import check_rows
+from ..data.checks import checked_rows
 from ..data.observations import Observations, as_observations
 from ..draws.tree import OBSERVED, coords_of, draws_group, observed_group, simulated_group
 from ..errors import DataError, listing, settle_seed, whole_number
 from ..families.base import Family
+from ..mixing import mixing_for
 from ..mixture import Mixture, as_family, checked_table, declared
 from .halves.base import Half, Tensor, Tensors, half_of
 from .mixings import ConstantHalf, mixing_half
@@ -55,7 +56,8 @@ class Definition:
         return self.mixing.constants() | self.half.constants()
 
     def arrays(self, table: Observations) -> Params:
-        """What the likelihood needs of these rows."""
+        """What the likelihood needs of these rows, which it takes with the complete ones first."""
+        table = table.take(np.argsort(table.incomplete, kind="stable"))
         return self.mixing.arrays(table) | self.half.arrays(table)
 
     def start(self, estimate: Params) -> Params:
@@ -78,7 +80,7 @@ class Definition:
                 summed_out = self.discrete and name == self.discrete.name
                 if name in params and name not in built.named_vars and not summed_out:
                     pm.Deterministic(name, params[name], dims=("component", *own.dims))
-            if self.discrete or not self.table.plain:
+            if self.discrete or not self.table._plain:
                 pm.Potential(OBSERVED, self.log_likelihood(self.table, params).sum())
             else:
                 self._observe(params)
@@ -156,15 +158,15 @@ def mixture_logp(
         The family's parameters.
     log_weights : tensor of shape (n_components,) or (n_rows, n_components)
     data : Observations, DataFrame or array of shape (n_rows, n_columns)
-        Its row weights, if it has any, are left to you.
+        Gaps and known labels are used. Row weights and covariates are left to you.
 
     Returns
     -------
     tensor of shape (n_rows,)
         Give it, or its weighted sum, to ``pm.Potential``.
     """
-    family, table = as_family(family), as_observations(data)
-    check_rows(table, family.kind)
+    family = as_family(family)
+    table = checked_rows(as_observations(data), family.kind)
     if set(params) != set(family.parameters):
         raise DataError(
             f"The {family.name} family takes {listing(family.parameters)}, not {listing(params)}."
@@ -182,14 +184,23 @@ def mixture_logp(
         ):
             raise DataError(f"{name!r} must have shape (n_components, {', '.join(map(str, shape))}).")
         tensors[name] = pt.specify_shape(tensors[name], (n_components, *shape))  # kernels trust their shapes
-    half = half_of(Mixture(family, 1), table)
-    arrays = _shared(half.arrays(table) | {"row_weights": np.ones(len(table))})
-    if half.family.summed_out(len(table.columns)):
+    if family.summed_out(len(table.columns)):
         raise DataError("mixture_logp takes nu as a parameter. Leave out nu_prior, and use nu_variable.")
-    if given.ndim == 1:
-        return half.log_likelihood(arrays, given, pt.zeros((n_components, 0)), tensors)
-    by_row = pt.specify_shape(given, (len(table), None)).T
-    return half.log_likelihood(arrays, pt.zeros(n_components), by_row, tensors)
+    order, half = np.argsort(table.incomplete, kind="stable"), half_of(Mixture(family, 1), table)
+    arrays = _shared(half.arrays(table.take(order)) | {"row_weights": np.ones(len(table))})
+    shared, by_row = given, pt.zeros((n_components, 0))
+    if given.ndim == 2 or table.labels is not None:
+        each = (
+            pt.specify_shape(given, (len(table), None))
+            if given.ndim == 2
+            else pt.tile(given, (len(table), 1))
+        )
+        if table.labels is not None:
+            labels = table.labels[:, None]
+            each = pt.where((labels < 0) | pt.eq(labels, pt.arange(n_components)), each, -1e100)
+        shared, by_row = pt.zeros(n_components), each[order].T
+    pointwise = half.log_likelihood(arrays, shared, by_row, tensors)
+    return pointwise[np.argsort(order)] if table.incomplete.any() else pointwise
 
 
 def prior_draws(definition: Definition, n_draws: int, rng: np.random.Generator) -> Params:
@@ -201,6 +212,7 @@ def prior_draws(definition: Definition, n_draws: int, rng: np.random.Generator) 
             [built[name] for name in names], draws=max(n_draws, 2), random_seed=rng, mode=INTERPRETED
         )
     draws = {name: value[:n_draws] for name, value in zip(names, values)}
+    draws = mixing_for(definition.table).completed(definition.table, draws)
     if discrete:
         drawn = rng.choice(discrete.support, (n_draws, 1), p=discrete.masses)
         draws[discrete.name] = drawn.repeat(definition.model.n_components, axis=1)

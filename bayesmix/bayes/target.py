@@ -14,6 +14,7 @@ from pytensor.link.numba.dispatch.basic import numba_njit
 
 from ..arrays import Array, Params
 from ..data.observations import Observations
+from ..mixing import mixing_for
 from .model import GRAPHS, INTERPRETED, Definition
 
 _KEPT_MODELS = 32
@@ -111,5 +112,6 @@ class Target:
         found = [self.compiled.function(point, *self._one_row)[2:] for point in np.array(points, order="C")]
         priors, *params = map(np.array, zip(*found))
         draws = self.definition.half.finished(dict(zip(self.compiled.names, params)))
+        draws = mixing_for(self.definition.table).completed(self.definition.table, draws)
         log_priors = dict(zip(self.compiled.free_names, priors.T))
         return draws, self.definition.half.stated_log_priors(draws, log_priors)

@@ -31,9 +31,10 @@ _COMPARED = ("em", "cem", "dynamic", "posterior")
 
 def _rows_and_families(source: Source, choice: Choice, truth: str | None = None) -> tuple[Rows, list[Family]]:
     sheet = inputs.open_sheet(source)
-    rows = inputs.load(sheet, inputs.chosen_columns(source, sheet, truth), bool(inputs.split(source.columns)))
+    rows = inputs.load(source, sheet, inputs.chosen_columns(source, sheet, truth))
     families = inputs.chosen_families(choice, rows.table)
-    return inputs.for_kind(source, rows, families[0].kind), families
+    inputs.check_kind(source, rows, families[0].kind)
+    return rows, families
 
 
 def _rows_and_model(source: Source, choice: Choice, k: int, truth: str | None = None) -> tuple[Rows, Mixture]:
@@ -64,9 +65,10 @@ def _record(result: Fit) -> dict[str, object]:
         record |= {
             name: getattr(result, name) for name in ("log_likelihood", "aic", "bic", "icl", "converged")
         }
+        record["remarks"] = result.remarks
     elif isinstance(result, bm.PosteriorFit):
         record["diagnostics"] = result.diagnostics.as_dict() | {"ok": result.diagnostics.ok}
-    return record | {"labels": result.labels}
+    return record | {"component_names": result.component_names, "labels": result.labels}
 
 
 def _about(rows: Rows, seed: int) -> dict[str, object]:
@@ -77,7 +79,7 @@ def _about(rows: Rows, seed: int) -> dict[str, object]:
 def demo(out: Path, force: bool, seed: int) -> Output:
     """`compare`, on the Arctic lake."""
     lake, parts = bm.load_dataset("arctic_lake"), ["sand", "silt", "clay"]
-    rows = inputs.load(Sheet(lake.set_axis(lake.index + 1), parts), parts, chosen=True)
+    rows = inputs.load(Source(out, ",".join(parts)), Sheet(lake.set_axis(lake.index + 1), parts), parts)
     return _compared(rows, Mixture("dirichlet", 2), None, out, force, seed, "Arctic lake sediments")
 
 
@@ -152,14 +154,10 @@ def predict(saved: Path, source: Source, out: Path | None, force: bool) -> Outpu
         delimiter_for(out)
         check_target(out, force)
     result, sheet = bm.load(saved), inputs.open_sheet(source, chosen=True)
-    rows = inputs.load(sheet, inputs.matched_columns(source, sheet, result.table), chosen=True)
-    fitted = result.table._with(columns=rows.table.columns)
-    if fitted.detection_limit:
-        fitted = fitted._with(detection_limit=dict(zip(fitted.columns, fitted.detection_limit.values())))
-    values = inputs.for_kind(source, rows, result.model.family.kind, fitted).table.frame()
-    values.columns = list(result.table.columns)
-    ours = pd.DataFrame(result.predict_proba(values)).add_prefix("probability_")
-    ours.insert(0, "cluster", result.predict(values))
+    rows = inputs.new_rows(source, sheet, result.table)
+    labels, names = result.predict(rows.table), result.component_names
+    ours = pd.DataFrame(result.predict_proba(rows.table), columns=names).add_prefix("probability_")
+    ours.insert(0, "cluster", np.array(names)[labels] if result.table.recipe.classes else labels)
     table = beside(rows.whole, ours)
     if out is None:
         return Output(as_csv(table).rstrip(), {"rows": table})

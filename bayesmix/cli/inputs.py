@@ -1,20 +1,23 @@
 """From a command's options to the rows and the model that they mean."""
 
 import csv
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from ..arrays import Array
-from ..data.cells import MISSING_WORDS
+from ..data.censoring import SMALLEST, Limits, smallest_positive
 from ..data.checks import KINDS, infer_kind
 from ..data.compositions import replace_zeros
+from ..data.known import coded
+from ..data.new_rows import in_its_unit, like
 from ..data.observations import Observations
 from ..data.reading import read_sheet
 from ..data.sheet import Sheet
-from ..data.strays import has_constant_sum
+from ..data.totals import with_total
+from ..data.words import MISSING_WORDS
 from ..errors import DataError, listing, one_of
 from ..families.base import Family, names_for
 from ..mixture import as_family
@@ -79,7 +82,8 @@ def open_sheet(source: Source, chosen: bool = False) -> Sheet:
 
 def chosen_columns(source: Source, sheet: Sheet, truth: str | None = None) -> list[str]:
     """The columns of numbers, as far as the options allow."""
-    left_out = sheet.find(split(source.exclude)) + sheet.find([truth] if truth else [])
+    beside = (truth, source.known_labels, source.frequencies, source.sampling_weights)
+    left_out = sheet.find([*split(source.exclude), *split(source.covariates), *filter(None, beside)])
     wanted = sheet.find(split(source.columns)) or sheet.numeric
     return [name for name in dict.fromkeys(wanted) if name not in left_out]
 
@@ -92,7 +96,8 @@ def matched_columns(source: Source, sheet: Sheet, fitted: Observations) -> list[
         except DataError as error:
             order = listing(fitted.columns, 20)
             raise DataError(f"{error} Name those that stand for {order}, in order (--columns).") from None
-    given = chosen_columns(source, sheet)
+    covariates = [own.name.lower() for own in fitted.recipe.covariates]
+    given = [name for name in chosen_columns(source, sheet) if name.lower() not in covariates]
     folded = {name.lower(): name for name in given}
     by_name = [name if name in given else folded.get(name.lower(), "") for name in fitted.columns]
     if all(by_name) and len(set(by_name)) == len(by_name):
@@ -120,27 +125,76 @@ def known_classes(sheet: Sheet, truth: str) -> Array:
     return column.to_numpy()
 
 
-def load(sheet: Sheet, columns: list[str], chosen: bool) -> Rows:
-    """These columns as numbers. Says which they are. If the user has `chosen` them, none is doubted."""
+def numbers_of(sheet: Sheet, columns: list[str]) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """These columns as numbers, and the whole table with them so and all others as typed."""
     if not columns:
         raise DataError(f"No column of numbers is left to fit. The file has {listing(sheet.frame, 20)}.")
     for name in columns:
         if name not in sheet.frame:
             raise DataError(f"Column {name!r} holds the rows' names. Leave it out of --columns.")
-    numbers, used = sheet.numbers(columns), set(columns)
-    others = [name for name in sheet.frame if name not in used]
-    whole = pd.concat([numbers, sheet.frame[others]], axis=1)[list(sheet.frame)]
-    rows = Rows(sheet, Observations(numbers, columns=columns if chosen else None), [], whole)
-    for note in sheet.notes:
+    numbers = sheet.numbers(columns)
+    return numbers, pd.concat([numbers, sheet.frame.drop(columns=columns)], axis=1)[list(sheet.frame)]
+
+
+def side_column(sheet: Sheet, name: str, as_numbers: bool = True) -> pd.Series:
+    """A column that is not fitted: as numbers if it is meant as such, and otherwise as text."""
+    name = sheet.find(name)[0]
+    if as_numbers and name in sheet.numeric and name in sheet.frame:
+        return sheet.numbers([name])[name]
+    return pd.Series(known_classes(sheet, name), sheet.frame.index, name=name)
+
+
+def limits_of(source: Source, sheet: Sheet) -> Limits:
+    """What ``--detection-limits`` or ``--replace-zeros`` says."""
+    items = [item.rpartition("=") for item in split(source.detection_limits)]
+    if not items:
+        return SMALLEST if source.replace_zeros else None
+    try:
+        limits = [SMALLEST if limit.strip() == SMALLEST else float(limit) for _, _, limit in items]
+    except ValueError:
+        limits = []
+    if not limits or (len(items) > 1 and not all(name for name, _, _ in items)):
+        raise DataError(
+            f"--detection-limits takes one number, {SMALLEST!r}, or a list such as Ni=2,Cu=0.5 with decimal "
+            f"points; not {source.detection_limits!r}."
+        )
+    return dict(zip(sheet.find([name for name, _, _ in items]), limits)) if items[0][0] else limits[0]
+
+
+def load(source: Source, sheet: Sheet, columns: list[str]) -> Rows:
+    """These columns and what else is known of the rows. Says which they are."""
+    numbers, whole = numbers_of(sheet, columns)
+    weights = {"frequencies": source.frequencies, "sampling_weights": source.sampling_weights}
+    covariates = [side_column(sheet, name) for name in split(source.covariates)]
+    limits = limits_of(source, sheet)
+    if source.replace_zeros and isinstance(limits, dict):
+        limits = dict.fromkeys(columns, SMALLEST) | limits
+    table = Observations(
+        numbers,
+        columns=columns if source.columns else None,
+        detection_limits=limits,
+        known_labels=side_column(sheet, source.known_labels, as_numbers=False)
+        if source.known_labels
+        else None,
+        covariates=pd.concat(covariates, axis=1) if covariates else None,
+        **{option: side_column(sheet, name) for option, name in weights.items() if name},
+    )
+    return told(Rows(sheet, table, [], whole))
+
+
+def told(rows: Rows) -> Rows:
+    """The rows, once the user has been told how the file was read."""
+    for note in rows.sheet.notes:
         rows.note(note)
-    say(f"Using {len(rows.table):,} rows of the columns {listing(columns, 20)}.")
+    say(f"Using {len(rows.table):,} rows of the columns {listing(rows.table.columns, 20)}.")
+    others = [name for name in rows.sheet.frame if name not in rows.table.columns]
     if others:
         rows.note(f"Not fitted: {listing(others, 20)}.")
     return rows
 
 
-def for_kind(source: Source, rows: Rows, kind: str, fitted: Observations | None = None) -> Rows:
-    """The rows, with their zeros replaced if that was asked for, or was done to the `fitted` rows."""
+def check_kind(source: Source, rows: Rows, kind: str) -> None:
+    """Refuse options and units that do not suit this kind of data."""
     table, percent = rows.table, rows.sheet.percent(rows.table.columns)
     if kind != "continuous" and 0 < len(percent) < len(table.columns):
         raise DataError(
@@ -149,24 +203,44 @@ def for_kind(source: Source, rows: Rows, kind: str, fitted: Observations | None 
             "are not. Give all parts in one unit, or leave the others out (--exclude)."
         )
     if source.replace_zeros and kind != "compositional":
-        raise DataError(f"--replace-zeros is for compositions. The zeros of {kind} data need no replacing.")
-    if table.values.all() or not (source.replace_zeros or (fitted and fitted.detection_limit)):
-        return rows
-    limits = None
-    if fitted is not None:
-        limits = pd.Series(fitted.detection_limit or dict(zip(fitted.columns, fitted.values.min(axis=0))))
-        if has_constant_sum(fitted.values):  # one table may be in per cent and the other in fractions
-            ratio = np.median(table.values.sum(axis=1)) / np.median(fitted.values.sum(axis=1))
-            limits *= 10 ** np.log10(max(ratio, 1e-300)).round()
-    elif table.chosen:  # the default limits, stated so that the columns are not doubted again
-        limits = table.frame().where(table.values > 0).min()
-    filled = Observations(
-        replace_zeros(table.frame(), limits), columns=table.columns if table.chosen else None
-    )
-    replaced = replace(rows, table=filled)
-    limit = "its column's smallest value" if fitted is None else "the fitted rows' detection limit"
-    rows.note(f"Each zero ({np.count_nonzero(table.values == 0):,} in all) was replaced by 0.65 of {limit}.")
-    return replaced
+        raise DataError(
+            f"--replace-zeros is for compositions. For {kind} data, name any limits (--detection-limits)."
+        )
+
+
+def new_rows(source: Source, sheet: Sheet, fitted: Observations) -> Rows:
+    """A file's rows, read as the `fitted` ones were."""
+    columns = matched_columns(source, sheet, fitted)
+    numbers, whole = numbers_of(sheet, columns)
+    numbers, limits = numbers.set_axis(list(fitted.columns), axis=1), limits_of(source, sheet)
+    if isinstance(limits, dict):
+        limits = {fitted.columns[columns.index(name)]: own for name, own in limits.items() if name in columns}
+    elif limits is not None:
+        limits = dict.fromkeys(fitted.columns, limits)  # type: ignore[arg-type]
+    if fitted.detection_limit and (numbers == 0).any(
+        axis=None
+    ):  # the fitted zeros were filled in, so these are too
+        unit = in_its_unit(replace(with_total(fitted).recipe, limits=fitted.detection_limit), numbers)
+        numbers = replace_zeros(numbers, unit.limits)
+        sheet.notes.append("Each zero was replaced by 0.65 of its limit, as in the fitted rows.")
+    least = dict(
+        zip(fitted.columns, smallest_positive(fitted.values))
+    )  # of the fitted rows, not of these few
+    stated = {
+        n: fitted.recipe.limits.get(n, least[n]) for n, own in (limits or {}).items() if own == SMALLEST
+    }
+    fitted = fitted._with(recipe=replace(fitted.recipe, limits=fitted.recipe.limits | stated))
+    given = {name: float(own) for name, own in (limits or {}).items() if own != SMALLEST}
+    for own in fitted.recipe.covariates:
+        with suppress(DataError):  # its absence is explained below
+            numbers[own.name] = side_column(sheet, own.name, as_numbers=not own.categories)
+    table = like(fitted, numbers, given)
+    if source.known_labels:
+        labels = side_column(sheet, source.known_labels, as_numbers=False)
+        table = table._with(labels=coded(labels, fitted.recipe.classes, f"The known label {labels.name!r}"))
+    rows = told(Rows(sheet, table._with(columns=tuple(columns)), [], whole))
+    check_kind(source, rows, fitted.kind or "")
+    return replace(rows, table=table)
 
 
 def refuse_overwriting(target: Path, *inputs: Path) -> None:

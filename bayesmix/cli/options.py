@@ -9,7 +9,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-_FILE = "Reading the file"
+_FILE, _KNOWN = "Reading the file", "What else is known"
 
 Components = Annotated[int, Option("--components", "-k", help="The number of components.")]
 FamilyName = Annotated[
@@ -43,9 +43,33 @@ class Source:
     file: Annotated[Path, Argument(help="CSV, TSV, Excel or Parquet.", show_default=False)]
     columns: Annotated[str | None, Option(help="Fit exactly these, as a,b,c.", rich_help_panel=_FILE)] = None
     exclude: Annotated[str | None, Option(help="Leave these out, as a,b.", rich_help_panel=_FILE)] = None
+    detection_limits: Annotated[
+        str | None,
+        Option(
+            help="Zeros and n.d. lie under these: 0.01, or Ni=2,Cu=smallest, or smallest.",
+            rich_help_panel=_KNOWN,
+        ),
+    ] = None
     replace_zeros: Annotated[
-        bool, Option("--replace-zeros", help="Zeros mean 'below the detection limit'.", rich_help_panel=_FILE)
+        bool,
+        Option(
+            "--replace-zeros",
+            help="Zeros mean 'below the detection limit', which is taken as the smallest value.",
+            rich_help_panel=_KNOWN,
+        ),
     ] = False
+    known_labels: Annotated[
+        str | None, Option(help="A column of classes; blank is unknown.", rich_help_panel=_KNOWN)
+    ] = None
+    frequencies: Annotated[
+        str | None, Option(help="A column of how many rows each stands for.", rich_help_panel=_KNOWN)
+    ] = None
+    sampling_weights: Annotated[
+        str | None, Option(help="A column of a survey's weights.", rich_help_panel=_KNOWN)
+    ] = None
+    covariates: Annotated[
+        str | None, Option(help="Columns that set the clusters' weights, as a,b.", rich_help_panel=_KNOWN)
+    ] = None
     transpose: Annotated[
         bool, Option("--transpose", help="The samples are in columns.", rich_help_panel=_FILE)
     ] = False

@@ -9,21 +9,21 @@ import pyarrow.compute as pc
 
 from ..arrays import Array
 from ..errors import DataError
+from .words import MISSING_WORDS, NO_LIMIT_WORDS, NOT_DETECTED_WORDS
 
 MAX_CELLS = 50_000_000
 BLANK, MISSING, TEXT, FAULT, NO_LIMIT, NOT_DETECTED, BELOW, NUMBER = range(8)  # from FAULT on, a value
 
-MISSING_WORDS = r"na|NA|<NA>|(?i:nan|#?n/a|n\.a\.?|null|none)"
 CODE = r"0\d+|\d{16,}"  # as a number, it would lose digits
 _PLAIN = r"-?\d+(?:\.\d+)?(?:[eE][+-]?\d+)?"
 _NUMBER = (
     r"[+-]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{group} '’]\d{{3}})+)(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][+-]?\d+)?"  # noqa: RUF001
 )
-_WORDS = {  # Na and Nd are elements, so case counts there
+_WORDS = {
     FAULT: r"(?i)[>≥~≈]=? ?[\d.,]+%?|[+-]?inf(inity)?|#[A-Z/0_]+[!?]|#{3,}"
     r"|[$€£¥] ?[+-]?[\d.,]+|[+-]?[\d.,]+ [^\d\s]\S*|[+-]?\d+[.,]\d+[^\d\s.,]\S*",
-    NO_LIMIT: r"(?i)b\.?d\.?l\.?|b\.?d\.?|bl[oq]?[dq]|lo[dq]|(<|≤|below) ?(l?lo[dqr]|[mi]?d\.?l\.?|m?rl|pql)",
-    NOT_DETECTED: r"nd|ND|(?i:n\. ?d\.?|n/d|not detected)",
+    NO_LIMIT: NO_LIMIT_WORDS,
+    NOT_DETECTED: NOT_DETECTED_WORDS,
     MISSING: MISSING_WORDS,
 }
 

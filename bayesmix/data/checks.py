@@ -7,41 +7,58 @@ from ..arrays import Array
 from ..errors import DataError, DataWarning, listing, warn
 from .observations import Observations
 from .strays import CONSTANT, doubtful_columns, has_constant_sum, refuse_strays, survey
+from .totals import with_remainders, with_total
 
 KINDS = ("compositional", "continuous", "counts")
 _FEW_VALUES = 5  # a flag, a code or a short rating scale
 _LARGEST = 1e150  # squares must not overflow
 
 
-def check_rows(table: Observations, kind: str) -> None:
-    """Refuse rows at which densities of this kind are not defined. Each row is judged alone."""
+def checked_rows(table: Observations, kind: str) -> Observations:
+    """Rows at which densities of this kind are defined, each judged alone, with any remainders filled in."""
+    _check_cells(table, kind)
+    if kind == "compositional" and table.incomplete.any():
+        table = with_remainders(table)[0]
+    return table._with(kind=kind)
+
+
+def _check_cells(table: Observations, kind: str) -> None:
     values = table.values
-    if max(values.max(), -values.min()) > _LARGEST:
+    if max(np.fmax.reduce(values, axis=None), -np.fmin.reduce(values, axis=None)) > _LARGEST:
         raise DataError(f"Values beyond 1e150 in {table.name_cells(abs(values) > _LARGEST)}. Rescale them.")
     if kind == "continuous":
         return
-    refuse_negative_or_empty(table)
-    if kind == "counts" and (fractional := values != np.round(values)).any():
+    if kind == "counts" and table.incomplete.any():
         raise DataError(
-            f"Counts must be whole numbers, unlike those in {table.name_cells(fractional)}. "
+            f"There is no count in {table.name_cells(np.isnan(values))}. If a blank means that none was seen, "
+            "put 0 there, as with fillna(0). If it is unknown, remove those rows or that column."
+        )
+    refuse_negative_or_empty(table)
+    if kind == "counts" and (values != np.round(values)).any():
+        raise DataError(
+            f"Counts must be whole numbers, unlike those in {table.name_cells(values != np.round(values))}. "
             "Give the raw counts, or use a compositional family for proportions."
         )
     if kind == "compositional" and not values.all():
         raise DataError(
             f"Zero parts in {table.name_cells(values == 0)}: a composition with a zero has no density. "
-            "If they mean 'below the detection limit', use replace_zeros (--replace-zeros). "
+            "If they mean 'below the detection limit', censor them with Observations(table, "
+            "detection_limits='smallest') or your own limits (--detection-limits). "
             "If the data are counts, use the dirichlet_multinomial family."
         )
+    if kind == "compositional" and table.limits is not None and (table.limits <= 0).any():
+        raise DataError(f"The detection limit in {table.name_cells(table.limits <= 0)} must be above zero.")
 
 
 def refuse_negative_or_empty(table: Observations) -> None:
     """Refuse rows that cannot be parts of a whole."""
-    if table.values.min() < 0:
+    if (table.values < 0).any():
         raise DataError(
             f"Negative values in {table.name_cells(table.values < 0)}: parts and counts cannot be negative. "
             "Correct them, leave out a column that is not a part, or use a continuous family."
         )
-    if (empty := ~table.values.any(axis=1)).any():
+    empty = ~table.values.any(axis=1)
+    if empty.any():
         raise DataError(f"Every value is zero in {table.name_rows(empty)}. Remove such rows.")
 
 
@@ -54,30 +71,60 @@ def check_table(table: Observations, kind: str) -> Observations:
             f"One column ({table.columns[0]!r}) cannot be parts of a whole. "
             "Add the remainder as a second column, or use a continuous family."
         )
+    unmeasured = np.isnan(table.values[table.counted > 0]).all(axis=0)
+    if unmeasured.any():
+        raise DataError(
+            f"Nothing was measured in {listing(np.array(table.columns)[unmeasured])}. Leave it out."
+        )
     refuse_strays(table, kind)
-    check_rows(table, kind)
-    notes, doubts = [], []
+    _check_cells(table, kind)
+    notes: list[str] = []
+    doubts: list[str] = []
     if kind == "continuous":
         notes += _few_valued(table)
     if kind == "compositional":
-        totals = table.values.sum(axis=1)
-        _refuse_one_composition(table, totals)
-        if abs(totals - 1).max() > 1e-6:
-            low, high = f"{totals.min():.5g}", f"{totals.max():.5g}"
-            span = low if low == high else f"between {low} and {high}"
-            notes.append(f"Rows summed to {span} and were closed to sum to 1.")
-        doubts = _odd_totals(table, totals) + _tiny_parts(table, totals)
+        table, cells = with_remainders(with_total(table))
+        if cells.any():
+            notes.append(
+                f"The one missing part in {table.name_cells(cells)} is the remainder of the total of "
+                f"{table.recipe.total:.5g} that the other rows share."
+            )
+        _refuse_one_composition(table)
+        notes, doubts = _on_compositions(table.take(~table.incomplete), notes)
     doubts += doubtful_columns(table, kind)
     for doubt in doubts:
         warn(doubt, DataWarning)
-    return table._with(kind=kind, notes=(*notes, *doubts))
+    return table._with(kind=kind, notes=(*notes, *table._described(), *_uninformative(table, kind), *doubts))
+
+
+def _on_compositions(complete: Observations, notes: list[str]) -> tuple[list[str], list[str]]:
+    """The notes, with one on closure, and the doubts about odd rows."""
+    if not len(complete):
+        return notes, []
+    totals = complete.values.sum(axis=1)
+    if abs(totals - 1).max() > 1e-6:
+        low, high = f"{totals.min():.5g}", f"{totals.max():.5g}"
+        span = low if low == high else f"between {low} and {high}"
+        notes = [f"Rows summed to {span} and were closed to sum to 1.", *notes]
+    return notes, _odd_totals(complete, totals) + _tiny_parts(complete, totals)
+
+
+def _uninformative(table: Observations, kind: str) -> list[str]:
+    measured = (~np.isnan(table.values)).sum(axis=1)
+    under = np.zeros(len(table), int) if table.limits is None else (~np.isnan(table.limits)).sum(axis=1)
+    empty = measured + under == 0 if kind == "continuous" else (measured == 0) | (measured + under == 1)
+    if not empty.any():
+        return []
+    return [
+        f"Too little was measured in {table.name_rows(empty)} to tell a cluster, so the weights stand in."
+    ]
 
 
 def infer_kind(table: Observations) -> str:
     """The kind of a table that came with no family. Only a near-constant sum shows it."""
-    if table.values.min() >= 0:
+    if not (table.values < 0).any():
         refuse_strays(table, "compositional")
-    if not has_constant_sum(table.values):
+    if not has_constant_sum(table.values) and with_total(table).recipe.total is None:
         raise DataError(
             f"The rows of {listing(table.columns)} have no constant sum, so the numbers do not say what they "
             "are. Name a family (--family) or the kind of data (--kind): compositional for parts of a whole "
@@ -89,7 +136,7 @@ def infer_kind(table: Observations) -> str:
 def _few_valued(table: Observations) -> list[str]:
     """Refuse flags and codes among measurements or, if the user named them, say what they may do."""
     n_values = pd.DataFrame(survey(table.values)).nunique().to_numpy()
-    few = (n_values > 1) & (n_values <= _FEW_VALUES) & (len(table) >= 5 * n_values)
+    few = (n_values > 1) & (n_values <= _FEW_VALUES) & ((~np.isnan(table.values)).sum(axis=0) >= 5 * n_values)
     if not few.any():
         return []
     names = listing(np.array(table.columns)[few])
@@ -102,7 +149,8 @@ def _few_valued(table: Observations) -> list[str]:
     )
 
 
-def _refuse_one_composition(table: Observations, totals: Array) -> None:
+def _refuse_one_composition(table: Observations) -> None:
+    totals = table.values.sum(axis=1)
     first = table.values[0] / totals[0]
     if all((abs(column / totals - part) <= 1e-9 * part).all() for column, part in zip(table.values.T, first)):
         raise DataError(
@@ -128,14 +176,17 @@ def _tiny_parts(table: Observations, totals: Array) -> list[str]:
         return []
     return [
         f"A part in {table.name_cells(tiny)} is many orders of magnitude below the rest of its column, and "
-        "will distort the fit. If it stands for zero, make it 0 and use replace_zeros."
+        "will distort the fit. If it stands for zero, make it 0 and give a detection limit."
     ]
 
 
 def refuse_degenerate_columns(table: Observations, correlated: bool) -> None:
     """Refuse continuous columns with no density: constant, parts of a whole or, if `correlated`, tied."""
-    values, names = table.values, np.array(table.columns)
-    if (constant := np.ptp(values, axis=0) == 0).any():
+    values, names = table.values[~table.incomplete], np.array(table.columns)
+    constant = np.nanmax(table.values, axis=0) == np.nanmin(table.values, axis=0)
+    if table.limits is not None:
+        constant &= np.isnan(table.limits).all(axis=0)
+    if constant.any():
         raise DataError(f"{listing(names[constant])} is constant, so no maximum exists. Leave it out.")
     advice = "Leave one of them out."
     if has_constant_sum(values):
@@ -143,13 +194,14 @@ def refuse_degenerate_columns(table: Observations, correlated: bool) -> None:
         decades = np.log10(np.median(survey(values).sum(axis=1)))
         if abs(decades - round(decades)) < 0.02:
             raise DataError(f"The rows of {listing(names)} have a constant sum. {advice}")
-    if correlated and (tied := dependent_columns(values)).any():
+    tied = dependent_columns(values) if correlated else np.zeros(len(names), bool)
+    if tied.sum() > 1:
         raise DataError(f"Columns {listing(names[tied])} are linearly dependent. {advice}")
 
 
 def dependent_columns(values: Array) -> Array:
     """Mask (n_columns,) of the columns in an exact linear relation, to within float32 rounding."""
-    if len(values) <= values.shape[1]:
+    if len(np.unique(values[: 100 * values.shape[1]], axis=0)) <= values.shape[1]:
         return np.zeros(values.shape[1], bool)
     centred = values - values.mean(axis=0)
     centred /= np.maximum(np.linalg.norm(centred, axis=0), 1e-300)

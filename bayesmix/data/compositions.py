@@ -10,6 +10,7 @@ from scipy.linalg import helmert
 
 from ..arrays import Array
 from ..errors import DataError, listing
+from .censoring import SUBSTITUTE
 from .checks import refuse_negative_or_empty
 from .observations import as_observations
 from .strays import refuse_strays
@@ -45,7 +46,9 @@ def clr(values: Array) -> Array:
 
 
 def replace_zeros(data: Any, detection_limit: Any = None) -> Any:
-    """Replace zeros that mean "below the detection limit", multiplicatively.
+    """Fill in zeros that mean "below the detection limit", multiplicatively, for a table or a figure.
+
+    To fit such rows, censor the zeros with `Observations` instead: filled rows can form a false cluster.
 
     Each zero becomes 0.65 of its column's limit. The other parts of that row shrink by one common
     factor, so the row's total and their ratios are unchanged.
@@ -65,6 +68,9 @@ def replace_zeros(data: Any, detection_limit: Any = None) -> Any:
     """
     table = as_observations(data)
     refuse_negative_or_empty(table)
+    if table.incomplete.any():
+        cells = table.name_cells(np.isnan(table.values))
+        raise DataError(f"Missing (NaN) values in {cells}. Fit the table as it is, and use the fit's impute.")
     if detection_limit is None:
         refuse_strays(table, "compositional")
     values, zero = table.values, table.values == 0
@@ -83,7 +89,7 @@ def replace_zeros(data: Any, detection_limit: Any = None) -> Any:
             f"No positive detection limit for {listing(np.array(table.columns)[unusable])}. "
             "Give one with detection_limit, or leave out a column that is zero throughout."
         )
-    filled = np.where(zero, 0.65 * limits, 0.0)
+    filled = np.where(zero, SUBSTITUTE * limits, 0.0)
     shrink = 1 - filled.sum(axis=1) / values.sum(axis=1)
     if (shrink <= 0).any():
         raise DataError(

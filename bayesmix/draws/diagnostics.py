@@ -201,8 +201,11 @@ def _spike(found: Relabelled, problem: Problem, occupied: Array) -> str:
         return ""
     group = problem.copy_of
     for k in np.flatnonzero(occupied):
-        held = np.bincount(group, found.memberships[k]) * (np.bincount(group) > 1)
-        if held.max() > 0.8 * found.memberships[k].sum():
+        own = found.memberships[k] * found.table.counted
+        held = np.bincount(group, own * ~found.table.incomplete) * (
+            np.bincount(group, found.table.counted) > 1
+        )
+        if held.max() > 0.8 * own.sum():
             return (
                 f"Component {k} is a spike on the identical {found.table.name_rows(group == held.argmax())}: "
                 "remove the copies, or use fewer components."
@@ -216,9 +219,9 @@ def _indistinct(
     """A pair of components whose merger fits as well, looked for among the three that overlap most."""
     memberships, family = found.memberships, found.model.family
     unit = memberships / np.maximum(np.linalg.norm(memberships, axis=1, keepdims=True), 1e-300)
-    overlap = unit @ unit.T
+    overlap, n_named = unit @ unit.T, len(found.table.recipe.classes)
     pairs = sorted(combinations(np.flatnonzero(occupied).tolist(), 2), key=lambda pair: -overlap[pair])
-    for a, b in (pair for pair in pairs[:3] if overlap[pair] > 0.05):
+    for a, b in (pair for pair in pairs[:3] if overlap[pair] > 0.05 and pair[1] >= n_named):
         merged = memberships.copy()
         merged[a] += merged[b]
         with suppress(Collapse), np.errstate(all="ignore"):

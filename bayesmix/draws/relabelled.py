@@ -72,9 +72,9 @@ def relabelled(model: Mixture, table: Observations, groups: dict[str, xr.Dataset
     sweeps = _Sweeps(block, raw)
     candidates = take(raw, spread_evenly(len(raw["weights"]), 50))
     pivot = take(candidates, int(over.log_likelihoods(block, candidates).argmax()))
-    permutations, mean = stephens(sweeps, block.e_step(pivot)[0])
+    permutations, mean = stephens(sweeps, block.e_step(pivot)[0], len(table.recipe.classes))
     alike = {name: _permuted(value, permutations) for name, value in raw.items()}
-    order = component_order(centres(declared(model, table), alike))
+    order = component_order(centres(declared(model, table), alike), len(table.recipe.classes))
     permutations, mean = permutations[:, order], mean[order]
 
     picker = xr.DataArray(permutations.reshape(*shape, -1), dims=(*SAMPLE_DIMS, "component"))
@@ -90,7 +90,7 @@ def relabelled(model: Mixture, table: Observations, groups: dict[str, xr.Dataset
         "sample_stats": stats,
     }
     pointwise = sweeps.pointwise.reshape(*shape, -1)
-    if len(sweeps.kept) == len(table):
+    if len(sweeps.kept) == len(table) and table.weights is None:
         groups["log_likelihood"] = group({OBSERVED: ((*SAMPLE_DIMS, "row"), pointwise)}, coords)
     sizes = _permuted(sweeps.sizes, permutations).reshape(*shape, -1)
     probes = pointwise[:, :, spread_evenly(len(sweeps.kept), _PROBE_ROWS)]

@@ -6,10 +6,12 @@ import numpy as np
 import xarray as xr
 
 from ..arrays import Array, Params
-from ..data.compositions import closed
+from ..blocks import family_part, ruled_out
 from ..data.observations import Observations
 from ..data.row_names import plain_labels
+from ..mixing import mixing_for
 from ..mixture import Mixture, declared, labels_of
+from ..parameters import take
 
 OBSERVED = "x"
 SAMPLE_DIMS = ("chain", "draw")
@@ -55,7 +57,7 @@ def observed_group(model: Mixture, table: Observations) -> xr.Dataset:
     """The rows as the model sees them: compositions are closed."""
     values = table.values
     if model.family.kind == "compositional":
-        values = closed(values)
+        values = values / np.nansum(values, axis=1, keepdims=True).clip(1e-300)
     return group({OBSERVED: (_row_dims(model, table), values)}, coords_of(model, table))
 
 
@@ -63,10 +65,14 @@ def simulated_tables(
     model: Mixture, table: Observations, dataset: Group, rng: np.random.Generator
 ) -> Iterator[Array]:
     """A table like the observed one from each draw in `dataset`."""
-    draws, totals = flat_draws(model, table, dataset), table.values.sum(axis=1)
-    for t, weights in enumerate(draws["weights"]):
-        labels = rng.choice(len(weights), len(table), p=weights / weights.sum())
-        yield model.family.simulate({name: draws[name][t] for name in model.family.dims}, labels, rng, totals)
+    draws, totals, mixing = flat_draws(model, table, dataset), table.values.sum(axis=1), mixing_for(table)
+    for t in range(len(draws["weights"])):
+        estimate = take(draws, t)
+        log_weights = mixing.log_weights(table.design, estimate)
+        if table.labels is not None:
+            log_weights = log_weights + ruled_out(table.labels, model.n_components)
+        labels = (log_weights + rng.gumbel(size=(model.n_components, len(table)))).argmax(axis=0)
+        yield model.family.simulate(family_part(estimate), labels, rng, totals)
 
 
 def simulated_group(

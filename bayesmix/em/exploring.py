@@ -7,12 +7,12 @@ import numpy as np
 
 from ..arrays import Array, Params
 from ..blocks import Block, Blocks, InMemory
-from ..data.observations import Observations, is_partitioned, joined
+from ..data.observations import Observations, is_lazy, joined
 from ..display import progress
 from ..errors import DataError
 from ..mixture import Mixture, checked_table
 from ..parallel import Pool
-from ..partitioned import Partitioned
+from ..partitioned import for_fitting
 from .loop import Settings
 from .problem import Problem
 from .runs import Run, run
@@ -34,6 +34,11 @@ class Exploration:
     runs: list[Run]
 
     @property
+    def all_rows(self) -> bool:
+        """Whether `table` is the whole table."""
+        return getattr(self.problem.blocks, "length", len(self.table)) == len(self.table)
+
+    @property
     def finalists(self) -> list[int]:
         """The runs that may win: those that saw all the rows and did not collapse."""
         continued = [i for i, end in enumerate(self.runs) if end.init == "continued"]
@@ -46,11 +51,11 @@ def explore(
     """Search for optima."""
     given_labels = not is_random(init) and np.ndim(np.asarray(init)) == 1
     blocks: Blocks | None = None
-    if is_partitioned(data):
+    if is_lazy(data):
         if given_labels:
             raise DataError("A Dask collection cannot start from labels. Give parameters or a kind of start.")
-        blocks = partitioned = Partitioned(model.family, data, Observations)
-        sample = table = checked_table(model, partitioned.subsample(SUBSAMPLE, seed))
+        blocks, sample = for_fitting(model.family, data, SUBSAMPLE, seed)
+        sample = table = checked_table(model, sample)
     else:
         sample = table = checked_table(model, data)
         if len(table) > 2 * SUBSAMPLE and not given_labels and not callable(init):
@@ -60,7 +65,12 @@ def explore(
     if blocks is None or not is_random(init):
         return Exploration(table, whole, search(whole, settings, init, n_init, seed, pool))
     part = Problem(model, sample, reference=whole.reference)
-    if n_init is None and init is None and model.n_components > 1 and len(sample) < blocks.n_rows:
+    if (
+        n_init is None
+        and init is None
+        and model.n_components > 1
+        and sample.counted.sum() < blocks.n_rows - 0.5
+    ):
         pilots = distinct(search(part, settings, init, _PILOT_STARTS, seed, pool))
         if pilots:
             part = Problem(
@@ -69,7 +79,7 @@ def explore(
             whole = Problem(model, part.table, blocks, whole.reference)
     runs = search(part, settings, init, n_init, seed, pool)
     leaders = distinct(runs)[:3]
-    hopeless = _HOPELESS * part.blocks.n_rows / len(part.table)
+    hopeless = _HOPELESS * max(part.blocks.n_rows / len(part.table), 1)
     continued: list[Run] = []
     with progress("All rows", len(leaders)) as bar:
         for end in leaders:

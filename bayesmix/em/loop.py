@@ -17,6 +17,7 @@ from .methods import METHODS, block_sums
 from .problem import Problem
 
 _CRAWL = 0.01  # once a step gains less than this, the steps are nearly linear in the parameters
+_QUADRATURE_ERROR = 0.05  # in the objective
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,11 @@ class State(NamedTuple):
     def loans(self) -> Array:
         """What each component borrows."""
         return self.estimate.get("loans", np.zeros(len(self.sums["size"]), int))
+
+    @property
+    def borrows(self) -> bool:
+        """Whether any component has a shape or a column that is not its own."""
+        return bool(self.loans.any()) or "absent" in self.estimate
 
     @property
     def log_likelihood(self) -> float:
@@ -104,7 +110,11 @@ class Loop:
         sums = self.problem.blocks.total(
             partial(block_sums, self.method, estimate, self.seed, self.iteration)
         )
-        objective = float(sums["objective"]) + self.problem.log_prior(estimate)
+        objective = float(sums["objective"]) + self.family.log_prior(
+            family_part(estimate), self.problem.reference
+        )
+        if self.method.weighted:
+            objective += self.problem.mixing.log_prior(estimate)
         if not abs(objective) < np.inf:
             raise Collapse("the likelihood is not finite")
         return State(estimate, sums, objective)
@@ -123,7 +133,9 @@ class Loop:
                 break
         if new is None:
             raise failure
-        return new
+        # The E-step of censored cells is a quadrature, so next to the optimum its step can be an ascent no more.
+        blurred = self.problem.table.limits is not None and not (new.borrows or self.method.n_draws)
+        return state if blurred and -_QUADRATURE_ERROR < new.objective - state.objective < 0 else new
 
     def noise(self, state: State) -> float:
         """The change in the objective that rounding alone could make."""

@@ -11,6 +11,8 @@ from ..data.observations import Observations
 from ..errors import Collapse
 from ..mixing import mixing_for
 from ..mixture import Mixture
+from ..partitions.relabelling import match_components
+from .methods import one_hot
 
 _NO_ROWS = 1e-12
 
@@ -19,7 +21,7 @@ class Problem:
     """`table` holds the rows from which starts are made; `blocks` all the rows, if there are more.
 
     An estimate is one dict of arrays, component axis first: the parameters of the mixing and of the family,
-    and the components' ``"loans"`` if they have any.
+    and what the components borrow, if anything: their ``"loans"``, and the columns ``"absent"`` from them.
     """
 
     def __init__(
@@ -39,9 +41,16 @@ class Problem:
         return Block(self.family, self.table)
 
     @cached_property
+    def filled(self) -> Block:
+        """The same with rough numbers in the gaps, which gives sharper starts than the pooled guess would."""
+        if self.block.gaps is None:
+            return self.block
+        return Block(self.family, self.table._with(values=self.table._filled(), limits=None))
+
+    @cached_property
     def embedding(self) -> Array:
         """Euclidean coordinates of the table's rows."""
-        return self.family.embed(self.table.values)
+        return self.family.embed(self.filled.table.values)
 
     @cached_property
     def copy_of(self) -> Array:
@@ -55,7 +64,7 @@ class Problem:
     @cached_property
     def distinct(self) -> "Problem":
         """The same rows, with copies counted once unless the steps of the columns account for them."""
-        values, counted = self.table.values, self.table.counted
+        values, counted = self.filled.table.values, self.table.counted
         cell = np.minimum(recording_steps(values) / np.maximum(values.std(axis=0), 1e-300), 1)
         if self.family.kind != "continuous":
             cell = cell[1:]  # the other parts and the total settle one
@@ -69,35 +78,53 @@ class Problem:
         if not sums["size"].min() > _NO_ROWS:
             raise Collapse("a component lost all its rows")
         params, loans = family_part(estimate), estimate.get("loans", np.zeros(len(sums["size"]), int))
-        sums, loans = self.family.regularised(sums, params, loans, self.reference)
+        borrowed = {}
+        if "unmeasured" in sums:
+            measured = sums["size"][:, None] - sums["unmeasured"]
+            absent = measured < np.minimum(0.5, sums["size"][:, None] / 2)
+            sums = sums | {"measured": np.where(absent, np.inf, measured).min(axis=1)}
+            if absent.any():
+                sums, borrowed["absent"] = self.family.with_absent(sums, params, absent), absent
+        sums, borrowed["loans"] = self.family.regularised(sums, params, loans, self.reference)
         if bold:
             mixing = self.mixing.leap(sums, estimate)
-            own = None if loans.any() else self.family.leap(sums, params)
+            own = None if any(map(np.any, borrowed.values())) else self.family.leap(sums, params)
             if mixing or own:
                 mixing = mixing or self.mixing.maximise(sums, estimate)
-                yield mixing | (own or self.family.maximise(sums, params)) | {"loans": loans}
-        yield self.mixing.maximise(sums, estimate) | self.family.maximise(sums, params) | {"loans": loans}
+                yield mixing | (own or self.family.maximise(sums, params)) | borrowed
+        yield self.mixing.maximise(sums, estimate) | self.family.maximise(sums, params) | borrowed
 
     def with_loans(self, sums: Params, estimate: Params, loans: Array) -> Params:
         """The M-step in which these components borrow the shape that the others have now."""
         return next(self.m_steps(sums | {"lend_anew": np.array(True)}, estimate | {"loans": loans}))
 
-    def log_prior(self, estimate: Params) -> float:
-        """What the objective has beyond the log-likelihood."""
-        return self.mixing.log_prior(estimate) + self.family.log_prior(family_part(estimate), self.reference)
-
     def from_memberships(self, memberships: Array, near: Params | None = None) -> Params:
         """The estimate that the M-step gives for `memberships` (K, n_rows), from `near` or from the guess."""
         n_components, n_steps = len(memberships), 1
+        if self.table.labels is not None:
+            memberships = _with_labels(memberships, self.table.labels, renumber=near is None)
         if near is None:
             near = {name: self.reference[name].repeat(n_components, axis=0) for name in self.family.dims}
             n_steps = self.family.steps_to_start
         estimate = family_part(near) | self.mixing.from_weights(np.full(n_components, 1 / n_components))
         for _ in range(n_steps):
-            sums = self.block.statistics(memberships, estimate)
+            sums = self.filled.statistics(memberships, estimate)
             estimate = next(self.m_steps(sums, estimate, bold=self.family.steps_to_start > 1))
         return estimate | self.mixing.from_weights(estimate["weights"])
 
     def conformed(self, estimate: Params) -> Params:
         """The nearest estimate that keeps the family's ties and constraints."""
         return estimate | self.family.conformed(family_part(estimate), estimate["weights"], self.reference)
+
+
+def _with_labels(memberships: Array, labels: Array, renumber: bool) -> Array:
+    """Memberships in which each labelled row has its class and, if asked, each class the group most like it."""
+    known = labels >= 0
+    classes = one_hot(labels[known], len(memberships))
+    if renumber:
+        memberships = memberships[np.argsort(match_components(memberships[:, known].T, classes.T))]
+    memberships = memberships.copy()
+    memberships[:, known] = classes
+    spare = slice(labels.max() + 1, None)
+    memberships[spare, ~known] += 1e-9  # a new class may have been seeded on labelled rows alone
+    return memberships

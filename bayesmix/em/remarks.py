@@ -26,6 +26,12 @@ def remarks_on(problem: Problem, estimate: Params) -> list[str]:
                 f"Components {listing(borrowers, 10)} borrow their {what} from the others, because their "
                 "rows are too few or too alike to support their own."
             )
+    for k, absent in enumerate(estimate.get("absent", ())):
+        if absent.any():
+            remarks.append(
+                f"No row of component {k} has {listing(np.array(problem.table.columns)[absent])} measured, so "
+                "it borrows those parameters from the pooled rows."
+            )
     return remarks + _copies(problem, problem.block.e_step(estimate)[0].argmax(axis=0))
 
 
@@ -34,7 +40,7 @@ def _copies(problem: Problem, labels: Array) -> list[str]:
     if problem.family.kind == "counts":
         return []
     group, remarks = problem.copy_of, []
-    copies = np.bincount(group)
+    copies = np.bincount(group, ~problem.table.incomplete)
     beyond_rounding = copies >= _MANY_COPIES * np.bincount(group, problem.distinct.table.counted).clip(1)
     for first in sorted(np.flatnonzero(beyond_rounding), key=lambda first: -copies[first])[:3]:
         k, rows = labels[first], f"{count(int(copies[first]), 'identical row')}"

@@ -72,7 +72,7 @@ def _climb(
     trace: list[float] = []
     previous = None
     for iteration, state in enumerate(loop.states(start)):
-        if previous and not np.array_equal(state.loans, previous.loans):
+        if previous and (state.borrows != previous.borrows or (state.loans != previous.loans).any()):
             trace = []
         trace.append(state.objective)
         stop = ""
@@ -81,7 +81,7 @@ def _climb(
         elif settings.tol is not None:
             if previous and abs(state.log_likelihood - previous.log_likelihood) < settings.tol:
                 stop = "tolerance"
-        elif _at_rest(trace) if state.loans.any() else _at_optimum(trace, loop.noise(state)):
+        elif _at_rest(trace) if state.borrows else _at_optimum(trace, loop.noise(state)):
             stop = "optimum"
         elif len(trace) > _WINDOW and np.ptp(trace[-1 - _WINDOW :]) < _OUTPACED * (bar - state.objective):
             stop = "outpaced"
@@ -125,7 +125,20 @@ def steps(
         if not stochastic and settings.max_iter is not None:
             limit = max(limit - iteration - 1, 0)
         yield state, ""
-    yield end, stop
+    yield end if METHODS[settings.method].weighted else _with_weights(problem, settings, end), stop
+
+
+def _with_weights(problem: Problem, settings: Settings, end: State) -> State:
+    """For a method that ignores the weights: those that follow covariates, fitted to its clusters."""
+    loop = Loop(problem, settings)
+    for _ in range(100):
+        mixing = problem.mixing.leap(end.sums, end.estimate)
+        if mixing is None or all(
+            np.allclose(end.estimate[name], value, 1e-9, 0) for name, value in mixing.items()
+        ):
+            break
+        end = loop.evaluate(end.estimate | mixing)
+    return end
 
 
 def _reviewed(problem: Problem, end: State, tried: Array, could_win: bool) -> Array:

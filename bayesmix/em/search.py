@@ -18,7 +18,17 @@ from .plain import plain_run, without_chance_winners
 from .problem import Problem
 from .runs import SAME_OPTIMUM, Run
 from .seeding import TREE_ROWS
-from .starts import DERIVED, Init, Starter, annealed, attempt, hierarchical, is_random, starter_for
+from .starts import (
+    DERIVED,
+    Init,
+    Starter,
+    annealed,
+    attempt,
+    from_known_labels,
+    hierarchical,
+    is_random,
+    starter_for,
+)
 
 _FIRST, _INDEPENDENT, _BATCH, _PATIENCE, _MOST = 8, 48, 16, 96, 400
 _SHARED_WORK = 100_000  # values times components at which threads beat processes
@@ -55,7 +65,10 @@ def search(
         raise DataError(
             "Given labels or parameters are one start. Leave out n_init, or name a kind of start."
         )
-    if n_init is None and (problem.model.n_components == 1 or not is_random(init)):
+    settled = problem.model.n_components == 1 or (
+        problem.table.labels is not None and problem.table.labels.min() >= 0
+    )
+    if n_init is None and (settled or not is_random(init)):
         n_init = 1
     runs: list[Run] = []
     pool = pool_for(problem, pool)
@@ -71,7 +84,7 @@ def search(
         return plain is not None and not any(run.objective > plain.objective + SAME_OPTIMUM for run in runs)
 
     def fresh(how_many: int) -> list[Task]:
-        return [_independent(init, number) for number in range(len(runs), len(runs) + how_many)]
+        return [_independent(problem, init, number) for number in range(len(runs), len(runs) + how_many)]
 
     with progress("Starts", n_init or _FIRST) as shown:
         add(fresh(n_init or _FIRST))
@@ -95,7 +108,9 @@ def search(
     return runs
 
 
-def _independent(init: Init, number: int) -> Task:
+def _independent(problem: Problem, init: Init, number: int) -> Task:
+    if init is None and number == 0 and problem.table.labels is not None:
+        return number, "known labels", from_known_labels
     if init is None and number in _TREES:
         return number, "hierarchical", _TREES[number]
     return number, *starter_for(init, number)

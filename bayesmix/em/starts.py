@@ -63,6 +63,17 @@ def hierarchical(problem: Problem, rng: np.random.Generator, rescale: bool = Tru
     return _from_labels(problem, labels)
 
 
+def from_known_labels(problem: Problem, rng: np.random.Generator) -> Params:
+    """Each named class is fitted to its labelled rows, and any other component to some unlabelled ones."""
+    labels, n_classes = problem.table.labels, len(problem.table.recipe.classes)
+    assert labels is not None
+    labels, unknown, n_new = labels.copy(), labels < 0, problem.model.n_components - n_classes
+    if n_new and unknown.any():
+        counted = problem.table.counted[unknown]
+        labels[unknown] = n_classes + seeded_groups(problem.embedding[unknown], counted, n_new, 1, rng)
+    return _from_labels(problem, labels)
+
+
 def random_partition(problem: Problem, rng: np.random.Generator) -> Params:
     """Rows are dealt at random into K groups of equal size."""
     return _from_labels(problem, rng.permutation(len(problem.table)) % problem.model.n_components)
@@ -203,7 +214,11 @@ def _given(init: Init, problem: Problem, rng: np.random.Generator) -> Params:
         given = {"weights": given.weights, **given.params}
     if isinstance(given, Mapping):
         weights, params = checked_params(model, given, len(table.columns))
-        return problem.conformed(params | problem.mixing.from_weights(weights))
+        mixing = problem.mixing.from_weights(weights)
+        for name, value in mixing.items():
+            if name != "weights" and np.shape(given.get(name, ())) == value.shape:
+                mixing[name] = np.array(given[name], float)
+        return problem.conformed(params | mixing)
     given = np.asarray(given)
     if given.shape != (len(table),):
         raise DataError(

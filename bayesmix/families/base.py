@@ -1,6 +1,7 @@
 """What a family must supply, and the registry of their names."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, fields
 from enum import IntEnum
 from functools import cached_property
@@ -10,7 +11,7 @@ import numpy as np
 
 from ..arrays import Array, Params
 from ..data.observations import Observations
-from ..errors import Collapse
+from ..errors import Collapse, DataError
 from ..parameters import Declared, Parameter, n_free, packed, unpacked
 
 FAMILIES: dict[str, type["Family"]] = {}
@@ -25,6 +26,28 @@ class Discrete(NamedTuple):
     name: str
     support: Array
     masses: Array
+
+
+class Gaps(ABC):
+    """Incomplete rows, prepared for one family. All arrays are (n_rows, n_columns).
+
+    `values` is NaN in the gaps, `limits` is NaN but in the censored cells, and `filled` has rough numbers.
+    """
+
+    def __init__(self, values: Array, limits: Array, filled: Array) -> None:
+        self.values, self.limits, self.filled = values, limits, filled
+
+    @abstractmethod
+    def evaluate(self, params: Params) -> tuple[Array, Callable[[Array], Params]]:
+        """Log likelihoods (K, n_rows), and the function from memberships to the expected statistics."""
+
+    @abstractmethod
+    def expected(self, params: Params, memberships: Array) -> Array:
+        """The rows, with a central value in each gap, given their `memberships` (K, n_rows)."""
+
+    @abstractmethod
+    def drawn(self, params: Params, labels: Array, rng: np.random.Generator) -> Array:
+        """The rows, with a draw in each gap from component `labels[i]`."""
 
 
 class Loan(IntEnum):
@@ -158,6 +181,17 @@ class Family(ABC):
         """Whatever never changes about a block of checked rows. By default, its transpose."""
         return np.ascontiguousarray(values.T)
 
+    def gaps(self, values: Array, limits: Array, filled: Array) -> Gaps:
+        """Whatever never changes about rows with missing or censored cells."""
+        raise DataError(
+            f"Some cells are missing or censored, and {type(self).__name__} does not define gaps, by which it "
+            "would fit them. Remove those rows, or use another family."
+        )
+
+    def with_absent(self, statistics: Params, params: Params, absent: Array) -> Params:
+        """Statistics in which the columns that a component never measures (K, n_columns) have borrowed values."""
+        return statistics
+
     def embed(self, values: Array) -> Array:
         """Euclidean coordinates (n_rows, n_coordinates) for starts, silhouettes and plots."""
         return values
@@ -165,6 +199,14 @@ class Family(ABC):
     def coords(self, columns: tuple[str, ...]) -> dict[str, list[str]]:
         """The labels along each dimension in `dims`. The first entry is the data's columns."""
         return {"feature" if self.kind == "continuous" else "part": list(columns)}
+
+    def variants(self, n_columns: int) -> list["Family"]:
+        """The forms of this family among which the default `select` chooses."""
+        return [self]
+
+    def rivals(self, n_columns: int) -> list["Family"]:
+        """Forms that it tries only up to the winning number of components, each more flexible than the last."""
+        return []
 
     def remarks(self, params: Params) -> list[str]:
         """Sentences that help to read these estimates."""

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import gammaln, logsumexp, multigammaln
 
 from ..arrays import Array
+from ..errors import Collapse
 from ..kernels import passes
 from ..parameters import variances
 from .base import Loan
@@ -131,3 +132,14 @@ def shape_optimism(scatter: Array, size: float, matrix: Array, pooled: Array, ow
     distances = np.trace(np.linalg.solve(matrix, scatter))
     fitted = -(size * (d * np.log(2 * np.pi) + np.linalg.slogdet(matrix)[1]) + distances) / 2
     return float(fitted - marginal)
+
+
+def whitening(matrix: Array) -> tuple[Array, Array]:
+    """Inverse Cholesky factors (K, d, d), or (K, d, 1) for diagonals (K, d), and log determinants (K,)."""
+    if matrix.ndim == 3:
+        whiten, log_determinant = np.empty(matrix.shape), np.empty(len(matrix))
+        if passes.whitening(np.array(matrix, float, order="C"), whiten, log_determinant).all():
+            return whiten, log_determinant
+    elif matrix.min() > 0:
+        return np.ascontiguousarray(matrix[:, :, None] ** -0.5), np.log(matrix).sum(axis=1)
+    raise Collapse("a component's matrix is not positive definite")

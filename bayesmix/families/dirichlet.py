@@ -10,10 +10,10 @@ from ..arrays import Array, Params
 from ..data.compositions import closed, clr, from_logs, ilr, ilr_basis, log_closed
 from ..errors import Collapse, positive
 from ..parameters import Declared, Parameter
-from .base import FEW_ROWS, Family, Loan
+from .base import FEW_ROWS, Family, Gaps, Loan
 from .borrowing import location_optimism, log_ratio_prior
 
-_NO_SPREAD = 1e-11  # the gap of identical rows, to within rounding
+_NO_SPREAD = 1e-11  # the shortfall of identical rows, to within rounding
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -73,7 +73,7 @@ class Dirichlet(AlphaFamily):
         mean_log = statistics["log_parts"] / statistics["size"][:, None]
         alpha = params["alpha"]
         # Newton's method needs a start of the right order, which a change of rows or a loan can upset.
-        rough = (alpha.shape[1] - 1) / (2 * _gaps(mean_log))
+        rough = (alpha.shape[1] - 1) / (2 * _shortfall(mean_log))
         far = (rough > 30 * alpha.sum(axis=1)) | (alpha.sum(axis=1) > 30 * (rough + alpha.shape[1]))
         if far.any():
             alpha = np.where(far[:, None], np.maximum(rough[:, None] * from_logs(mean_log), 1e-3), alpha)
@@ -105,10 +105,10 @@ class Dirichlet(AlphaFamily):
     def regularised(
         self, statistics: Params, params: Params, loans: Array, reference: Params
     ) -> tuple[Params, Array]:
-        # A Dirichlet's whole shape is its precision, which is set by the gap. So a loan is one of the gap.
+        # A Dirichlet's whole shape is its precision, which is set by the shortfall, so that is what is lent.
         sizes = statistics["size"]
-        gaps = _gaps(statistics["log_parts"] / sizes[:, None])
-        spread = gaps > _NO_SPREAD
+        shortfall = _shortfall(statistics["log_parts"] / sizes[:, None])
+        spread = shortfall > _NO_SPREAD
         if spread.all() and not loans.any():
             return statistics, loans
         if not spread.any():
@@ -116,11 +116,31 @@ class Dirichlet(AlphaFamily):
         needed, alpha = np.where((loans > 0) | ~spread, Loan.ALL, Loan.NONE), params["alpha"]
         if "lend_anew" in statistics or (needed != loans).any():
             lenders = spread if needed.all() else needed == Loan.NONE
-            lent = np.exp(np.average(np.log(gaps[lenders]), weights=sizes[lenders]))
+            lent = np.exp(np.average(np.log(shortfall[lenders]), weights=sizes[lenders]))
         else:
-            lent = _gaps(psi(alpha) - psi(alpha.sum(axis=1, keepdims=True)))
-        change = np.where(needed, sizes * (gaps - lent), 0)
+            lent = _shortfall(psi(alpha) - psi(alpha.sum(axis=1, keepdims=True)))
+        change = np.where(needed, sizes * (shortfall - lent), 0)
         return statistics | {"log_parts": statistics["log_parts"] + change[:, None]}, needed
+
+    def gaps(self, values: Array, limits: Array, filled: Array) -> Gaps:
+        from .gaps import DirichletGaps  # its quadrature rules take a second to make
+
+        return DirichletGaps(values, limits, filled, parts=True)
+
+    def with_absent(self, statistics: Params, params: Params, absent: Array) -> Params:
+        # Such a part keeps the mean log-ratio to the others that the pooled rows give it. The others are
+        # taken as they stand under the present alpha, so that only their own rows move them.
+        alpha, sizes = params["alpha"], statistics["size"][:, None]
+        mean_log = statistics["log_parts"] / sizes
+        rough = statistics["rough"] / statistics["unmeasured"].max(axis=1, keepdims=True).clip(1e-300)
+        level = ((mean_log - rough) * ~absent).sum(axis=1, keepdims=True) / (~absent).sum(
+            axis=1, keepdims=True
+        ).clip(1)
+        of_total = psi(alpha.sum(axis=1, keepdims=True))
+        wanted = rough + level - statistics["censored"] / sizes + of_total
+        lent = np.where(absent, _inverse_psi(np.where(absent, wanted, 0)), alpha)
+        mean_log = np.where(absent, wanted, mean_log + of_total) - psi(lent.sum(axis=1, keepdims=True))
+        return statistics | {"log_parts": sizes * mean_log}
 
     def few_rows(self, n_columns: int) -> float:
         return FEW_ROWS  # one precision is no harder to estimate from many parts
@@ -138,7 +158,15 @@ class Dirichlet(AlphaFamily):
         return float((log_information - len(own) * np.log(2 * np.pi) + np.log(len(own))) / 2 - log_prior)
 
 
-def _gaps(mean_log: Array) -> Array:
+def _inverse_psi(y: Array) -> Array:
+    """By Newton's method, from Minka's start."""
+    x = np.where(y > -2.22, np.exp(np.minimum(y, 700)) + 0.5, -1 / np.minimum(y + np.euler_gamma, -1))
+    for _ in range(5):
+        x = x - (psi(x) - y) / zeta(2, x)
+    return x
+
+
+def _shortfall(mean_log: Array) -> Array:
     """How far the geometric means (K, n_parts) fall short of summing to one, in logs; 0 for copies."""
     return -np.log(np.exp(mean_log).sum(axis=1))
 

@@ -9,14 +9,15 @@ import numpy as np
 from ..arrays import Array, Params, recording_steps
 from ..data.checks import refuse_degenerate_columns
 from ..data.observations import Observations
-from ..errors import Collapse, DataError, one_of, positive
+from ..errors import DataError, one_of, positive
 from ..kernels import passes
 from ..parameters import Constraint, Declared, Location, Parameter, Positive, Symmetric, variances
 from . import borrowing
-from .base import FEW_ROWS, Family, Loan
+from .base import FEW_ROWS, Family, Gaps, Loan
 from .structures import ALIASES, Eigen, Structure
 
 MAX_CORRELATED_COLUMNS = 1000
+_UNDER_LIMIT = 2  # standard deviations, which leave 98% of a wholly censored column under its limit
 
 
 class Points(NamedTuple):
@@ -104,6 +105,41 @@ class Elliptical(Family):
     def prepare(self, values: Array) -> Points:
         return Points(np.array(self.to_space(values).T, dtype=float, order="C"), self.log_jacobian(values))
 
+    def basis(self, n_columns: int) -> Array:
+        """The matrix (dim, n_columns) that takes the values, or their logs, to the family's coordinates."""
+        return np.eye(n_columns)
+
+    def gaps(self, values: Array, limits: Array, filled: Array) -> Gaps:
+        from .gaps import EllipticalGaps  # its quadrature rules take a second to make
+
+        return EllipticalGaps(
+            (values, limits, filled), self.basis(values.shape[1]), self.to_space, self.matrix_name
+        )
+
+    def with_absent(self, statistics: Params, params: Params, absent: Array) -> Params:
+        # Such a column is independent of the others and as wide as it is in the other components. It lies
+        # where the pooled rows put it or, if it is censored, well under its limit.
+        (means, scatter), sizes = self._scatter(statistics, params), statistics["size"]
+        basis, matrices = self.basis(absent.shape[1]), borrowing.as_matrices(scatter).copy()
+        for k in np.flatnonzero(absent.any(axis=1) & ~absent.all(axis=1)):
+            lost, against = absent[k], np.eye(absent.shape[1])
+            if len(basis) < len(lost):  # log parts are taken against those that are measured
+                against -= ~lost / (~lost).sum()
+            raw = against @ basis.T @ matrices @ basis @ against.T
+            lent = (variances(raw) * ~absent).sum(axis=0) / np.maximum(sizes @ ~absent, 1e-300)
+            lent = np.where(lent > 0, lent, variances(raw).sum(axis=0) / sizes.sum())
+            rough = against @ statistics["rough"][k] / statistics["unmeasured"][k].max()
+            under = _UNDER_LIMIT * np.sqrt(lent) * statistics["censored"][k] / sizes[k]
+            means[k] = basis @ np.where(lost, rough - under, against @ basis.T @ means[k])
+            if not self.structure.shared:
+                matrices[k] = (
+                    basis @ (raw[k] * np.outer(~lost, ~lost) + np.diag(lost * lent * sizes[k])) @ basis.T
+                )
+        return statistics | {
+            "means": means,
+            "scatter": matrices if scatter.ndim == 3 else variances(matrices),
+        }
+
     def embed(self, values: Array) -> Array:
         return _standardised(values)
 
@@ -127,7 +163,7 @@ class Elliptical(Family):
 
     def distances(self, rows: Points, params: Params) -> tuple[Array, Array]:
         """Squared distances (n_components, n_rows), and the matrices' log determinants."""
-        whiten, log_determinant = whitening(params[self.matrix_name])
+        whiten, log_determinant = borrowing.whitening(params[self.matrix_name])
         squared = np.empty((len(whiten), rows.coordinates.shape[1]))
         passes.distances(
             rows.coordinates, 0, np.array(self.to_space(params["mean"]), order="C"), whiten, squared
@@ -146,6 +182,8 @@ class Elliptical(Family):
 
     def _scatter(self, statistics: Params, params: Params) -> tuple[Array, Array]:
         """The new means in the family's coordinates, and the scatter about them."""
+        if "scatter" in statistics:
+            return statistics["means"], statistics["scatter"]
         first = statistics["first"]
         shift = first / statistics.get("weight", statistics["size"])[:, None]
         moved = shift * first if self.structure.diagonal else shift[:, :, None] * first[:, None]
@@ -156,13 +194,15 @@ class Elliptical(Family):
     ) -> tuple[Params, Array]:
         means, scatter = self._scatter(statistics, params)
         sizes, least = statistics["size"], reference["least_variance"]
-        needed = np.maximum(loans, self._loans_needed(scatter, sizes, least)) if len(sizes) > 1 else loans
+        needed, measured = loans, statistics.get("measured")
+        if len(sizes) > 1 or measured is not None:
+            needed = np.maximum(loans, self._loans_needed(scatter, sizes, least, measured))
         if needed.any():
             held = None if "lend_anew" in statistics or (needed != loans).any() else params[self.matrix_name]
             scatter, needed = borrowing.lent(scatter, sizes, needed, least, held)
         return statistics | {"means": means, "scatter": scatter}, needed
 
-    def _loans_needed(self, scatter: Array, sizes: Array, least: Array) -> Array:
+    def _loans_needed(self, scatter: Array, sizes: Array, least: Array, measured: Array | None) -> Array:
         structure = self.structure
         if structure.shared:
             lacking = borrowing.degenerate(scatter.sum(axis=0, keepdims=True) / sizes.sum(), least)
@@ -172,7 +212,7 @@ class Elliptical(Family):
             lacking = borrowing.degenerate(matrices if structure.own_axes else variances(matrices), least)
         else:
             lacking = (variances(matrices) < least).all(axis=1)
-        lacking |= sizes < structure.rows_needed(len(least)) - 0.5
+        lacking |= (sizes if measured is None else measured) < structure.rows_needed(len(least)) - 0.5
         return np.where(lacking, Loan.SHAPE, Loan.NONE)
 
     def few_rows(self, n_columns: int) -> float:
@@ -190,10 +230,7 @@ class Elliptical(Family):
 
     def from_moments(self, statistics: Params, params: Params, divisor: Array) -> Params:
         """The means, and the matrices for the scatter about them as if it were of `divisor` rows."""
-        if "scatter" in statistics:
-            means, scatter = statistics["means"], statistics["scatter"]
-        else:
-            means, scatter = self._scatter(statistics, params)
+        means, scatter = self._scatter(statistics, params)
         return {"mean": self.from_space(means)} | self._structured(scatter, divisor, params)
 
     def _structured(self, scatter: Array, sizes: Array, params: Params) -> Params:
@@ -227,14 +264,3 @@ def _standardised(points: Array) -> Array:
     centred = points - np.median(points, axis=0)
     scale = np.quantile(abs(centred), 0.68, axis=0)
     return centred / np.where(scale > 0, scale, np.maximum(centred.std(axis=0), 1e-300))
-
-
-def whitening(matrix: Array) -> tuple[Array, Array]:
-    """Inverse Cholesky factors (K, d, d), or (K, d, 1) for diagonals (K, d), and log determinants (K,)."""
-    if matrix.ndim == 3:
-        whiten, log_determinant = np.empty(matrix.shape), np.empty(len(matrix))
-        if passes.whitening(np.array(matrix, float, order="C"), whiten, log_determinant).all():
-            return whiten, log_determinant
-    elif matrix.min() > 0:
-        return np.ascontiguousarray(matrix[:, :, None] ** -0.5), np.log(matrix).sum(axis=1)
-    raise Collapse("a component's matrix is not positive definite")

@@ -13,12 +13,15 @@ class Gaussian(Elliptical):
     """Gaussian components for continuous rows.
 
     The parameters are ``mean`` (n_components, n_columns) and ``covariance`` (n_components, n_columns,
-    n_columns), or (n_components, n_columns) when diagonal. All options but `matrix` are priors.
+    n_columns), or (n_components, n_columns) when diagonal. All options but `matrix` and `rank` are priors.
 
     Parameters
     ----------
-    matrix : {"full", "tied", "diagonal"}
-        A matrix for each component, one for all, or variances alone.
+    matrix : str
+        What the components' matrices share: ``"full"``, ``"tied"``, ``"diagonal"``, one of mclust's 14 codes
+        such as ``"VVE"``, ``"factor"`` or ``"tied_factor"``.
+    rank : int, optional
+        The number of factors in a factor matrix; 1 by default.
     centre, spread : float or sequence of shape (n_columns,), optional
         The origin and unit of the priors. They default to a robust mean and standard deviation of each
         column, so that the priors do not depend on the data's units.

@@ -32,6 +32,9 @@ class LogRatio(Elliptical):
     def _mean_constraint(self) -> Constraint:
         return Simplex()
 
+    def basis(self, n_columns: int) -> Array:
+        return ilr_basis(n_columns)
+
     def dim(self, n_columns: int) -> int:
         return n_columns - 1
 
@@ -40,7 +43,10 @@ class LogRatio(Elliptical):
         return {"part": list(columns), "log_ratio": names, "other_log_ratio": names}
 
     def check_columns(self, table: Observations) -> None:
-        ratios = np.log(table.values[:, 1:]) - np.log(table.values[:, :1])
+        logs = np.log(table.values[~table.incomplete])
+        if len(logs) < min(3, len(table)):
+            return
+        ratios = logs[:, 1:] - logs[:, :1]
         tied = np.ptp(ratios, axis=0) < 1e-9
         if not self.structure.diagonal and not tied.any():
             tied = dependent_columns(ratios)

@@ -31,7 +31,7 @@ class StudentT(Elliptical):
         Estimate one nu for all components.
     nu_prior : NuPrior
         Any prior from `nu_priors`.
-    matrix, centre, spread, mean_sd, sd_log_sd, lkj_eta
+    matrix, rank, centre, spread, mean_sd, sd_log_sd, lkj_eta
         As for `Gaussian`.
     """
 

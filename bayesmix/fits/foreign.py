@@ -10,7 +10,8 @@ from ..draws import batches as over
 from ..draws.relabelled import groups_of, relabelled
 from ..draws.tree import SAMPLE_DIMS, draws_group, flat_draws
 from ..errors import DataError, listing, settle_seed
-from ..mixture import Mixture, checked_table, gives_density, parameter_shapes
+from ..mixing import mixing_for
+from ..mixture import Mixture, checked_table, declared, gives_density, labels_of
 from ..parallel import one_blas_thread
 from .posterior import PosteriorFit, posterior_fit
 
@@ -59,7 +60,12 @@ def from_idata(model: Mixture, data: object, idata: xr.DataTree, *, random_seed:
 
 
 def _checked_posterior(model: Mixture, table: Observations, given: xr.Dataset, seed: int) -> xr.Dataset:
-    shapes, arrays = parameter_shapes(model, table.columns), {}
+    coords, arrays = labels_of(model, table), {}
+    shapes = {
+        name: (model.n_components, *(len(coords[dim]) for dim in own.dims))
+        for name, own in declared(model, table).items()
+        if not own.derived
+    }
     discrete = model.family.summed_out(len(table.columns))
     if discrete and discrete.name not in given:
         del shapes[discrete.name]
@@ -84,10 +90,12 @@ def _checked_posterior(model: Mixture, table: Observations, given: xr.Dataset, s
                     {dim: list(table.columns)}
                 )
         arrays[name] = np.array(variable.values, dtype=float)
+    n_chains = len(next(iter(arrays.values())))
+    flat = mixing_for(table).completed(table, {name: np.concatenate(value) for name, value in arrays.items()})
+    arrays = {name: value.reshape(n_chains, -1, *value.shape[1:]) for name, value in flat.items()}
     if arrays["weights"].min() < 0 or abs(arrays["weights"].sum(axis=2) - 1).max() > 1e-5:
         raise DataError("'weights' must be positive and sum to one in every draw.")
     if discrete and discrete.name not in arrays:
-        flat = {name: np.concatenate(value) for name, value in arrays.items()}
         drawn = over.draw_summed_out(Block(model.family, table), flat, discrete, np.random.default_rng(seed))[
             0
         ]

@@ -1,6 +1,7 @@
 """The result of a point method."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -8,13 +9,14 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Array, Params
-from ..blocks import blocks_of, normalised
+from ..blocks import blocks_of, family_part, normalised
 from ..data.observations import Observations
 from ..display import Section, count, number
 from ..em.methods import METHODS, scores
 from ..em.runs import SAME_OPTIMUM
 from ..em.starts import DERIVED
-from ..mixture import Mixture
+from ..mixture import Mixture, declared, labels_of
+from ..parameters import take
 from ..storage import Record
 from .base import Fit, require_all_rows
 
@@ -27,6 +29,7 @@ _RECORDED = (
     "assignment_cost",
     "n_parameters",
     "remarks",
+    "all_rows",
 )
 
 if TYPE_CHECKING:
@@ -42,6 +45,8 @@ class PointFit(Fit):
     method : str
     log_likelihood : float
         Of the observed rows, whatever the method maximises.
+    n_rows : float
+        The number of rows that the table counts for, with its weights.
     n_parameters : float
         The number of free parameters, or the effective number if they are shrunk.
     converged : bool
@@ -60,7 +65,7 @@ class PointFit(Fit):
 
     method: str
     log_likelihood: float
-    n_rows: int
+    n_rows: float
     n_parameters: float
     converged: bool
     starts: pd.DataFrame
@@ -118,8 +123,21 @@ class PointFit(Fit):
         labels, memberships, pointwise = map(np.concatenate, zip(*pieces))
         return labels, memberships, pointwise
 
+    def _renumbered(self, order: Array) -> "PointFit":
+        """The fit with its components in this order, also in its remarks."""
+        numbers = np.argsort(order)
+
+        def renumber(found: re.Match) -> str:
+            return found[1] + re.sub(r"\d+", lambda k: str(numbers[int(k[0])]), found[2])
+
+        remarks = tuple(re.sub(r"([Cc]omponents? )(\d+(?:, \d+)*)", renumber, own) for own in self.remarks)
+        params, loans = take(self.params, order), self.loans[order]
+        return replace(self, weights=self.weights[order], params=params, loans=loans, remarks=remarks)
+
     def _components(self, n_rows: int, rng: np.random.Generator) -> tuple[Params, Array]:
-        return self.params, rng.choice(len(self.weights), n_rows, p=self.weights / self.weights.sum())
+        return family_part(self.params), rng.choice(
+            len(self.weights), n_rows, p=self.weights / self.weights.sum()
+        )
 
     def summary(self) -> pd.DataFrame:
         """The estimates: a row for each scalar and a column for each component.
@@ -143,14 +161,18 @@ class PointFit(Fit):
         )
         status = " ".join([status, *self.model.family.remarks(self.params), *self.remarks])
         title = method.title[0].upper() + method.title[1:]
-        return [self._headline(title, self.n_rows), status, self.summary()]
+        return [
+            self._headline(title, len(self.table) if self.all_rows else round(self.n_rows)),
+            status,
+            self.summary(),
+            *self._remarks(),
+        ]
 
     def _saved(self) -> tuple[dict[str, "xr.Dataset"], Record]:
         import xarray as xr
 
-        family = self.model.family
-        estimate = {name: (("component", *dims), self.params[name]) for name, dims in family.dims.items()}
-        estimate["weights"] = (("component",), self.weights)
+        parameters = declared(self.model, self.table)
+        estimate = {name: (("component", *own.dims), self.estimate[name]) for name, own in parameters.items()}
         estimate["loans"] = (("component",), self.loans)
         starts = xr.Dataset(
             {name: ("start", np.array(column.tolist())) for name, column in self.starts.items()}
@@ -160,7 +182,7 @@ class PointFit(Fit):
             "length": ("start", list(map(len, self.traces))),
         }
         groups = {
-            "estimate": xr.Dataset(estimate, family.coords(self.table.columns)),
+            "estimate": xr.Dataset(estimate, labels_of(self.model, self.table)),
             "starts": starts,
             "traces": xr.Dataset(traces),
         }
@@ -176,7 +198,7 @@ class PointFit(Fit):
             model,
             table,
             estimate["weights"].values,
-            {name: estimate[name].values for name in model.family.dims},
+            {name: estimate[name].values for name in declared(model, table) if name != "weights"},
             record["random_seed"],
             starts=starts.rename_axis("start"),
             traces=tuple(np.split(traces["objective"].values, traces["length"].values.cumsum()[:-1])),

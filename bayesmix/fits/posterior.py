@@ -30,11 +30,12 @@ from ..draws.tree import (
 )
 from ..errors import ConvergenceWarning, DataError, settle_seed, warn, whole_number
 from ..mixture import Mixture, declared
-from ..parameters import centres
+from ..parameters import centres, take
 from ..partitions.losses import least_loss_partition
 from ..partitions.relabelling import match_components
 from ..storage import Record
-from .base import Fit
+from .base import Fit, require_all_rows
+from .imputing import as_given, filled
 
 MOST_SIMILARITY_ROWS = 5000
 _SUMMARY_DRAWS = 1000
@@ -73,7 +74,22 @@ class PosteriorFit(Fit):
 
     def _without_rows(self) -> Fit:
         idata = xr.DataTree.from_dict({"posterior": self.idata["posterior"].to_dataset()})
-        return replace(self, table=self.table.take(np.arange(1)), idata=idata, mean_memberships=np.empty(0))
+        return replace(self, table=self.table.take(slice(1)), idata=idata, mean_memberships=np.empty(0))
+
+    def _estimates_for(self, most: int) -> list[Params]:
+        draws = self._draws
+        return [take(draws, t) for t in spread_evenly(len(draws["weights"]), most).tolist()]
+
+    def impute(self, data: object = None, *, draws: int | None = None, random_seed: Seed = None) -> Any:
+        """As `Fit.impute` or, with `draws`, a list of so many tables for multiple imputation.
+
+        Each takes its parameters from another posterior draw, and then draws its gaps.
+        """
+        if draws is None:
+            return super().impute(data)
+        table, rng, flat = self._rows_or(data), self._rng(random_seed), self._draws
+        chosen = rng.integers(len(flat["weights"]), size=whole_number("draws", draws)).tolist()
+        return [as_given(filled(self.model.family, table, [take(flat, t)], rng), table, data) for t in chosen]
 
     def _components(self, n_rows: int, rng: np.random.Generator) -> tuple[Params, Array]:
         weights = self._draws["weights"].ravel()
@@ -93,27 +109,48 @@ class PosteriorFit(Fit):
         """The sentences and tables that are printed, in order."""
         sizes = self.idata["posterior"].sizes
         how = f"Posterior means from {count(sizes['chain'], 'chain')} of {count(sizes['draw'], 'draw')}"
-        return [self._headline(how, len(self.table)), self.diagnostics.verdict, self._estimates()]
+        return [
+            self._headline(how, len(self.table)),
+            self.diagnostics.verdict,
+            self._estimates(),
+            *self._remarks(),
+        ]
 
     def _thinned(self, n_draws: int) -> xr.DataTree:
         sizes = self.idata["posterior"].sizes
         return self.idata.isel(draw=spread_evenly(sizes["draw"], max(n_draws // sizes["chain"], 1)))
 
+    def _left_out(self) -> Array:
+        """The position of the row behind each case that LOO leaves out. A row of frequency 3 is three cases."""
+        counted = self.table.counted
+        if self.table.recipe.weighting != "frequencies":
+            return np.flatnonzero(counted)
+        if counted.sum() > MOST_VALUES / 20:
+            raise DataError(
+                f"LOO takes up to {MOST_VALUES // 20:,} rows, counted by their frequencies. Use BIC."
+            )
+        return np.repeat(np.arange(len(counted)), counted.astype(int))
+
     def with_log_likelihood(self) -> xr.DataTree:
-        """`idata` with a ``log_likelihood`` group, thinned to 20 million values if it had none."""
+        """`idata` with a ``log_likelihood`` group, thinned to 20 million values if it had none.
+
+        A row is repeated by its frequency, or multiplied by its sampling weight.
+        """
+        require_all_rows(self)
         if "log_likelihood" in self.idata:
             return self.idata
-        tree = self._thinned(max(MOST_VALUES // len(self.table), 200))
+        cases = self.table.take(self._left_out())
+        tree = self._thinned(max(MOST_VALUES // len(cases), 200))
         posterior = tree["posterior"]
-        batches = over.in_batches(
-            Block(self.model.family, self.table), flat_draws(self.model, self.table, posterior)
-        )
+        batches = over.in_batches(Block(self.model.family, cases), flat_draws(self.model, cases, posterior))
         pointwise = np.concatenate([own for _, own in batches]).reshape(
-            posterior.sizes["chain"], -1, len(self.table)
+            posterior.sizes["chain"], -1, len(cases)
         )
-        coords = coords_of(self.model, self.table) | {dim: posterior[dim].values for dim in SAMPLE_DIMS}
+        if cases.recipe.weighting == "sampling_weights":
+            pointwise *= cases.counted
+        coords = coords_of(self.model, cases) | {dim: posterior[dim].values for dim in SAMPLE_DIMS}
         tree["log_likelihood"] = group({OBSERVED: ((*SAMPLE_DIMS, "row"), pointwise)}, coords)
-        return tree
+        return tree.drop_nodes("observed_data") if cases.weights is not None else tree
 
     def loo(self) -> Any:
         """ArviZ's leave-one-out estimate, with ``elpd``, ``se`` and each row's ``pareto_k``."""

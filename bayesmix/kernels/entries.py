@@ -10,6 +10,7 @@ from numba.core.ccallback import CFunc
 from ..arrays import Array
 from . import passes
 from .compiling import kernel, stamped
+from .gap_gradients import dirichlet_gaps_pass, elliptical_gaps_pass
 from .gradients import Rows, counts_pass, dirichlet_pass, elliptical_pass
 
 SIGNATURE = types.void(types.CPointer(types.int64), types.CPointer(types.CPointer(types.float64)))
@@ -33,6 +34,13 @@ def dirichlet(shapes: Array, pointers: Array) -> None:
     dirichlet_pass(theta, log_parts, rows, slopes)
 
 
+def dirichlet_with_gaps(shapes: Array, pointers: Array) -> None:
+    """Dirichlet components, for complete rows and then incomplete ones."""
+    theta, log_parts, cells, _, rows, slopes = _views(shapes, pointers)
+    dirichlet_pass(theta, log_parts, rows, slopes)
+    dirichlet_gaps_pass(theta, cells, rows, slopes)
+
+
 def counts(shapes: Array, pointers: Array) -> None:
     """Dirichlet-multinomial components."""
     theta, cells, entries, _, rows, slopes = _views(shapes, pointers)
@@ -45,18 +53,27 @@ def elliptical(shapes: Array, pointers: Array) -> None:
     elliptical_pass(theta, points, rows, slopes)
 
 
+def elliptical_with_gaps(shapes: Array, pointers: Array) -> None:
+    """Gaussian or t components, for complete rows and then incomplete ones."""
+    theta, points, cells, _, rows, slopes = _views(shapes, pointers)
+    elliptical_pass(theta, points, rows, slopes)
+    elliptical_gaps_pass(theta, cells, len(points), rows, slopes)
+
+
 def elliptical_summed(shapes: Array, pointers: Array) -> None:
     """Components whose shared nu is summed out over a grid (2, G) of its values and their log masses.
 
     That likelihood is no product over the rows, so it is spread evenly over them.
     """
-    given, points, _, grid, (by_row, weights, pointwise, by_row_slopes), slopes = _views(shapes, pointers)
+    given, points, cells, grid, (by_row, weights, pointwise, by_row_slopes), slopes = _views(shapes, pointers)
     theta, total = given.copy(), -np.inf
     for g in range(grid.shape[1]):
         for k in range(len(theta)):
             theta[k, 1] = grid[0, g]
         own, own_slopes, own_by_row = np.zeros(weights.size), np.zeros(theta.shape), np.zeros(by_row.shape)
         elliptical_pass(theta, points, (by_row, weights, own, own_by_row), own_slopes)
+        if cells.size:
+            elliptical_gaps_pass(theta, cells, len(points), (by_row, weights, own, own_by_row), own_slopes)
         term = grid[1, g] + passes.dot(own, weights)
         total = max(total, term) + math.log1p(math.exp(-abs(total - term)))
         _move_towards(slopes, own_slopes, math.exp(term - total))

@@ -142,12 +142,15 @@ def whitened(theta: Array, d: int) -> tuple[Array, Array]:
 
 
 @kernel
-def _product(left: Array, right: Array) -> Array:
-    result = np.zeros(left.shape)
+def product(left: Array, right: Array) -> Array:
+    """Of two small matrices."""
+    result = np.zeros((len(left), right.shape[1]))
     for a in range(len(left)):
-        for c in range(len(left)):
-            for b in range(len(left)):
-                result[a, b] += left[a, c] * right[c, b]
+        row = result[a]
+        for c in range(len(right)):
+            slope, other = left[a, c], right[c]
+            for b in range(row.size):
+                row[b] += slope * other[b]
     return result
 
 
@@ -164,8 +167,8 @@ def add_elliptical_slopes(whiten: Array, size: float, first: Array, second: Arra
     for a in range(d):
         for b in range(a):
             second[b, a] = second[a, b]
-    inverse = _product(whiten.T.copy(), whiten)
-    both = _product(_product(inverse, second), inverse)
+    inverse = product(whiten.T.copy(), whiten)
+    both = product(product(inverse, second), inverse)
     for a in range(d):
         slopes[a] += passes.dot(inverse[a], first)
         for b in range(d):

@@ -8,7 +8,7 @@ from scipy.optimize import linear_sum_assignment
 from ..arrays import Array
 
 
-def stephens(blocks: Callable[[], Iterable[Array]], pivot: Array) -> tuple[Array, Array]:
+def stephens(blocks: Callable[[], Iterable[Array]], pivot: Array, n_fixed: int = 0) -> tuple[Array, Array]:
     """Stephens' (2000) relabelling: permute each draw to minimise its KL from the mean memberships.
 
     Parameters
@@ -18,6 +18,8 @@ def stephens(blocks: Callable[[], Iterable[Array]], pivot: Array) -> tuple[Array
         It is called once for each sweep, so the draws are never all in memory.
     pivot : array of shape (n_components, n_rows)
         Memberships to start from.
+    n_fixed : int
+        So many components, at the front, keep their labels.
 
     Returns
     -------
@@ -32,7 +34,9 @@ def stephens(blocks: Callable[[], Iterable[Array]], pivot: Array) -> tuple[Array
         for block in blocks():
             flat = block.reshape(-1, block.shape[2])
             gains = (flat @ log_mean).reshape(len(block), len(pivot), len(pivot))
-            orders = np.array([linear_sum_assignment(gain.T, maximize=True)[1] for gain in gains])
+            orders = np.tile(np.arange(len(pivot)), (len(block), 1))
+            for order, gain in zip(orders, gains[:, n_fixed:, n_fixed:]):
+                order[n_fixed:] = n_fixed + linear_sum_assignment(gain.T, maximize=True)[1]
             selector = orders.T[:, :, None] == np.arange(len(pivot))
             total += selector.reshape(len(pivot), -1).astype(float) @ flat
             found.append(orders)

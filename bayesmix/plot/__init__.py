@@ -2,6 +2,7 @@
 
 from .chains import predictive, relabelling, similarity
 from .clustering import animate, clusters
+from .covariates import weights
 from .estimates import density, forest
 from .optima import hit_rates, start_traces, traces, unstable_rows
 from .studies import iterations, nu_sensitivity, selection
@@ -21,4 +22,5 @@ __all__ = [
     "start_traces",
     "traces",
     "unstable_rows",
+    "weights",
 ]

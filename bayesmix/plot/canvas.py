@@ -11,6 +11,7 @@ from matplotlib.colors import to_rgb
 from scipy.special import softmax
 
 from ..arrays import Array, Params, spread_evenly
+from ..blocks import family_part
 from ..data.compositions import closed
 from ..data.observations import Observations
 from ..families.base import Family
@@ -29,11 +30,14 @@ class Canvas(ABC):
 
     def __init__(self, family: Family, table: Observations) -> None:
         self.family, self.shown = family, spread_evenly(len(table), _MOST_POINTS)
-        self.names, self.values = [text(name) for name in table.columns], table.values
+        self.names, self.values = [text(name) for name in table.columns], table._filled()
+        self.incomplete = table.incomplete
         self.parts = family.kind != "continuous"
         self.shares = closed(self.values) if self.parts else self.values
         self.points, self.caption = self.shares, ""
         self.lay_out()
+        if self.incomplete.any():
+            self.caption += " A dot marks a row with gaps, whose place is estimated."
         if len(self.shown) < len(table):
             self.caption += f" {_MOST_POINTS:,} rows are shown."
 
@@ -62,6 +66,10 @@ class Canvas(ABC):
             self.scatter(
                 axes, own, c=faces.clip(0, 1), edgecolors=colour(k), linewidths=0.5, marker=marker(k)
             )
+        if self.incomplete[self.shown].any():
+            self.scatter(
+                axes, self.shown[self.incomplete[self.shown]], s=3, c="black", linewidths=0, zorder=4
+            )
         self.label(axes)
 
     @abstractmethod
@@ -71,7 +79,7 @@ class Canvas(ABC):
 
 def _densities(family: Family, grid: Array, params: Params) -> Array:
     with np.errstate(all="ignore"):
-        return family.log_density(family.prepare(grid), params)
+        return family.log_density(family.prepare(grid), family_part(params))
 
 
 def _levels(log_density: Array, log_area: Array | float = 0.0) -> Array:

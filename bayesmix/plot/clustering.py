@@ -20,9 +20,9 @@ from .canvas import canvas_for
 from .style import caption, colour, legend, marker, panels, styled, text
 
 
-def _key(n_clusters: int) -> dict[str, Any]:
+def _key(names: list[str]) -> dict[str, Line2D]:
     return {
-        f"cluster {k}": Line2D([], [], color=colour(k), marker=marker(k), ls="") for k in range(n_clusters)
+        text(name): Line2D([], [], color=colour(k), marker=marker(k), ls="") for k, name in enumerate(names)
     }
 
 
@@ -49,7 +49,7 @@ def clusters(result: Fit | Comparison) -> Figure:
             canvas.components(axes, fit.model.family, fit.weights, fit.params, comparison.alignment[name])
         canvas.title(axes, text(name))
     caption(figure, f"Paler rows are less certain. {canvas.caption}")
-    legend(figure, _key(max(fit.model.n_components for fit in comparison.fits.values())))
+    legend(figure, _key(comparison.names))
     return figure
 
 

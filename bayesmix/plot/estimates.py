@@ -109,7 +109,9 @@ def forest(result: Fit | Comparison, parameters: str | Sequence[str] | None = No
             heights = numbers + 0.6 * (i + 1) / (len(estimates) + 0.5)
             (key[text(name)],) = axes.plot(values, heights, marker(i + 1), color="0.15", mfc="none", ms=4.5)
         axes.set(
-            yticks=numbers, yticklabels=[f"cluster {k}" for k in numbers], ylim=(numbers[-1] + 0.8, -0.4)
+            yticks=numbers,
+            yticklabels=[text(comparison.names[k], 14) for k in numbers],
+            ylim=(numbers[-1] + 0.8, -0.4),
         )
     legend(axes.figure, key, 4 if len(axes.figure.axes) > 4 else 2)
     return axes.figure
@@ -122,7 +124,7 @@ def density(result: Fit | Comparison, parameters: str | Sequence[str] | None = N
 
     comparison = _with_posterior(result)
     key = {
-        f"cluster {k}": Line2D([], [], color=colour(k))
+        text(comparison.names[k]): Line2D([], [], color=colour(k))
         for k in range(comparison.posterior.model.n_components)
     }
     hidden = ("credible_interval", "point_estimate", "point_estimate_text", "title", "remove_axis")

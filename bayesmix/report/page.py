@@ -3,11 +3,11 @@
 import re
 from base64 import b64encode
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
 import jinja2
+import numpy as np
 import pandas as pd
 
 from ..display import table_html
@@ -73,7 +73,7 @@ def write_report(
     (folder / "figures").mkdir(parents=True, exist_ok=True)
     # What is already known is written first, so that nothing later can lose it.
     saved = _save_fits(comparison, folder, overwrite)
-    ours = pd.concat([comparison.labels.add_prefix("cluster_"), comparison.probabilities], axis=1)
+    ours = pd.concat([comparison.named_labels.add_prefix("cluster_"), comparison.probabilities], axis=1)
     write_csv(beside(rows, ours), folder / "assignments.csv", overwrite)
 
     starts, selection = starts or _starts(comparison), selection or _rivals(fit)
@@ -134,8 +134,9 @@ def _save_fits(comparison: Comparison, folder: Path, overwrite: bool) -> list[st
     files = _file_names(comparison.fits)
     for file, (name, fit) in zip(files, comparison.fits.items()):
         if isinstance(fit, PointFit) and name in comparison.comparable:
-            params = comparison.aligned(name)  # so that predict numbers the clusters as the page does
-            fit = replace(fit, weights=params.pop("weights"), params=params)
+            fit = fit._renumbered(
+                np.argsort(comparison.alignment[name])
+            )  # so that predict numbers as the page does
         fit.save(folder / file, overwrite=overwrite)
     return files
 

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Array, Params, spread_evenly
+from ..data.known import as_words
 from ..data.observations import Observations
 from ..display import Printable, Section, count
 from ..errors import DataError
@@ -49,6 +50,16 @@ class Comparison(Printable):
         """The reference fit if it is a posterior, or else None."""
         return None if isinstance(fit := self.fits[self.reference], PointFit) else fit
 
+    @property
+    def names(self) -> list[str]:
+        """What each cluster is called in tables and figures."""
+        fit, n_clusters = (
+            self.fits[self.reference],
+            max(int(own.max()) for own in self.alignment.values()) + 1,
+        )
+        named = fit.component_names if fit.table.recipe.classes else []
+        return [*named, *(f"cluster {k}" for k in range(len(named), n_clusters))]
+
     @cached_property
     def labels(self) -> pd.DataFrame:
         """Each row's cluster under each fit, of shape (n_rows, n_fits)."""
@@ -56,9 +67,15 @@ class Comparison(Printable):
         return pd.DataFrame(aligned, self.fits[self.reference].table.index)
 
     @property
+    def named_labels(self) -> pd.DataFrame:
+        """`labels`, with the classes' names in place of their numbers if any are known."""
+        return self.labels.map(self._short_name)
+
+    @property
     def probabilities(self) -> pd.DataFrame:
         """The reference fit's memberships, of shape (n_rows, n_components)."""
-        return pd.DataFrame(self.fits[self.reference].memberships, self.labels.index).add_prefix(
+        fit = self.fits[self.reference]
+        return pd.DataFrame(fit.memberships, self.labels.index, fit.component_names).add_prefix(
             "probability_"
         )
 
@@ -93,7 +110,13 @@ class Comparison(Printable):
         """The fits, other than the posterior, whose parameters mean what the reference's do."""
 
         def form(fit: Fit) -> tuple[Any, ...]:
-            return fit.model.family.name, fit.model.family.dims, fit.model.n_components, fit.table.columns
+            return (
+                fit.model.family.name,
+                fit.model.family.dims,
+                fit.model.n_components,
+                fit.table.columns,
+                fit.table.recipe.covariates,
+            )
 
         like = form(self.fits[self.reference])
         return [name for name, fit in self.fits.items() if fit is not self.posterior and form(fit) == like]
@@ -102,7 +125,7 @@ class Comparison(Printable):
     def _scalars(self) -> dict[str, tuple[str, tuple[int, ...]]]:
         fit = self.fits[self.reference]
         return {
-            f"{name}[{', '.join([str(k), *where])}]": (name, (k, *at))
+            f"{name}[{', '.join([fit.component_names[k], *where])}]": (name, (k, *at))
             for wanted in ("weights", *fit.params)
             for k in range(fit.model.n_components)
             for name, where, at in scalars(fit)
@@ -169,7 +192,16 @@ class Comparison(Printable):
         for name, labels in self.labels.items():
             n_clusters = int(self.alignment[name].max()) + 1
             counts, order = confusion_matrix(classes[known], labels.to_numpy()[known], len(names), n_clusters)
-            clusters = pd.Index([k if k < n_clusters else "none" for k in order.tolist()], name="cluster")
+            if set(as_words(pd.Series(names))) <= set(
+                self.names[: len(self.fits[name].table.recipe.classes)]
+            ):
+                # A named class is scored against the component of its own name, not against its best match.
+                own = [self.names.index(word) for word in as_words(pd.Series(names))]
+                wanted = np.concatenate([own, np.setdiff1d(order, own)]).astype(int)
+                counts, order = counts[:, np.argsort(order)[wanted]], wanted
+            clusters = pd.Index(
+                [self._short_name(k) if k < n_clusters else "none" for k in order.tolist()], name="cluster"
+            )
             result[name] = pd.DataFrame(counts, pd.Index(names, name="class"), clusters)
         return result
 
@@ -184,6 +216,9 @@ class Comparison(Printable):
         """True and false positive rates, with a row for each fit and class."""
         tables = {name: class_rates(c.to_numpy())[1].set_axis(c.index) for name, c in self.confusion.items()}
         return pd.concat(tables, names=["fit"])
+
+    def _short_name(self, k: int) -> int | str:
+        return self.names[k] if self.fits[self.reference].table.recipe.classes else k
 
     @staticmethod
     def _need(value: Any, what: str) -> Any:
@@ -222,7 +257,9 @@ class Comparison(Printable):
         parts.append(estimates)
         if self.truth is not None:
             unknown = int(self.truth.isna().sum())
-            left_out = f", without the {count(unknown, 'row')} of unknown class" * bool(unknown)
+            left_out = f", without the {count(unknown, 'row')} whose class is unknown or was given" * bool(
+                unknown
+            )
             parts += [f"Against the true classes{left_out}:", self.rates]
             for name, counts in self.confusion.items():
                 parts += [f"Confusion matrix of {name}:", counts]
@@ -260,9 +297,15 @@ def compare(
             raise DataError(f"{name!r} and {reference!r} were not fitted to the same rows in the same order.")
     alignment = {name: match_components(fit.memberships, base.memberships) for name, fit in named.items()}
     alignment[reference] = np.arange(base.model.n_components)
-    return Comparison(
-        named, reference, alignment, None if truth is None else classes_of(truth, base.table), ci_prob
-    )
+    classes = None if truth is None else classes_of(truth, base.table)
+    for fit in named.values():  # a label that was given is no test of a fit
+        if classes is not None and fit.table.labels is not None:
+            classes = classes.mask(fit.table.labels >= 0)
+    if classes is not None and classes.isna().all():
+        raise DataError(
+            "Every row of truth was given as a known label, so none is left to score. Leave truth out."
+        )
+    return Comparison(named, reference, alignment, classes, ci_prob)
 
 
 def as_comparison(result: Any) -> Comparison:
@@ -292,7 +335,7 @@ def _same_rows(first: Observations, second: Observations) -> bool:
     numbered = [table.index.equals(pd.RangeIndex(len(table))) for table in (first, second)]
     if len(first) != len(second) or not (any(numbered) or first.index.equals(second.index)):
         return False
-    if first.columns != second.columns or np.array_equal(first.values, second.values):
+    if first.columns != second.columns or np.array_equal(first.values, second.values, equal_nan=True):
         return True
     a, b = (table.frame().reset_index(drop=True) for table in (first, second))
     pairs = (a, b), (a.div(a.sum(axis=1), axis=0), b.div(b.sum(axis=1), axis=0))

@@ -59,7 +59,7 @@ class Optima:
     def labels(self) -> Array:
         """Each optimum's labels (n_optima, n_rows), numbered as `fit` would number the first one's."""
         n_components, best = self.problem.model.n_components, self.ends[0]
-        renumber = np.argsort(component_order(best.estimate))
+        renumber = np.argsort(component_order(best.estimate, len(self.problem.table.recipe.classes)))
         reference = one_hot(
             renumber[labels_by(self.method, self.problem.block, best.estimate)], n_components
         ).T

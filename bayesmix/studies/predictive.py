@@ -10,6 +10,7 @@ from scipy.stats import rankdata
 from ..arrays import Array, Seed
 from ..data.compositions import closed, clr
 from ..display import Printable, Section
+from ..draws.tree import simulated_tables
 from ..errors import DataError, listing
 
 _LEVELS = [0.05, 0.25, 0.5, 0.75, 0.95]
@@ -102,12 +103,19 @@ def predictive_check(posterior: Any, *, draws: int = 400, random_seed: Seed = No
     """
     if not hasattr(posterior, "idata") or draws < _LEAST_TABLES:
         raise DataError(f"predictive_check needs the result of sample, and at least {_LEAST_TABLES} draws.")
-    family, table = posterior.model.family, posterior.table
+    # Gaps are drawn from the posterior, and a weighted row is repeated, so that like is set beside like.
+    family, table, rows = posterior.model.family, posterior.table, posterior.table._typical_rows()
+    observed = posterior.impute(draws=1, random_seed=random_seed)[0].to_numpy()[rows]
     scale, view = _VIEWS[family.kind]
-    kept = np.sort(np.argsort(-view(table.values).std(axis=0))[:_MOST_COLUMNS])
+    kept = np.sort(np.argsort(-view(observed).std(axis=0))[:_MOST_COLUMNS])
     names, (first, second) = np.array(table.columns)[kept], np.triu_indices(len(kept), 1)
     quantiles, correlations = [], []
-    for values in (table.values[None], posterior.simulated_tables(draws, random_seed)):
+    thinned, rng = posterior._thinned(draws)["posterior"], posterior._rng(random_seed)
+    if table.recipe.weighting == "frequencies":
+        simulated = simulated_tables(posterior.model, table.take(rows), thinned, rng)
+    else:
+        simulated = (own[rows] for own in simulated_tables(posterior.model, table, thinned, rng))
+    for values in (observed[None], simulated):
         for one in values:
             points = view(one)[:, kept]
             quantiles.append(np.quantile(points, _LEVELS, axis=0).T)

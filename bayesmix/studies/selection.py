@@ -205,7 +205,9 @@ def _by_loo(fits: dict[tuple[str, int], Any]) -> dict[tuple[str, int], dict[str,
         .to_dict()
         | {
             "high_pareto_k": list(
-                posterior.table.index[np.ravel(scores[str(cell)].pareto_k > scores[str(cell)].good_k)]
+                posterior.table.index[posterior._left_out()][
+                    np.ravel(scores[str(cell)].pareto_k > scores[str(cell)].good_k)
+                ].unique()
             ),
             "problem": " ".join(posterior.diagnostics.problems),
         }

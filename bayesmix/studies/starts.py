@@ -268,7 +268,7 @@ def _optima_table(ends: list[Run], hits: Array, n_init: int, partitions: Array) 
 
 def _check_posterior(problem: Problem, posterior: Any) -> None:
     same = hasattr(posterior, "idata") and posterior.model == problem.model
-    if not (same and np.array_equal(posterior.table.values, problem.table.values)):
+    if not (same and np.array_equal(posterior.table.values, problem.table.values, equal_nan=True)):
         raise DataError("posterior must be the result of sample for this same model and data.")
 
 

@@ -8,7 +8,7 @@ from tests.cases import DIRICHLET, real_table
 
 
 def test_a_zero_part_is_named_with_both_remedies():
-    with pytest.raises(bm.DataError, match=r"row 0 .*replace_zeros.*dirichlet_multinomial"):
+    with pytest.raises(bm.DataError, match=r"row 0 .*detection_limits.*dirichlet_multinomial"):
         bm.fit(bm.Mixture("dirichlet", 1), [[0, 0.5, 0.5], [0.2, 0.3, 0.5], [0.3, 0.3, 0.4]])
 
 
@@ -109,10 +109,9 @@ def with_cell(table, value):
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
-        (lambda t: with_cell(t, np.nan), r"NaN.* row 5 \(column 'silt'\)"),
         (lambda t: with_cell(t, np.inf), r"Infinite.* row 5 \(column 'silt'\)"),
         (lambda t: with_cell(t, -0.1), r"Negative.* row 5 \(column 'silt'\)"),
-        (lambda t: with_cell(t, "n.d."), r"'silt' holds text, such as 'n.d.' in row 5"),
+        (lambda t: with_cell(t, "lost"), r"'silt' holds text, such as 'lost' in row 5"),
         (lambda t: t.mul(t.index != 5, axis=0), "Every value is zero in row 5"),
         (lambda t: t.assign(site="north"), "'site' holds text"),
         (lambda t: t.head(0), "no rows"),

@@ -75,7 +75,7 @@ def test_the_default_fit_starts_from_a_subsample_and_holds_no_labels():
         _ = fit.labels
 
 
-@pytest.mark.parametrize("bad", [np.nan, 0, -1])
+@pytest.mark.parametrize("bad", [np.inf, 0, -1])
 def test_a_bad_row_deep_in_a_partition_is_named(bad):
     data = simulated("dirichlet", 50_000)[0]
     data.loc[43_210, "b"] = bad

@@ -70,7 +70,10 @@ class DirichletHalf(AlphaHalf[Dirichlet]):
     """The Dirichlet's log density is linear in the log parts."""
 
     of = Dirichlet
-    kernel = "dirichlet"
+
+    @property
+    def kernel(self) -> str:
+        return "dirichlet_with_gaps" if self.table.incomplete.any() else "dirichlet"
 
     def kernel_data(self, table: Observations) -> Params:
         return {"data": self.family.prepare(table.values), "row_constant": np.zeros(len(table))}

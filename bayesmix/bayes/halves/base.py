@@ -14,7 +14,7 @@ from ...arrays import Params
 from ...data.observations import Observations
 from ...errors import DataError
 from ...families.base import Family
-from ...mixture import Mixture
+from ...mixture import Mixture, gap_arrays
 from ..op import NOTHING, MixtureLogLikelihood
 
 type Tensors = dict[str, Tensor]
@@ -67,6 +67,10 @@ class Half[F: Family](ABC):
 
     def arrays(self, table: Observations) -> Params:
         """The arrays that `log_likelihood` needs of the rows."""
+        if table.incomplete.any():
+            raise DataError(
+                f"{type(self).__name__} does not define arrays for rows with gaps. Remove those rows."
+            )
         return {"values": table.values}
 
     def log_likelihood(self, arrays: Tensors, log_weights: Tensor, by_row: Tensor, params: Tensors) -> Tensor:
@@ -111,7 +115,12 @@ class KernelHalf[F: Family](Half[F]):
         """The kernel's ``data``, the ``row_constant`` that it leaves out, and any ``more`` and ``grid``."""
 
     def arrays(self, table: Observations) -> Params:
-        return {"more": NOTHING, "grid": NOTHING} | self.kernel_data(table)
+        arrays = {"more": NOTHING, "grid": NOTHING} | self.kernel_data(table.take(~table.incomplete))
+        if self.table.incomplete.any():  # they come last, and the kernel takes them as `more`
+            gaps = self.family.gaps(*(own[table.incomplete] for own in gap_arrays(table)))
+            arrays["row_constant"] = np.concatenate([arrays["row_constant"], gaps.log_jacobian])  # type: ignore[attr-defined]
+            arrays["more"] = gaps.cells  # type: ignore[attr-defined]
+        return arrays
 
     def log_likelihood(self, arrays: Tensors, log_weights: Tensor, by_row: Tensor, params: Tensors) -> Tensor:
         theta = pt.concatenate([log_weights[:, None], *self.theta(params)], axis=1)

@@ -25,7 +25,9 @@ _MEAN_SD = 5.0
 class EllipticalHalf[F: Elliptical](KernelHalf[F]):
     """Means and matrices, in units of the data's spread."""
 
-    kernel = "elliptical"
+    @property
+    def kernel(self) -> str:
+        return "elliptical_with_gaps" if self.table.incomplete.any() else "elliptical"
 
     @property
     def dim(self) -> int:
@@ -115,8 +117,8 @@ class StudentTHalf(EllipticalHalf[StudentT]):
     of = StudentT
 
     @property
-    def kernel(self) -> str:  # type: ignore[override]
-        return "elliptical_summed" if self.family.summed_out(len(self.table.columns)) else "elliptical"
+    def kernel(self) -> str:
+        return "elliptical_summed" if self.family.summed_out(len(self.table.columns)) else super().kernel
 
     @property
     def sampled(self) -> bool:

@@ -1,0 +1,130 @@
+"""What else is known of the rows: their classes, their weights and their covariates."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from ..arrays import Array
+from ..errors import DataError, listing
+
+MOST_CATEGORIES = 50
+
+
+def as_words(column: pd.Series) -> pd.Series:
+    """Each value as text, with 2.0 as "2" and a blank as missing."""
+    text = {value: str(int(value)) if _is_whole(value) else str(value) for value in column.dropna().unique()}
+    words = column.astype(object).map(text)
+    return words.mask(words.map(lambda word: isinstance(word, str) and not word.strip()).astype(bool))
+
+
+def _is_whole(value: object) -> bool:
+    return isinstance(value, float | np.floating) and float(value).is_integer()
+
+
+def categories_of(distinct: pd.Series, what: str) -> tuple[str, ...]:
+    """The different values as text, in sorted order. Those that differ only by case or spaces are queried."""
+    words = pd.Series(as_words(distinct).dropna().unique(), dtype=object)
+    folded = words.map(lambda word: "".join(word.split()).casefold())
+    if folded.duplicated().any():
+        alike = words[folded == folded[folded.duplicated()].iloc[0]]
+        raise DataError(
+            f"{what} has {listing(alike)}, which differ only by case or spaces. Write them alike if they are "
+            "one, or rename one if they are not."
+        )
+    numbers = pd.to_numeric(words, errors="coerce")
+    return tuple(words[(numbers if numbers.notna().all() else words).sort_values().index])
+
+
+def coded(column: pd.Series, categories: Sequence[str], what: str) -> Array:
+    """Each row's position among the `categories`, (n_rows,); -1 for a blank."""
+    words = as_words(column)
+    codes = pd.Index(categories, dtype=object).get_indexer(words)
+    unseen = (codes < 0) & words.notna().to_numpy()
+    if unseen.any():
+        raise DataError(
+            f"{what} has {listing(words[unseen].unique())} in row {listing(column.index[unseen])}, but the fit "
+            f"knows only {listing(categories, 20)}. Correct it, or fit again with such rows."
+        )
+    return codes
+
+
+def row_weights(column: pd.Series, whole: bool) -> Array:
+    """Frequencies or sampling weights (n_rows,), checked."""
+    weights = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
+    faults = {
+        "is missing, or no finite number,": ~np.isfinite(weights),
+        "is negative": weights < 0,
+        "is a fraction": whole & (weights != np.round(weights)),
+    }
+    for fault, rows in faults.items():
+        if rows.any():
+            advice = (
+                "A frequency counts rows: for a survey's weights, use sampling_weights (--sampling-weights)."
+            )
+            raise DataError(
+                f"The {'frequency' if whole else 'sampling weight'} {column.name!r} {fault} in row "
+                f"{listing(column.index[rows])}. "
+                + (advice if "fraction" in fault else "Give every row a weight of 0 or more.")
+            )
+    return weights
+
+
+@dataclass(frozen=True)
+class Covariate:
+    """One covariate's terms in the design: itself, or an indicator for each category after the first."""
+
+    name: str
+    categories: tuple[str, ...]  # none if it is a number
+    centres: tuple[float, ...]  # each term's mean, which the design has taken off
+    unit: float  # a typical change: one standard deviation, or a change of category
+
+    @property
+    def terms(self) -> list[str]:
+        """The names of its columns in the design."""
+        return [f"{self.name}: {category}" for category in self.categories[1:]] or [self.name]
+
+    def columns(self, column: pd.Series) -> Array:
+        """Its part of the design, (n_rows, n_terms)."""
+        return _terms(column, self.name, self.categories) - self.centres
+
+
+def _terms(column: pd.Series, name: str, categories: tuple[str, ...]) -> Array:
+    if categories:
+        codes = coded(column, categories, f"The covariate {name!r}")
+        terms, missing = (
+            pd.get_dummies(pd.Categorical(codes, range(len(categories)))).to_numpy(float)[:, 1:],
+            codes < 0,
+        )
+    else:
+        terms = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)[:, None]
+        missing = ~np.isfinite(terms[:, 0])
+    if missing.any():
+        raise DataError(
+            f"The covariate {name!r} is missing{'' if categories else ', or no number,'} in row "
+            f"{listing(column.index[missing])}. Fill it in, or remove those rows."
+        )
+    return terms
+
+
+def covariate_of(name: str, values: pd.Series, counts: Array) -> Covariate:
+    """From a covariate's `values`, and how many rows each counts for."""
+    categories: tuple[str, ...] = ()
+    if values.dtype.kind in "mM":
+        raise DataError(
+            f"The covariate {name!r} holds {values.dtype} values. Give it as a number, such as days."
+        )
+    if values.infer_objects().dtype.kind not in "fiu":
+        categories = categories_of(values, f"The covariate {name!r}")
+        if len(categories) > MOST_CATEGORIES:
+            raise DataError(
+                f"The covariate {name!r} has {len(categories):,} categories, such as {listing(categories, 3)}, "
+                f"and the limit is {MOST_CATEGORIES}. If it is a number, take the text out of it."
+            )
+    terms = _terms(values, name, categories)
+    centres = np.average(terms, axis=0, weights=counts) if terms.size else np.empty(0)
+    if not np.ptp(terms[counts > 0], axis=0).any():
+        raise DataError(f"The covariate {name!r} is constant, so it can explain nothing. Leave it out.")
+    unit = 1.0 if categories else np.sqrt(np.average((terms[:, 0] - centres[0]) ** 2, weights=counts))
+    return Covariate(name, categories, tuple(centres.tolist()), float(unit))

@@ -1,0 +1,151 @@
+"""How a table becomes observations. A fit keeps its recipe, so that new rows are read alike."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from ..arrays import Array
+from ..errors import DataError, listing
+from .known import Covariate, categories_of, coded, covariate_of, row_weights
+
+type Side = str | Sequence[Hashable] | ArrayLike | pd.Series | pd.DataFrame | None
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """All that had to be learnt from the whole table."""
+
+    limits: dict[str, float] = field(default_factory=dict)  # of the columns whose zeros are non-detects
+    fallback_limits: dict[str, float] = field(default_factory=dict)  # for "<LOD" in any other column
+    total: float | None = None  # that the rows of a closed table share
+    wobble: float = 0.0  # how far they stray from it
+    classes: tuple[str, ...] = ()
+    weighting: str = ""  # "frequencies" or "sampling_weights"
+    weight_scale: float = 1.0
+    covariates: tuple[Covariate, ...] = ()
+
+    def as_record(self) -> dict[str, object]:
+        """As plain JSON values."""
+        return asdict(self)
+
+    @classmethod
+    def from_record(cls, record: dict) -> "Recipe":
+        """The inverse of `as_record`."""
+        covariates = tuple(
+            Covariate(own["name"], tuple(own["categories"]), tuple(own["centres"]), own["unit"])
+            for own in record.get("covariates", ())
+        )
+        return replace(cls(**record), classes=tuple(record.get("classes", ())), covariates=covariates)
+
+    def design(self, covariates: pd.DataFrame) -> Array | None:
+        """A column of ones and each covariate's centred terms, (n_rows, 1 + n_terms)."""
+        if not self.covariates:
+            return None
+        lacking = [own.name for own in self.covariates if own.name not in covariates]
+        if lacking:
+            raise DataError(
+                f"The rows lack the covariate {listing(lacking)}, on which the fit's weights depend. Add that "
+                "column, or give it in Observations(table, covariates=...)."
+            )
+        return np.hstack(
+            [np.ones((len(covariates), 1)), *(own.columns(covariates[own.name]) for own in self.covariates)]
+        )
+
+
+@dataclass(frozen=True)
+class Sides:
+    """The columns beside the values, each with the table's index."""
+
+    labels: pd.Series | None
+    weights: pd.Series | None
+    weighting: str
+    covariates: pd.DataFrame
+    taken: list[str]  # the table's own columns among them
+
+    def learnt(self, counts: Array | None = None) -> dict[str, object]:
+        """Their fields of the recipe. Each row may stand for `counts` rows that are just like it."""
+        counts = np.ones(len(self.covariates)) if counts is None else counts
+        fields: dict[str, object] = {"weighting": self.weighting}
+        if self.labels is not None:
+            fields["classes"] = categories_of(self.labels, f"The known label {self.labels.name!r}")
+        if self.weights is not None:
+            weights = row_weights(self.weights, self.weighting == "frequencies")
+            if not weights.any():
+                raise DataError(f"Every weight in {self.weights.name!r} is zero. Give some row a weight.")
+            if self.weighting == "sampling_weights":  # they then add up to Kish's effective number of rows
+                relative = weights / weights.max()
+                fields["weight_scale"] = float(counts @ relative / (counts @ relative**2) / weights.max())
+            counts = counts * weights
+        covariates = tuple(covariate_of(name, column, counts) for name, column in self.covariates.items())
+        return fields | {"covariates": covariates}
+
+    def arrays(self, recipe: Recipe) -> dict[str, Array | None]:
+        """The labels, the weights and the design."""
+        labels = weights = None
+        if self.labels is not None and recipe.classes:
+            labels = coded(self.labels, recipe.classes, f"The known label {self.labels.name!r}")
+        if self.weights is not None:
+            weights = row_weights(self.weights, self.weighting == "frequencies") * recipe.weight_scale
+        return {"labels": labels, "weights": weights, "design": recipe.design(self.covariates)}
+
+
+def sides_of(frame: pd.DataFrame, given: Mapping[str, Side], by_name: bool = True) -> Sides:
+    """Find each option of `Observations` among the table's columns, or line it up with the rows.
+
+    A Series goes by its index if the table has row names of its own (`by_name`).
+    """
+    if given.get("frequencies") is not None and given.get("sampling_weights") is not None:
+        raise DataError("Give frequencies or sampling_weights, not both.")
+    weighting = next(
+        (name for name in ("frequencies", "sampling_weights") if given.get(name) is not None), ""
+    )
+    found, taken = {}, []
+    for option, value in given.items():
+        names = names_in(option, value)
+        if names is not None:
+            found[option] = _picked(frame, option, names)
+            taken += names
+        elif value is not None:
+            found[option] = _lined_up(frame, option, value, by_name)
+        if option != "covariates" and option in found and found[option].shape[1] != 1:
+            raise DataError(f"{option} must be one column, not {found[option].shape[1]}.")
+    labels, weights = (
+        found[name].iloc[:, 0] if name in found else None for name in ("known_labels", weighting)
+    )
+    return Sides(labels, weights, weighting, found.get("covariates", frame.iloc[:, :0]), taken)
+
+
+def names_in(option: str, value: Side) -> list[str] | None:
+    """The names of columns, if that is what the option holds."""
+    if isinstance(value, str):
+        return [value]
+    listed = option == "covariates" and isinstance(value, list | tuple)
+    return list(value) if listed and all(isinstance(name, str) for name in value) else None  # type: ignore
+
+
+def _picked(frame: pd.DataFrame, option: str, names: list[str]) -> pd.DataFrame:
+    whole = (
+        frame if set(names) <= set(frame) else frame.reset_index(allow_duplicates=True).set_axis(frame.index)
+    )
+    unknown = [name for name in names if name not in whole]
+    if unknown:
+        raise DataError(f"{option} names {listing(unknown)}, but the table has {listing(frame.columns, 20)}.")
+    return whole[list(dict.fromkeys(names))]
+
+
+def _lined_up(frame: pd.DataFrame, option: str, value: Side, by_name: bool) -> pd.DataFrame:
+    if np.ndim(value) not in (1, 2):  # type: ignore[arg-type]
+        raise DataError(f"{option} must name a column, or have a value for each row; not {value!r}.")
+    side = pd.DataFrame(value)
+    if by_name and isinstance(value, pd.Series | pd.DataFrame) and side.index.is_unique:
+        side = side.loc[frame.index] if frame.index.isin(side.index).all() else side
+    if len(side) != len(frame):
+        raise DataError(f"{option} has {len(side):,} rows, and the table {len(frame):,}. Give one for each.")
+    if side.columns.equals(pd.RangeIndex(side.shape[1])):
+        side.columns = (
+            [f"covariate {j}" for j in side.columns] if option == "covariates" else [option] * side.shape[1]
+        )
+    return side.rename(columns=str).set_axis(frame.index)

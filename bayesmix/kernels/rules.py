@@ -1,0 +1,38 @@
+"""Fixed quadrature rules over normal scores, so that every probability is a smooth function of the parameters."""
+
+from itertools import product
+
+import numpy as np
+from scipy.special import log_ndtr, ndtr, roots_hermitenorm
+from scipy.stats import qmc
+
+_NODES = (1, 20, 14, 8)  # along each axis, by the number of axes
+_SOBOL_POINTS, SOBOL_AXES = 256, 64
+_SCALE_NODES = 16
+_LEAST_LOG_WEIGHT = -14  # the far corners of a grid add next to nothing
+
+
+def _hermite(n_nodes: int) -> tuple[np.ndarray, np.ndarray]:
+    nodes, weights = roots_hermitenorm(n_nodes)
+    return nodes, weights / weights.sum()
+
+
+def _rules() -> tuple[np.ndarray, np.ndarray]:
+    """Rows of a log weight and then log probabilities; and where each number of axes begins among them."""
+    rules = []
+    for n_axes, n_nodes in enumerate(_NODES):
+        nodes, weights = _hermite(n_nodes)
+        at = np.array(list(product(range(n_nodes), repeat=n_axes)), int)
+        rule = np.full((len(at), 1 + SOBOL_AXES), np.log(0.5))
+        rule[:, 0], rule[:, 1 : 1 + n_axes] = np.log(weights[at]).sum(axis=1), log_ndtr(nodes[at])
+        rule = rule[rule[:, 0] > _LEAST_LOG_WEIGHT]
+        rule[:, 0] -= np.log(np.exp(rule[:, 0]).sum())
+        rules.append(rule)
+    points = qmc.Sobol(SOBOL_AXES, rng=0).random(_SOBOL_POINTS)
+    rules.append(np.log(np.column_stack([np.full(_SOBOL_POINTS, 1 / _SOBOL_POINTS), points])))
+    return np.vstack(rules), np.cumsum([0, *map(len, rules)])
+
+
+RULES, RULE_STARTS = _rules()
+_scores, SCALE_WEIGHTS = _hermite(_SCALE_NODES)
+SCALE_LEVELS = ndtr(_scores)  # the probabilities at whose quantiles a gamma variable is taken

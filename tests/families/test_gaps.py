@@ -1,0 +1,243 @@
+"""The likelihood of rows with missing and censored cells, against SciPy, and the fits that rest on it."""
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytensor
+import pytensor.tensor as pt
+import pytest
+from scipy import integrate, linalg, optimize, stats
+from scipy.special import gammainc, softmax
+
+import bayesmix as bm
+from bayesmix.blocks import Block
+from bayesmix.data.checks import checked_rows
+from bayesmix.mixture import as_family
+from tests.cases import DIRICHLET, UNCOMPILED, real_table, simulated, textbook, with_gaps
+
+GAPPY = ["dirichlet", "gaussian", "student_t", "logistic_normal", "logistic_t"]
+N = np.nan
+
+
+def log_likelihood(family, params, values, limits):
+    """Of one row under one component."""
+    family, values, limits = as_family(family), np.array([values], float), np.array([limits], float)
+    table = bm.Observations(np.where(np.isnan(limits), values, 0), detection_limits=limits)
+    params = {name: np.array([value], float) for name, value in params.items()}
+    return Block(family, checked_rows(table, family.kind)).log_density(params).item()
+
+
+@pytest.mark.parametrize(
+    ("limits", "probability"), [([N, N, N, 1.5, 1], 0.0608460), ([N, N, N, 1.5, N], 0.2344636)]
+)
+def test_the_dirichlets_check_values(limits, probability):
+    found = log_likelihood("dirichlet", {"alpha": [30, 20, 10, 2, 1.5]}, [50, 30, 18, N, N], limits)
+    assert found == pytest.approx(3.8766952 + np.log(probability), abs=2e-6)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_dirichlet_at_any_scale_against_quadrature(seed):
+    rng = np.random.default_rng(seed)
+    n_under = 1 + seed % 3
+    alpha = np.exp(rng.normal(size=3 + n_under) + rng.uniform(0, 5))
+    row = 10 ** rng.uniform(-3, 3) * rng.dirichlet(alpha)
+    limits, measured = row[3:] * np.exp(rng.normal(0, 2 / np.sqrt(1 + alpha[3:]))), row[:3]
+    total = stats.gamma(alpha[:3].sum())
+    ratios = limits / measured.sum()
+    mass = integrate.quad(
+        lambda u: gammainc(alpha[3:], total.ppf(u) * ratios).prod(), 0, 1, epsabs=0, epsrel=1e-7
+    )[0]
+    expected = stats.dirichlet(alpha[:3]).logpdf(measured / measured.sum()) + np.log(mass)
+    found = log_likelihood("dirichlet", {"alpha": alpha}, [*measured, *[N] * n_under], [N, N, N, *limits])
+    assert found == pytest.approx(expected, abs=1e-6 if n_under == 1 else 3e-4)
+
+
+@pytest.mark.parametrize("n_under", [0, 1, 2, 3, 5])
+@pytest.mark.parametrize("name", GAPPY[1:])
+def test_gaussians_and_ts_against_scipy(name, n_under):
+    rng, nu, parts = (
+        np.random.default_rng(n_under),
+        4.0 if name.endswith("_t") else np.inf,
+        "logistic" in name,
+    )
+    d = 3 + n_under  # two measured coordinates, then the censored ones, then a missing one
+    matrix, mean = stats.wishart(2 * d, np.eye(d) / (2 * d)).rvs(random_state=rng), rng.normal(size=d)
+    at = mean + rng.normal(size=d)
+    seen, under = slice(2), slice(2, d - 1)
+    slopes = np.linalg.solve(matrix[seen, seen], matrix[seen, under]).T
+    expected = stats.multivariate_t(mean[seen], matrix[seen, seen], nu).logpdf(at[seen])
+    if n_under:
+        squared = (at - mean)[seen] @ np.linalg.solve(matrix[seen, seen], (at - mean)[seen])
+        centre, spread = (
+            mean[under] + slopes @ (at - mean)[seen],
+            matrix[under, under] - slopes @ matrix[seen, under],
+        )
+        if nu < np.inf:
+            given = stats.multivariate_t(centre, spread * (nu + squared) / (nu + 2), nu + 2)
+            expected += np.log(given.cdf(at[under], maxpts=200_000, random_state=0))
+        else:
+            expected += stats.multivariate_normal(centre, spread, seed=0, abseps=1e-8, maxpts=200_000).logcdf(
+                at[under]
+            )
+    if parts:  # those are log-ratios against a first part, which is 7 in the row's unit
+        at, to_ilr = 7 * np.exp(np.append(0, at)), linalg.helmert(d + 1)[:, 1:]
+        mean, matrix = softmax(np.append(0, mean)), to_ilr @ matrix @ to_ilr.T
+        expected -= np.log(at[:3] / at[:3].sum()).sum()
+    place = np.arange(len(at)) - parts
+    params = {"mean": mean, as_family(name).matrix_name: matrix} | ({"nu": nu} if nu < np.inf else {})
+    found = log_likelihood(
+        name, params, np.where(place < 2, at, N), np.where((place >= 2) & (place < d - 1), at, N)
+    )
+    assert found == pytest.approx(expected, abs={0: 1e-10, 1: 1e-4, 2: 5e-4, 3: 2e-3, 5: 2e-2}[n_under])
+
+
+@pytest.mark.parametrize("name", GAPPY)
+def test_the_compiled_gradient_with_gaps_is_the_slope_of_the_likelihood(name):
+    table, truth = with_gaps(name, 200)
+    rng, family = np.random.default_rng(0), as_family(name)
+    at, block = truth | {"weights": np.array([0.6, 0.4])}, Block(family, checked_rows(table, family.kind))
+    inputs = {key: pt.as_tensor(value).type() for key, value in at.items()}
+    pointwise = bm.mixture_logp(name, {key: inputs[key] for key in truth}, pt.log(inputs["weights"]), table)
+    row_weights = rng.random(200)
+    outputs = [pointwise, *pt.grad(pointwise @ row_weights, list(inputs.values()))]
+    found, *slopes = pytensor.function(list(inputs.values()), outputs, mode=UNCOMPILED)(*at.values())
+    np.testing.assert_allclose(found, block.e_step(at)[1], rtol=1e-8, atol=1e-8)
+    for (key, value), slope in zip(at.items(), slopes):
+        direction = value * rng.normal(size=value.shape)
+        direction = direction + direction.mT if value.ndim == 3 else direction
+        ahead, behind = (
+            block.e_step(at | {key: value + h * direction})[1] @ row_weights for h in (1e-5, -1e-5)
+        )
+        assert (slope * direction).sum() == pytest.approx((ahead - behind) / 2e-5, rel=2e-3, abs=2e-2), key
+
+
+@pytest.mark.parametrize("name", GAPPY)
+def test_em_climbs_to_what_an_optimiser_finds(name):
+    table, family = with_gaps(name, 150)[0], as_family(name)
+    fit = bm.fit(bm.Mixture(name, 2), table, n_init=3, random_seed=0)
+    block, reference = Block(family, fit.table), family.guess(fit.table._filled())
+
+    def loss(vector):
+        params = family.unpack(vector[1:], fit.params, reference)
+        params = {key: (value + value.mT) / 2 if value.ndim == 3 else value for key, value in params.items()}
+        return -block.e_step(params | {"weights": softmax([vector[0], 0])})[1].sum()
+
+    start = np.append(np.log(fit.weights[0] / fit.weights[1]), family.pack(fit.params, reference))
+    assert -loss(start) == pytest.approx(fit.log_likelihood, abs=1e-8)
+    best = optimize.minimize(loss, start, method="SLSQP", bounds=[(x - 1e-3, x + 1e-3) for x in start])
+    assert -best.fun - fit.log_likelihood < 5e-3
+    assert np.diff(fit.trace).min() > -1e-9
+
+
+@pytest.mark.parametrize("method", ["cem", "dynamic", "sem", "mcem"])
+@pytest.mark.parametrize("name", GAPPY)
+def test_every_method_takes_gaps(name, method):
+    table = with_gaps(name, 120)[0]
+    fit = bm.fit(bm.Mixture(name, 2), table, method=method, n_init=2, max_iter=30, random_seed=0)
+    assert (fit.labels == simulated(name, 120, width=5)[1]).mean() > 0.9
+    assert fit.score_samples(table).sum() == pytest.approx(fit.log_likelihood)
+
+
+def test_censoring_recovers_alpha_and_makes_no_cluster():
+    alpha = np.array([30, 20, 10, 2])
+    x = np.random.default_rng(0).dirichlet(alpha, 4000)
+    limit = np.quantile(x[:, 3], 0.4)
+    x[x[:, 3] < limit, 3] = 0
+    fit = bm.fit(bm.Mixture("dirichlet", 1), bm.Observations(x, detection_limits=limit))
+    np.testing.assert_allclose(fit.params["alpha"][0], alpha, rtol=0.05)
+    few = bm.Observations(x[:300], detection_limits="smallest")
+    found = bm.select(few, ["dirichlet", "logistic_normal"], [1, 2], n_init=4, random_seed=0)
+    assert found.best.model == bm.Mixture("dirichlet", 1)
+
+
+@pytest.mark.parametrize("name", ["dirichlet", "gaussian", "logistic_normal"])
+def test_a_column_that_one_cluster_never_detects_is_borrowed_and_named(name):
+    x, groups = simulated(name, 200, width=5)
+    limit = x["b"][groups == 0].min()
+    table = bm.Observations(x.assign(b=x["b"].where(groups == 0, 0)), detection_limits={"b": limit})
+    fit = bm.fit(bm.Mixture(name, 2), table, n_init=4, random_seed=0)
+    assert (fit.converged, fit.n_iter < 200) == (True, True)
+    np.testing.assert_array_equal(fit.labels, groups)
+    assert "No row of component 1 has 'b' measured" in repr(fit).replace("\n", " ")
+    assert (fit.impute()["b"][groups == 1] < limit).all()
+
+
+def test_blanked_rows_of_a_closed_table_are_filled_in_to_their_total(lake):
+    blanked = 100 * lake
+    blanked.loc[3, "silt"] = blanked.loc[20, ["sand", "clay"]] = N
+    fit = bm.fit(DIRICHLET, blanked, random_seed=0)
+    filled = fit.impute()
+    assert "row 3 (column 'silt') is the remainder" in " ".join(fit.table.notes)
+    np.testing.assert_allclose(filled.loc[[3, 20]].sum(axis=1), 100)
+    pd.testing.assert_frame_equal(filled.where(blanked.notna()), blanked)
+    np.testing.assert_allclose(fit.impute(blanked.loc[[3, 20]] / 100).sum(axis=1), 1)
+
+
+@pytest.mark.parametrize("name", GAPPY)
+def test_filled_and_drawn_gaps_follow_the_rows_that_were_hidden(name):
+    (table, truth), family = with_gaps(name, 3000), as_family(name)
+    whole, groups = simulated(name, 3000, width=5)
+    block = Block(family, checked_rows(table, family.kind))
+    gaps, hidden = block.gaps, whole.to_numpy()[block.incomplete]
+    drawn = gaps.drawn(truth, groups[block.incomplete], np.random.default_rng(0))
+    for cells in (np.isnan(gaps.values) & np.isnan(gaps.limits), ~np.isnan(gaps.limits)):
+        assert stats.ks_2samp(drawn[cells], hidden[cells]).pvalue > 1e-3
+    assert not (drawn >= gaps.limits).any()
+    centre = gaps.expected(truth, np.eye(2)[:, groups[block.incomplete]])
+    scale = np.log if family.kind == "compositional" else np.asarray
+    errors = (scale(centre) - scale(hidden))[np.isnan(gaps.values) & np.isnan(gaps.limits)]
+    assert abs(errors.mean()) < 4 * stats.sem(errors)
+
+
+def test_gaps_go_through_a_save_and_through_dask(tmp_path):
+    table, truth = with_gaps("logistic_t", 300)
+    limits, frame = table.recipe.limits, table.frame().mask(~np.isnan(table.limits), 0)
+    model, steps = bm.Mixture("logistic_t", 2), {"init": truth, "max_iter": 4, "accelerate": False}
+    fit = bm.fit(model, table, **steps)
+    lazy = bm.fit(model, bm.Observations(dd.from_pandas(frame, 3), detection_limits=limits), **steps)
+    assert lazy.log_likelihood == pytest.approx(fit.log_likelihood, rel=1e-9)
+    fit.save(tmp_path / "fit.nc")
+    loaded = bm.load(tmp_path / "fit.nc")
+    pd.testing.assert_frame_equal(loaded.impute(), fit.impute())
+    np.testing.assert_allclose(
+        loaded.predict_proba(dd.from_pandas(frame, 2)).compute(), fit.memberships, atol=1e-12
+    )
+
+
+def test_the_textbook_censored_model_has_our_likelihood():
+    table = with_gaps("gaussian", 40)[0]
+    built = textbook("censored_gaussian")(table.values, table.limits, 2)
+    outputs = built.replace_rvs_by_values([built[name] for name in ("x", "weights", "mean", "covariance")])
+    point = [np.random.default_rng(0).normal(size=shape) for shape in ((1,), (2, 5), (2, 5))]
+    theirs, *values = pytensor.function(built.value_vars, outputs, mode=UNCOMPILED)(*point)
+    ours = Block(bm.Gaussian("diagonal"), table).e_step(dict(zip(("weights", "mean", "covariance"), values)))[
+        1
+    ]
+    np.testing.assert_allclose(ours, theirs, rtol=1e-7)
+
+
+@pytest.mark.xdist_group("gaps")
+def test_the_posterior_of_censored_rows_matches_quadrature_and_serves_every_study():
+    x = np.random.default_rng(0).normal(size=25)
+    table = bm.Observations(np.where(x < 0, 0, x), detection_limits=1e-9)
+    fit = bm.sample(bm.Mixture(bm.Gaussian("diagonal", 0, 1, 2, 1), 1), table, random_seed=0)
+    mean, log_sd = np.meshgrid(np.linspace(-3, 2, 300), np.linspace(-2, 2, 300))
+    cell = stats.norm(mean, np.exp(log_sd))
+    height = stats.norm(0, 2).logpdf(mean) + stats.norm(np.log(0.5), 1).logpdf(log_sd)
+    height += cell.logpdf(x[x > 0, None, None]).sum(axis=0) + (x < 0).sum() * cell.logcdf(0)
+    summary = fit.summary(var_names="mean").iloc[0]
+    assert summary["mean"] == pytest.approx((softmax(height) * mean).sum(), abs=4 * summary["mcse_mean"])
+    tables = fit.impute(draws=3)
+    assert all(
+        (own["x0"][x < 0] < 1e-9).all() and own["x0"][x > 0].tolist() == x[x > 0].tolist() for own in tables
+    )
+    assert not tables[0].equals(tables[1])
+    assert bm.predictive_check(fit).ok
+    assert fit.loo().p == pytest.approx(2, abs=1)
+
+
+def test_the_glass_converges_to_finite_estimates():
+    table = bm.Observations(real_table("glass").loc[:, "Na":"Fe"], detection_limits="smallest")
+    fit = bm.fit(bm.Mixture("logistic_normal", 3), table, n_init=2, random_seed=0)
+    assert fit.converged
+    assert 1e-12 < fit.params["mean"].min() <= np.abs(fit.params["covariance"]).max() < 1e3
