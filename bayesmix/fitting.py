@@ -17,7 +17,7 @@ from .em.methods import labels_by
 from .em.problem import Problem
 from .em.remarks import remarks_on
 from .em.runs import is_converged, run, steps
-from .em.search import all_collapsed, distinct, rejections, starts_table
+from .em.search import all_collapsed, rejections, starts_table
 from .em.starts import Init, starter_for
 from .errors import ConvergenceWarning, one_of, settle_seed, warn
 from .fits.point import PointFit
@@ -25,8 +25,6 @@ from .mixture import Mixture, checked_table
 from .parallel import Client, Pool, one_blas_thread
 from .parameters import n_free, take
 from .partitions.quality import silhouette
-
-_KEPT_OPTIMA = 20
 
 
 def fit(
@@ -134,7 +132,7 @@ def point_fit(found: Exploration, settings: Settings, seed: int, choose_by: str 
         assignment_cost=float(sums["cost"]),
         loans=estimate["loans"],
         remarks=(*remarks_on(problem, estimate), *rejections(rivals, winner)),
-        optima=tuple(end.estimate for end in distinct([runs[i] for i in eligible])[:_KEPT_OPTIMA]),
+        optima=found.optima,
     )
 
 

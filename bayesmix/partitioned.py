@@ -107,7 +107,9 @@ def _on_partition(call: _Call, part: Array | pd.DataFrame, offset: int) -> objec
 
 
 def _draw_rows(share: float, seed: int, table: Observations) -> Observations:
-    return table.take(np.random.default_rng([seed, table.index[0]]).random(len(table)) < share)
+    chosen = np.random.default_rng([seed, table.index[0]]).random(len(table)) < share
+    chosen[np.flatnonzero(table.incomplete)[:1]] = True  # so that the sample shows whether there are gaps
+    return table.take(chosen)
 
 
 def _reduce[T](

@@ -12,6 +12,11 @@ DATA = Path(__file__).with_name("data")
 
 
 def table(name):
+    if name == "wine":
+        from sklearn.datasets import load_wine
+
+        measurements, cultivar = load_wine(return_X_y=True, as_frame=True)
+        return pd.concat([cultivar.map("class_{}".format).rename("cultivar"), measurements], axis=1)
     file = DATA / f"{name}.csv"
     return pd.read_csv(file) if file.exists() else bm.load_dataset(name)
 

@@ -5,13 +5,13 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pytest
 from pytensor.compile.mode import Mode
 from scipy import linalg, stats
 from scipy.special import logsumexp
 
 import bayesmix as bm
+from benchmarks.common import table
 
 ROOT = Path(__file__).parents[1]
 UNCOMPILED = Mode(linker="py", optimizer=None)
@@ -93,7 +93,7 @@ def textbook(name):
 
 
 def real_table(name):
-    return pd.read_csv(ROOT / "benchmarks" / "data" / f"{name}.csv")
+    return table(name)
 
 
 @cache

@@ -21,6 +21,7 @@ class ConstantHalf:
 
     model: Mixture
     table: Observations
+    contrasts = ("weights", "effects")  # free variables whose last axis holds contrasts between components
 
     def lengths(self) -> dict[str, int]:
         """The lengths of the dimensions that only its priors use."""

@@ -1,6 +1,6 @@
 """The chains that nutpie runs on a log density."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -27,6 +27,11 @@ class Chains:
     points: Array
     stats: Params
 
+    def beside(self, others: "Chains") -> "Chains":
+        """These chains and some more of the same length."""
+        stats = {name: np.vstack([value, others.stats[name]]) for name, value in self.stats.items()}
+        return Chains(np.vstack([self.points, others.points]), stats)
+
     def then(self, more: "Chains") -> "Chains":
         """These chains followed by their continuation."""
         stats = {name: np.hstack([value, more.stats[name]]) for name, value in self.stats.items()}
@@ -41,8 +46,8 @@ class Nuts:
     target_accept: float
     workers: int
 
-    def run(self, densities: Sequence[LogDensity], starts: Array, draws: int, seeds: Array) -> Chains:
-        """One chain on each of the `densities`, from `starts` (n_chains, n_dim)."""
+    def run(self, density: LogDensity, starts: Array, draws: int, seeds: Array) -> Chains:
+        """One chain from each of the `starts` (n_chains, n_dim)."""
         done = np.zeros(len(starts), int)
         running: dict[int, nutpie.sample] = {}
         waiting, traces = list(range(len(starts))), {}
@@ -51,9 +56,7 @@ class Nuts:
                 while waiting or running:
                     while waiting and len(running) < self.workers:
                         c = waiting.pop(0)
-                        running[c] = self._launch(
-                            densities[c], starts[c], draws, int(seeds[c]), done[c : c + 1]
-                        )
+                        running[c] = self._launch(density, starts[c], draws, int(seeds[c]), done[c : c + 1])
                     for c in list(running):
                         with suppress(TimeoutError):
                             traces[c] = running[c].wait(timeout=0.005).get_arrow_trace()

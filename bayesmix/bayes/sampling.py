@@ -1,29 +1,38 @@
 """The public way to a posterior."""
 
-from dataclasses import replace
+import math
+import timeit
+from dataclasses import dataclass, replace
+from functools import partial
 from numbers import Real
 
 import numpy as np
+import xarray as xr
 
 from ..arrays import Array, Params, Seed
-from ..blocks import Block
-from ..draws import batches as over
-from ..draws.relabelled import relabelled, sampled_groups
+from ..data.observations import Observations
+from ..draws.modes import MATTERS, Weighing, weighed_posterior
+from ..draws.relabelled import relabelled
 from ..em.exploring import explore
 from ..em.loop import Settings
-from ..errors import DataError, settle_seed, whole_number
+from ..errors import DataError, one_of, settle_seed, warn, whole_number
 from ..fits.point import PointFit
 from ..fits.posterior import PosteriorFit, posterior_fit
-from ..fitting import point_fit
 from ..mixture import Mixture, checked_table
 from ..parallel import Pool, cores, one_blas_thread
 from ..parameters import take
+from .bridge import weigh
+from .halves.base import half_of
+from .laplace import approximate
 from .model import Definition, prior_draws
-from .nuts import Nuts
-from .target import Target
+from .nuts import Chains, Nuts
+from .peaks import MOST_DIMENSIONS, NEGLIGIBLE_MASS, peaks_from, worth_sampling
+from .target import Target, groups_at
 
 FIRST_DRAWS, MOST_DRAWS = 1000, 8000  # for each chain
-START_GAP = 5.0  # chains start from the optima within this log posterior density of the best
+_MOST_MODES = 6
+_HEIGHT_GAP = 5.0  # in log density; it stands in for mass where the peaks cannot be measured
+_VERY_LONG = 900  # seconds
 _TARGETS = (0.85, 0.95, 0.99)
 _JITTER = 1e-6
 
@@ -32,6 +41,7 @@ def sample(
     model: Mixture,
     data: object,
     *,
+    method: str = "nuts",
     draws: int | None = None,
     tune: int = 500,
     chains: int = 4,
@@ -40,20 +50,24 @@ def sample(
     workers: int | None = None,
     random_seed: Seed = None,
 ) -> PosteriorFit:
-    """Sample the posterior by NUTS, with the labels summed out, and relabel the draws.
+    """Sample the posterior, with the labels summed out, and relabel the draws.
 
-    Chains start from the distinct EM optima whose log posterior density is within 5 of the best, or from
-    the prior if every EM start collapses.
+    EM's optima lead to the posterior's modes. Those whose mass may matter are sampled and weighed, and the
+    draws are returned in the right proportions.
 
     Parameters
     ----------
     model : Mixture
-    data : DataFrame or array of shape (n_rows, n_columns)
+    data : Observations, DataFrame or array of shape (n_rows, n_columns)
+    method : {"nuts", "laplace"}
+        ``"laplace"`` is a Gaussian approximation at each mode, for large tables. It also takes a Dask
+        collection, and checks itself by importance ratios.
     draws : int, optional
         For each chain. By default 1,000, doubled up to 8,000 while more draws are all that is needed.
     tune : int
         Warm-up draws for each chain.
     chains : int
+        In the result. More are run if there are several modes.
     target_accept : float, optional
         By default 0.85; when `draws` is not given either, a run that only diverges is repeated at 0.95
         and then at 0.99.
@@ -77,50 +91,127 @@ def sample(
     if target_accept is not None and not (isinstance(target_accept, Real) and 0 < target_accept < 1):
         raise DataError(f"target_accept must be between 0 and 1, not {target_accept!r}.")
     targets = [target_accept] if target_accept else list(_TARGETS if draws is None else _TARGETS[:1])
-    table, seed, pool = checked_table(model, data), settle_seed(random_seed), Pool(workers)
+    one_of("method", method, ("nuts", "laplace"))
+    seed, pool = settle_seed(random_seed), Pool(workers)
     if init is not None and not (isinstance(init, PointFit) and init.model == model):
         raise DataError("init must be the result of fit for this same model.")
-    definition, rng = Definition(model, table), np.random.default_rng(seed)
-    target, nuts = Target(definition), Nuts(tune, targets.pop(0), workers or cores())
-
     with one_blas_thread():
-        starts = _starts(target, _optima(definition, init, seed, pool, rng), chains, rng)
-        found = nuts.run([target] * chains, starts, first, rng.integers(2**32, size=chains))
+        if method == "laplace":
+            return approximate(model, data, init, (chains, first), seed, pool)._with_warning()
+        table, rng = checked_table(model, data), np.random.default_rng(seed)
+        half_of(model, table)  # a family that cannot be sampled is refused before any search
+        optima = _optima(model, table, init, seed, pool, rng)
+        target = Target(Definition(model, table, near=optima[0]))
+        nuts = Nuts(tune, targets.pop(0), workers or cores())
+        run = _Run(target, nuts, _starts(target, optima, chains), chains, seed, rng)
+        run.begin(first)
         while True:
-            values, log_prior = target.expand(np.concatenate(found.points))
-            if definition.discrete:
-                name, block = definition.discrete.name, Block(model.family, table)
-                values[name], log_prior[name] = over.draw_summed_out(block, values, definition.discrete, rng)
-            groups = sampled_groups(model, table, values, log_prior, found.stats)
-            result = posterior_fit(model, table, relabelled(model, table, groups), seed)
-            kinds, so_far = set(result.diagnostics.trouble), found.points.shape[1]
-            seeds = rng.integers(2**32, size=chains)
-            if kinds - {"draws"} == {"divergences"} and targets:
-                nuts = replace(nuts, target_accept=targets.pop(0))
-                found = nuts.run([target] * chains, starts, so_far, seeds)
-            elif kinds == {"draws"} and draws is None and so_far < MOST_DRAWS:
-                found = found.then(nuts.run([target] * chains, found.points[:, -1], so_far, seeds))
+            result = run.result()
+            kinds, so_far = set(result.diagnostics.trouble), run.found.points.shape[1]
+            if kinds - {"draws", "masses"} == {"divergences"} and targets:
+                run.nuts = replace(run.nuts, target_accept=targets.pop(0))
+                run.begin(so_far)
+            elif kinds and kinds <= {"draws", "masses"} and draws is None and so_far < MOST_DRAWS:
+                run.found = run.found.then(run.chains_from(run.found.points[:, -1], so_far))
             else:
                 return result._with_warning()
 
 
+@dataclass
+class _Run:
+    """The chains of one call, as they are started, added to and lengthened."""
+
+    target: Target
+    nuts: Nuts
+    starts: Array
+    n_chains: int  # in the result
+    seed: int
+    rng: np.random.Generator
+
+    def chains_from(self, starts: Array, n_draws: int) -> Chains:
+        jittered = starts + _JITTER * self.rng.standard_normal(starts.shape)
+        return self.nuts.run(self.target, jittered, n_draws, self.rng.integers(2**32, size=len(starts)))
+
+    def begin(self, n_draws: int) -> None:
+        self._suggest_laplace(n_draws)
+        self.found, self.filled_up = self.chains_from(self.starts, n_draws), False
+
+    def _suggest_laplace(self, n_draws: int) -> None:
+        seconds = min(timeit.repeat(partial(self.target, self.starts[0]), number=1, repeat=3))
+        seconds *= (
+            20 * (n_draws + self.nuts.tune) * len(self.starts) / self.nuts.workers
+        )  # 20 steps to a draw
+        if seconds > _VERY_LONG and len(self.target.definition.table) > 100 * self.starts.shape[1]:
+            warn(
+                f"NUTS will take about {seconds / 60:,.0f} minutes. With this many rows, method='laplace' "
+                "(--approximate) is far quicker, and says whether it is good enough.",
+                UserWarning,
+            )
+
+    def _weighed(self) -> tuple[Weighing, Array] | None:
+        """The masses, after each mode that may matter has been given the chains that its mass calls for."""
+        weighed = weigh(self.target, self.found.points, self.rng)
+        if weighed is None or self.filled_up:
+            return weighed
+        (weighing, modes), self.filled_up, starts = weighed, True, []
+        could_be = np.quantile(weighing.possible_masses(), 0.95, axis=0)
+        for mode in np.flatnonzero(could_be > MATTERS) if len(could_be) > 1 else ():
+            own = self.found.points[modes == mode]
+            lacking = max(2, math.ceil(weighing.masses[mode] * self.n_chains - 0.1)) - round(
+                len(own) / modes.shape[1]
+            )
+            starts += list(self.rng.choice(own, max(lacking, 0)))
+        if not starts:
+            return weighed
+        self.found = self.found.beside(self.chains_from(np.array(starts), modes.shape[1]))
+        return weigh(self.target, self.found.points, self.rng)
+
+    def result(self) -> PosteriorFit:
+        weighed, definition = self._weighed(), self.target.definition
+        model, table = definition.model, definition.table
+        stats = self.found.stats | ({"mode": weighed[1]} if weighed else {})
+        groups = groups_at(self.target, np.concatenate(self.found.points), stats, self.rng)
+        if weighed is None or (len(weighed[0].masses) == 1 and len(self.found.points) == self.n_chains):
+            fit = posterior_fit(model, table, relabelled(model, table, groups), self.seed)
+            return replace(fit, weighing=weighed[0] if weighed else None)
+        found = weighed_posterior(model, table, groups, weighed[0], self.n_chains)
+        return replace(
+            posterior_fit(model, table, found, self.seed),
+            weighing=weighed[0],
+            sampled=xr.DataTree.from_dict(groups),
+        )
+
+
 def _optima(
-    definition: Definition, init: PointFit | None, seed: int, pool: Pool, rng: np.random.Generator
+    model: Mixture,
+    table: Observations,
+    init: PointFit | None,
+    seed: int,
+    pool: Pool,
+    rng: np.random.Generator,
 ) -> list[Params]:
     """EM's best optima or, if every start collapses, draws from the prior."""
     if init is not None:
         return list(init.optima or [init.estimate])
-    found = explore(definition.model, definition.table, Settings(), None, None, seed, pool)
+    found = explore(model, table, Settings(), None, None, seed, pool)
     if found.finalists:
-        return list(point_fit(found, Settings(), seed).optima)
-    drawn = prior_draws(definition, 20, rng)
+        return list(found.optima)
+    drawn = prior_draws(Definition(model, table), 20, rng)
     return [take(drawn, i) for i in range(20)]
 
 
-def _starts(target: Target, optima: list[Params], chains: int, rng: np.random.Generator) -> Array:
-    """Each chain's first point, (n_chains, n_dim)."""
+def _starts(target: Target, optima: list[Params], n_chains: int) -> Array:
+    """The first point of each chain, with at least one for each mode whose mass may matter."""
     points = np.array([target.point(estimate) for estimate in optima])
-    heights = np.nan_to_num([target(point)[0] for point in points], nan=-np.inf)
-    order = np.argsort(-heights)
-    points = points[np.resize(order[heights[order] >= heights[order[0]] - START_GAP], chains)]
-    return points + _JITTER * rng.standard_normal(points.shape)
+    heights = np.nan_to_num(target.many(points)[0], nan=-np.inf)
+    order, n_dim = np.argsort(-heights), points.shape[1]
+    # A lower peak can have more mass only by being wider, which is worth a few nats in each direction at most.
+    hopeful = order[heights[order] > heights[order[0]] - 4 * NEGLIGIBLE_MASS - n_dim / 2]
+    if len(hopeful) > 1 and n_dim <= MOST_DIMENSIONS:
+        with np.errstate(all="ignore"):
+            peaks = worth_sampling(
+                peaks_from(target, target.many, [optima[i] for i in hopeful])[0], _MOST_MODES
+            )
+        if peaks:
+            return np.array([peaks[chain % len(peaks)].point for chain in range(max(n_chains, len(peaks)))])
+    return points[np.resize(order[heights[order] >= heights[order[0]] - _HEIGHT_GAP], n_chains)]

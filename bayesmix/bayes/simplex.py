@@ -24,6 +24,13 @@ def _with_last(free: Tensor) -> Tensor:
     return pt.concatenate([free, -free.sum(axis=-1, keepdims=True) / (root + 1)], axis=-1)
 
 
+def zero_sum_values(free: Array) -> Array:
+    """`zero_sum`, for arrays."""
+    last = -free.sum(axis=-1, keepdims=True) / (np.sqrt(free.shape[-1] + 1) + 1)
+    full = np.concatenate([free, last], axis=-1)
+    return full - full.mean(axis=-1, keepdims=True)
+
+
 def zero_sum_coordinates[T: (Array, Tensor)](values: T) -> T:
     """The inverse of `zero_sum`, after centring the `values` (..., n)."""
     centred = values - values.mean(axis=-1, keepdims=True)

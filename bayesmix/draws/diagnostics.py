@@ -32,12 +32,13 @@ class Diagnostics(Printable):
     Attributes
     ----------
     trouble : dict from kind to sentence
-        The kinds are ``"spike"``, ``"empty"``, ``"indistinct"``, ``"modes"``, ``"divergences"`` and
-        ``"draws"``.
+        The kinds are ``"spike"``, ``"empty"``, ``"indistinct"``, ``"modes"``, ``"masses"``,
+        ``"divergences"``, ``"draws"`` and ``"approximation"``.
     notes : dict from kind to sentence
-        What is worth knowing but is no problem: ``"switching"``, and ``"empty"`` under a sparse prior.
+        What is worth knowing but is no problem: ``"switching"``, ``"modes"`` that have been weighed,
+        ``"approximate"``, and ``"empty"`` under a sparse prior.
     r_hat, ess : float
-        The largest R-hat and the least bulk or tail ESS, over relabelled and label-free quantities.
+        The largest R-hat and the least bulk or tail ESS, within modes, over relabelled and label-free quantities.
     divergences : int
     chain_log_density, chain_mode : list of shape (n_chains,)
         Each chain's mean log density, and the number of its mode.
@@ -80,6 +81,8 @@ class Diagnostics(Printable):
         opening = (
             "The posterior passed its checks." if self.ok else "The posterior should not be trusted as it is."
         )
+        if "approximate" in self.notes:  # it has no chains
+            return " ".join([opening, *self.problems, *self.notes.values()])
         return " ".join([opening, *self.problems, figures, *self.notes.values()])
 
     def sections(self) -> list[Section]:

@@ -65,8 +65,10 @@ class _Sweeps:
             yield memberships
 
 
-def relabelled(model: Mixture, table: Observations, groups: dict[str, xr.Dataset]) -> Posterior:
-    """Relabel ``groups["posterior"]``, add the groups that ArviZ needs, and diagnose the result."""
+def relabelled(
+    model: Mixture, table: Observations, groups: dict[str, xr.Dataset], judge: bool = True
+) -> Posterior:
+    """Relabel ``groups["posterior"]``, add the groups that ArviZ needs, and diagnose the result if asked to."""
     block, posterior, coords = Block(model.family, table), groups["posterior"], coords_of(model, table)
     shape, raw = (posterior.sizes["chain"], posterior.sizes["draw"]), flat_draws(model, table, posterior)
     sweeps = _Sweeps(block, raw)
@@ -94,9 +96,8 @@ def relabelled(model: Mixture, table: Observations, groups: dict[str, xr.Dataset
         groups["log_likelihood"] = group({OBSERVED: ((*SAMPLE_DIMS, "row"), pointwise)}, coords)
     sizes = _permuted(sweeps.sizes, permutations).reshape(*shape, -1)
     probes = pointwise[:, :, spread_evenly(len(sweeps.kept), _PROBE_ROWS)]
-    verdict = diagnose(
-        Relabelled(model, table, flat_draws(model, table, posterior), mean, sizes, probes, stats)
-    )
+    found = Relabelled(model, table, flat_draws(model, table, posterior), mean, sizes, probes, stats)
+    verdict = diagnose(found) if judge else Diagnostics({}, {}, np.nan, np.nan, 0, [], [])
     return Posterior(xr.DataTree.from_dict(groups), verdict, mean.T)
 
 

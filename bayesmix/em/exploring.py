@@ -1,5 +1,6 @@
 """The search on a table of any size: large ones are searched on a sample, and finished on all their rows."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -22,6 +23,7 @@ from .starts import Init, is_random
 SUBSAMPLE = 20_000  # beyond twice this many rows, starts are explored on this many
 _WORST_ROWS = 500
 _PILOT_STARTS = 4
+_KEPT_OPTIMA = 20
 _HOPELESS = 10  # a gap in the sample's objective that will not close on all the rows
 
 
@@ -39,6 +41,11 @@ class Exploration:
         return getattr(self.problem.blocks, "length", len(self.table)) == len(self.table)
 
     @property
+    def optima(self) -> tuple[Params, ...]:
+        """The best of the different estimates that the finalists reached."""
+        return tuple(end.estimate for end in distinct([self.runs[i] for i in self.finalists])[:_KEPT_OPTIMA])
+
+    @property
     def finalists(self) -> list[int]:
         """The runs that may win: those that saw all the rows and did not collapse."""
         continued = [i for i, end in enumerate(self.runs) if end.init == "continued"]
@@ -46,9 +53,16 @@ class Exploration:
 
 
 def explore(
-    model: Mixture, data: object, settings: Settings, init: Init, n_init: int | None, seed: int, pool: Pool
+    model: Mixture,
+    data: object,
+    settings: Settings,
+    init: Init,
+    n_init: int | None,
+    seed: int,
+    pool: Pool,
+    earlier: Sequence[Run] = (),
 ) -> Exploration:
-    """Search for optima."""
+    """Search for optima. Any `earlier` runs on all the rows are finished, and compete with the new ones."""
     given_labels = not is_random(init) and np.ndim(np.asarray(init)) == 1
     blocks: Blocks | None = None
     if is_lazy(data):
@@ -63,7 +77,7 @@ def explore(
             blocks = InMemory(model.family, table)
     whole = Problem(model, sample, blocks)
     if blocks is None or not is_random(init):
-        return Exploration(table, whole, search(whole, settings, init, n_init, seed, pool))
+        return Exploration(table, whole, search(whole, settings, init, n_init, seed, pool, earlier))
     part = Problem(model, sample, reference=whole.reference)
     if (
         n_init is None
@@ -80,7 +94,9 @@ def explore(
     runs = search(part, settings, init, n_init, seed, pool)
     leaders = distinct(runs)[:3]
     hopeless = _HOPELESS * max(part.blocks.n_rows / len(part.table), 1)
-    continued: list[Run] = []
+    continued = [
+        replace(run(whole, settings, end.estimate, seed), init="continued") for end in distinct(earlier)[:1]
+    ]
     with progress("All rows", len(leaders)) as bar:
         for end in leaders:
             if leaders[0].objective - end.objective < hopeless or all(done.collapsed for done in continued):

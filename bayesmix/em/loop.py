@@ -28,6 +28,7 @@ class Settings:
     tol: float | None = None
     max_iter: int | None = None
     accelerate: bool = True
+    outpaced: float = 1e-3  # a run that closes less than this share of its gap to the best in six steps ends
 
     def __post_init__(self) -> None:
         one_of("method", self.method, METHODS)

@@ -32,22 +32,33 @@ def plain_run(problem: Problem, runs: Sequence[Run]) -> Run | None:
     return None
 
 
-def without_chance_winners(problem: Problem, runs: Sequence[Run], plain: Run) -> list[Run]:
-    """The runs, with those rejected that beat the `plain` one by chance."""
-    if not any(run.objective > plain.objective + SAME_OPTIMUM for run in runs):
+def without_chance_winners(
+    problem: Problem, runs: Sequence[Run], plain: Run, judged: set[tuple[int, int]]
+) -> list[Run]:
+    """The runs, with those rejected that beat the `plain` one by chance.
+
+    `judged` holds the pairs of optima that have been compared already, and is added to.
+    """
+
+    def pair(run: Run) -> tuple[int, int]:
+        return round(run.objective / SAME_OPTIMUM), round(plain.objective / SAME_OPTIMUM)
+
+    if not any(run.objective > plain.objective + SAME_OPTIMUM and pair(run) not in judged for run in runs):
         return list(runs)
     evidence, groups = _evidence(problem, plain), _labels(problem, plain)
 
     def by_chance(run: Run) -> bool:
-        if evidence is None or not run.objective > plain.objective + SAME_OPTIMUM:
+        if evidence is None or not run.objective > plain.objective + SAME_OPTIMUM or pair(run) in judged:
             return False
         n_pairs = len(np.unique([groups, _labels(problem, run)], axis=1).T)
         return n_pairs > len(np.unique(groups)) and (_evidence(problem, run) or -np.inf) < evidence - STRONG
 
-    return [
+    kept = [
         Run(f"collapsed: {_REASON}", run.trace, run.seconds, init=run.init) if by_chance(run) else run
         for run in runs
     ]
+    judged.update(pair(run) for run in kept if not run.collapsed)
+    return kept
 
 
 def _labels(problem: Problem, run: Run) -> Array:

@@ -1,6 +1,7 @@
 """A model bound to its data: what every start of one fit shares."""
 
 from collections.abc import Iterator
+from copy import copy
 from functools import cached_property
 
 import numpy as np
@@ -33,7 +34,13 @@ class Problem:
     ) -> None:
         self.model, self.family, self.mixing, self.table = model, model.family, mixing_for(table), table
         self.blocks = blocks or InMemory(model.family, table)
-        self.reference = reference or model.family.reference(table._typical(), self.blocks.n_rows)
+        self.reference = reference or model.family.reference(table, self.blocks.n_rows)
+
+    def with_model(self, model: Mixture) -> "Problem":
+        """The same rows and family with another number of components, sharing all that is worked out."""
+        other = copy(self)
+        other.model = model
+        return other
 
     @cached_property
     def block(self) -> Block:

@@ -19,7 +19,6 @@ _LEFT_TO_GAIN = 1e-7
 _WINDOW = 6
 _MOST_REVIEWS = 12
 _LOAN_DRIFT = 5  # more than lending anew is likely to add to the objective
-_OUTPACED = 1e-3  # a run that closes less than this share of its gap to the best in a window is given up
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +82,9 @@ def _climb(
                 stop = "tolerance"
         elif _at_rest(trace) if state.borrows else _at_optimum(trace, loop.noise(state)):
             stop = "optimum"
-        elif len(trace) > _WINDOW and np.ptp(trace[-1 - _WINDOW :]) < _OUTPACED * (bar - state.objective):
+        elif len(trace) > _WINDOW and np.ptp(trace[-1 - _WINDOW :]) < settings.outpaced * (
+            bar - state.objective
+        ):
             stop = "outpaced"
         if not stop and iteration >= limit:
             stop = "max_iter"
@@ -168,8 +169,8 @@ def run(problem: Problem, settings: Settings, start: Params, seed: int = 0, bar:
 
 def is_converged(problem: Problem, method: str, end: Run) -> bool:
     """Whether a run ended at an optimum, whatever stopped it: going on must gain next to nothing."""
-    if end.stop == "optimum":
-        return True
+    if end.stop in ("optimum", "outpaced"):
+        return end.stop == "optimum"
     onward = Settings(method if METHODS[method].hard else "em")
     with suppress(Collapse), np.errstate(all="ignore"):
         states = _climb(Loop(problem, onward), onward, end.estimate, onward.limit)

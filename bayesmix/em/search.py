@@ -58,7 +58,13 @@ def run_start(problem: Problem, settings: Settings, seed: int, bar: float, task:
 
 
 def search(
-    problem: Problem, settings: Settings, init: Init, n_init: int | None, seed: int, pool: Pool
+    problem: Problem,
+    settings: Settings,
+    init: Init,
+    n_init: int | None,
+    seed: int,
+    pool: Pool,
+    earlier: Sequence[Run] = (),
 ) -> list[Run]:
     """Run `n_init` starts or, if it is None, as many as the surface turns out to need."""
     if n_init is not None and whole_number("n_init", n_init) > 1 and not is_random(init):
@@ -71,6 +77,7 @@ def search(
     if n_init is None and (settled or not is_random(init)):
         n_init = 1
     runs: list[Run] = []
+    judged: set[tuple[int, int]] = set()
     pool = pool_for(problem, pool)
 
     def add(tasks: list[Task]) -> bool:
@@ -80,7 +87,7 @@ def search(
         runs.extend(pool.map(partial(run_start, problem, settings, seed, best), tasks, shown))
         plain = plain_run(problem, runs) if problem.model.n_components > 1 else None
         if plain:
-            runs[:] = without_chance_winners(problem, runs, plain)
+            runs[:] = without_chance_winners(problem, runs, plain, judged)
         return plain is not None and not any(run.objective > plain.objective + SAME_OPTIMUM for run in runs)
 
     def fresh(how_many: int) -> list[Task]:
@@ -88,6 +95,8 @@ def search(
 
     with progress("Starts", n_init or _FIRST) as shown:
         add(fresh(n_init or _FIRST))
+        for end in distinct(earlier)[:1]:
+            add([(len(runs), "neighbour", partial(DERIVED["neighbour"], end))])
         if n_init:
             return runs
         agreed = found_best(runs).all()

@@ -23,8 +23,13 @@ from .seeding import TREE_ROWS, draw_row, locally_scaled, seeded_groups, squared
 class Fitted(Protocol):
     """An earlier fit, as a start."""
 
-    weights: Array
-    params: Params
+    @property
+    def weights(self) -> Array:
+        """Its weights."""
+
+    @property
+    def params(self) -> Params:
+        """Its other parameters."""
 
 
 type Starter = Callable[[Problem, np.random.Generator], Params]
@@ -50,17 +55,22 @@ def kmeans_plus_plus(problem: Problem, rng: np.random.Generator) -> Params:
 
 def hierarchical(problem: Problem, rng: np.random.Generator, rescale: bool = True) -> Params:
     """The best cut of a Ward tree of the rows, or of a sample of them."""
+    return problem.from_memberships(tree_memberships(problem, rng, rescale))
+
+
+def tree_memberships(problem: Problem, rng: np.random.Generator, rescale: bool = True) -> Array:
+    """The groups (K, n_rows) of that cut. A row outside the sample is in none."""
     n_components, counted = problem.model.n_components, problem.table.counted
     rows, most = np.flatnonzero(counted), max(TREE_ROWS, 25 * n_components)
     if n_components == 1:
-        return _from_labels(problem, np.zeros(len(counted), int))
+        return np.ones((1, len(counted)))
     if len(rows) > most:
         rows = rng.choice(rows, most, replace=False)
     points, labels = problem.embedding[rows], np.full(len(counted), -1)
     if rescale and problem.family.kind != "counts":  # most of their columns are nearly all zero
         points = locally_scaled(points, n_components)
     labels[rows] = tree_groups(points, n_components)
-    return _from_labels(problem, labels)
+    return one_hot(labels, n_components)
 
 
 def from_known_labels(problem: Problem, rng: np.random.Generator) -> Params:
@@ -139,13 +149,23 @@ def split_merge(parent: Run, problem: Problem, rng: np.random.Generator) -> Para
 
 def worst_fitted(parent: Run, problem: Problem, rng: np.random.Generator) -> Params:
     """Move the least missed of `parent`'s components to a row that fits badly, and its neighbours."""
-    own, pointwise = problem.block.e_step(parent.estimate)
-    labels = own.argmax(axis=0)
-    usual = np.bincount(labels, pointwise)[labels] / np.bincount(labels)[labels]  # a wide cluster is all low
-    seed = np.argsort(pointwise - usual)[min(rng.geometric(0.5), len(labels)) - 1]
     moved, memberships, _ = _dissolved(problem, parent, None)
-    nearest = np.argsort(squared_distances(problem.embedding, problem.embedding[seed]))
-    return _refounded(problem, memberships, moved, nearest[:5])
+    return _refounded(problem, memberships, moved, new_groups(problem, parent.estimate, rng)[0])
+
+
+def new_groups(problem: Problem, estimate: Params, rng: np.random.Generator) -> tuple[Array, Array]:
+    """Two masks (n_rows,) for a new component: a few rows that fit badly, and half of the largest cluster."""
+    own, pointwise = problem.block.e_step(estimate)
+    labels, points, counted = own.argmax(axis=0), problem.embedding, problem.table.counted
+    usual = np.bincount(labels, pointwise)[labels] / np.bincount(labels)[labels]  # a wide cluster is all low
+    seed = np.argsort(np.where(counted > 0, pointwise - usual, np.inf))[
+        min(rng.geometric(0.7), len(labels)) - 1
+    ]
+    few, half = np.zeros((2, len(labels)), bool)
+    few[np.argsort(squared_distances(points, points[seed]))[:5]] = True
+    host = np.flatnonzero(labels == np.bincount(labels, counted).argmax())
+    half[host] = seeded_groups(points[host], counted[host], 2, _handful(problem), rng) == 1
+    return few, half
 
 
 def reshuffle(parent: Run, problem: Problem, rng: np.random.Generator) -> Params:
@@ -177,7 +197,13 @@ def annealed(start: Params, problem: Problem, rng: np.random.Generator) -> Param
     return estimate
 
 
+def neighbour(parent: Run, problem: Problem, rng: np.random.Generator) -> Params:
+    """Go on from where `parent` ended, which was reached from another model's solution."""
+    return parent.estimate
+
+
 DERIVED = {  # starts made from an earlier run's end
+    "neighbour": neighbour,
     "split_merge": split_merge,
     "reshuffle": reshuffle,
     "worst_fitted": worst_fitted,

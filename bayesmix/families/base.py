@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, fields
 from enum import IntEnum
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -125,9 +125,9 @@ class Family(ABC):
     def simulate(self, params: Params, labels: Array, rng: np.random.Generator, totals: Array) -> Array:
         """A row (n_rows, n_columns) from component `labels[i]`. Only counts use the rows' `totals`."""
 
-    def reference(self, values: Array, n_rows: float) -> Params:
-        """`guess`, with whatever else the steps and default priors need to know of a table of `n_rows`."""
-        return self.guess(values)
+    def reference(self, table: Observations, n_rows: float) -> Params:
+        """`guess`, with whatever else the steps and default priors need. The table stands for `n_rows` rows."""
+        return self.guess(table._typical())
 
     def leap(self, statistics: Params, params: Params) -> Params | None:
         """A bolder step than `maximise`, if there is one. The loop undoes it if the objective falls."""
@@ -200,12 +200,12 @@ class Family(ABC):
         """The labels along each dimension in `dims`. The first entry is the data's columns."""
         return {"feature" if self.kind == "continuous" else "part": list(columns)}
 
-    def variants(self, n_columns: int) -> list["Family"]:
+    def variants(self, n_columns: int) -> list[Self]:
         """The forms of this family among which the default `select` chooses."""
         return [self]
 
-    def rivals(self, n_columns: int) -> list["Family"]:
-        """Forms that it tries only up to the winning number of components, each more flexible than the last."""
+    def rivals(self, n_columns: int) -> list[list[Self]]:
+        """Series of ever more flexible forms, which it tries only up to the winning number of components."""
         return []
 
     def remarks(self, params: Params) -> list[str]:

@@ -9,6 +9,7 @@ from scipy.special import gammaln, psi, wrightomega
 
 from ..arrays import Array, Params
 from ..data.compositions import closed
+from ..data.observations import Observations
 from ..errors import DataError
 from . import shrinkage
 from .dirichlet import AlphaFamily, draw_dirichlet, match_moments
@@ -88,7 +89,8 @@ class DirichletMultinomial(AlphaFamily):
         # The second slope gives `leap` its curvature at a fifth of the cost of trigamma.
         return {"slope": slope(alpha), "slope_above": slope(alpha * 1.001)}
 
-    def reference(self, values: Array, n_rows: float) -> Params:
+    def reference(self, table: Observations, n_rows: float) -> Params:
+        values = table._typical()
         params = self.guess(values)
         if not self.shrinkage:
             return params

@@ -1,22 +1,25 @@
 """What the Gaussian and the t share: a mean, a matrix, Mahalanobis distances and moments."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from ..arrays import Array, Params, recording_steps
 from ..data.checks import refuse_degenerate_columns
 from ..data.observations import Observations
-from ..errors import DataError, one_of, positive
+from ..errors import DataError, one_of, positive, whole_number
 from ..kernels import passes
 from ..parameters import Constraint, Declared, Location, Parameter, Positive, Symmetric, variances
 from . import borrowing
 from .base import FEW_ROWS, Family, Gaps, Loan
-from .structures import ALIASES, Eigen, Structure
+from .factors import Factors
+from .structures import ALIASES, CODES, Eigen, Structure
 
 MAX_CORRELATED_COLUMNS = 1000
+_FACTORS = ("tied_factor", "factor")
+_MOST_SEARCHED_RANK, _MOST_SEARCHED_COLUMNS = 6, 200  # a factor step costs the cube of both
 _UNDER_LIMIT = 2  # standard deviations, which leave 98% of a wholly censored column under its limit
 
 
@@ -39,9 +42,16 @@ class Elliptical(Family):
     mean_sd: float | None = None
     sd_log_sd: float | None = None
     lkj_eta: float = 2.0
+    rank: int | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
-        one_of("matrix", self.matrix, ALIASES)
+        one_of("matrix", self.matrix, (*ALIASES, *CODES, *_FACTORS))
+        if self.rank is not None:
+            object.__setattr__(self, "rank", whole_number("rank", self.rank, 0))
+            if self.matrix not in _FACTORS:
+                raise DataError(
+                    f"rank is for matrix='factor' or 'tied_factor', not {self.matrix!r}. Leave it out."
+                )
         for name in ("mean_sd", "sd_log_sd", "lkj_eta"):
             if getattr(self, name) is not None:
                 positive(name, getattr(self, name))
@@ -70,6 +80,9 @@ class Elliptical(Family):
     @cached_property
     def structure(self) -> Structure:
         """What the matrices have in common."""
+        if self.matrix in _FACTORS:
+            rank = 1 if self.rank is None else self.rank
+            return Factors(rank, tied=self.matrix == "tied_factor", parts=self.kind == "compositional")
         return Eigen(ALIASES.get(self.matrix, self.matrix))
 
     def _mean_constraint(self) -> Constraint:
@@ -89,18 +102,23 @@ class Elliptical(Family):
 
     def check(self, table: Observations) -> None:
         dim = self.dim(len(table.columns))
-        if not self.structure.diagonal and (dim >= len(table) or dim > MAX_CORRELATED_COLUMNS):
+        if (self.rank or 0) > dim:
+            raise DataError(
+                f"rank {self.rank} is more than the {dim} dimensions of the rows. Use a lower one."
+            )
+        too_short = self.structure.needs_full_rank and dim >= table.counted.sum()
+        if too_short or (not self.structure.diagonal and dim > MAX_CORRELATED_COLUMNS):
             raise DataError(
                 f"A {self.matrix} matrix needs more rows than columns, and at most "
                 f"{MAX_CORRELATED_COLUMNS:,} "
                 f"columns; the table is {len(table):,} by {len(table.columns):,}. "
-                "Use matrix='diagonal' (--matrix diagonal)."
+                "Use matrix='diagonal' or, for few rows, 'factor' (--matrix)."
             )
         self.check_columns(table)
 
     def check_columns(self, table: Observations) -> None:
         """Refuse columns that leave the matrix singular."""
-        refuse_degenerate_columns(table, correlated=not self.structure.diagonal)
+        refuse_degenerate_columns(table, correlated=self.structure.needs_full_rank)
 
     def prepare(self, values: Array) -> Points:
         return Points(np.array(self.to_space(values).T, dtype=float, order="C"), self.log_jacobian(values))
@@ -152,13 +170,21 @@ class Elliptical(Family):
         mean = weight @ points
         centred = points - mean
         matrix = weight @ centred**2 if self.structure.diagonal else (centred.T * weight) @ centred
+        if matrix.ndim == 2 and not self.structure.needs_full_rank:
+            matrix = (matrix + np.diag(matrix.diagonal())) / 2
         return {"mean": self.from_space(mean[None]), self.matrix_name: matrix[None]}
 
-    def reference(self, values: Array, n_rows: float) -> Params:
+    def reference(self, table: Observations, n_rows: float) -> Params:
         # A column that is recorded to a step h supports no variance under h ** 2 / 12.
+        values = table._typical()
         points = self.to_space(values)
-        steps = np.maximum(recording_steps(points), 1e-13 * abs(points).max(axis=0))
-        has_ties = (np.diff(np.sort(points, axis=0), axis=0) == 0).any(axis=0)
+        measured = (
+            np.where(np.isnan(table.values[table._typical_rows()]), np.nan, points)
+            if self.kind == "continuous"
+            else points
+        )
+        steps = np.maximum(recording_steps(measured), 1e-13 * abs(points).max(axis=0))
+        has_ties = (np.diff(np.sort(measured, axis=0), axis=0) == 0).any(axis=0)
         return self.guess(values) | {"least_variance": steps**2 / 12, "has_ties": has_ties}
 
     def distances(self, rows: Points, params: Params) -> tuple[Array, Array]:
@@ -197,6 +223,10 @@ class Elliptical(Family):
         needed, measured = loans, statistics.get("measured")
         if len(sizes) > 1 or measured is not None:
             needed = np.maximum(loans, self._loans_needed(scatter, sizes, least, measured))
+            if not self.structure.shared:
+                needed = np.maximum(needed, self._loans_for(params, sizes, reference))
+        if not (self.structure.own_shape or self.structure.own_axes):  # its shape is the others' already
+            needed = np.where(needed == Loan.SHAPE, Loan.ALL * (needed != loans), needed)
         if needed.any():
             held = None if "lend_anew" in statistics or (needed != loans).any() else params[self.matrix_name]
             scatter, needed = borrowing.lent(scatter, sizes, needed, least, held)
@@ -204,16 +234,22 @@ class Elliptical(Family):
 
     def _loans_needed(self, scatter: Array, sizes: Array, least: Array, measured: Array | None) -> Array:
         structure = self.structure
+        if not structure.needs_full_rank:
+            scatter = variances(scatter)
         if structure.shared:
             lacking = borrowing.degenerate(scatter.sum(axis=0, keepdims=True) / sizes.sum(), least)
             return np.where(lacking, Loan.ALL, Loan.NONE)
         matrices = (scatter.T / sizes).T
         if structure.own_shape:
-            lacking = borrowing.degenerate(matrices if structure.own_axes else variances(matrices), least)
+            lacking = borrowing.degenerate(matrices, least)
         else:
             lacking = (variances(matrices) < least).all(axis=1)
         lacking |= (sizes if measured is None else measured) < structure.rows_needed(len(least)) - 0.5
         return np.where(lacking, Loan.SHAPE, Loan.NONE)
+
+    def _loans_for(self, params: Params, sizes: Array, reference: Params) -> Array:
+        """Loans that the present parameters call for, where the scatter alone does not show it."""
+        return np.zeros(len(sizes), int)
 
     def few_rows(self, n_columns: int) -> float:
         needed = self.structure.rows_needed(self.dim(n_columns))
@@ -253,6 +289,30 @@ class Elliptical(Family):
         for k in np.unique(labels):
             noise[labels == k] @= np.linalg.cholesky(matrix[k]).T
         return self.from_space(mean + noise)
+
+    def variants(self, n_columns: int) -> list[Self]:
+        if self.dim(n_columns) == 1:
+            return [self, replace(self, matrix="tied")]
+        by_code = {code: name for name, code in ALIASES.items()}
+        return [replace(self, matrix=by_code.get(code, code)) for code in CODES]
+
+    def rivals(self, n_columns: int) -> list[list[Self]]:
+        dim = self.dim(n_columns)
+        # Beyond Ledermann's bound, factors and noise have as many numbers as a full matrix.
+        ranks = [r for r in range(1, _MOST_SEARCHED_RANK + 1) if r < dim and (dim - r) ** 2 > dim + r]
+        if n_columns > _MOST_SEARCHED_COLUMNS:
+            return []
+        return [[replace(self, matrix=matrix, rank=rank) for rank in ranks] for matrix in _FACTORS]
+
+    def remarks(self, params: Params) -> list[str]:
+        if self.matrix in ALIASES:
+            return []
+        remarks = [f"The matrices are {self.matrix}: {self.structure.words}."]
+        if self.kind == "continuous" and not self.structure.unit_free:
+            remarks.append(
+                "That structure depends on the columns' units, so rescaling one can change the result."
+            )
+        return remarks
 
     def n_parameters(self, params: Params) -> int:
         matrices = params[self.matrix_name]

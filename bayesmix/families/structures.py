@@ -21,6 +21,8 @@ class Structure(ABC):
     own_axes = False  # whether each component has its own orientation
     own_shape = True  # and its own proportions
     shared = False  # whether all components have one matrix
+    needs_full_rank = True  # whether rows that lie in a subspace leave the likelihood unbounded
+    unit_free = True  # whether the unit of a column changes nothing
     one_volume = False  # whether no component's matrix can grow by itself
 
     @property
@@ -41,7 +43,7 @@ class Structure(ABC):
 
     def rows_needed(self, dim: int) -> int:
         """The fewest rows that give a component a matrix."""
-        if self.own_axes:
+        if self.own_axes or (self.own_shape and self.needs_full_rank):
             return dim + 1
         return 0 if self.shared else 2
 
@@ -60,7 +62,8 @@ class Eigen(Structure):
         volume, shape, orientation = list(self.code)
         vars(self).update(volume=volume, shape=shape, orientation=orientation, shared="V" not in self.code)
         vars(self).update(diagonal=orientation == "I", own_axes=orientation == "V", own_shape=shape == "V")
-        vars(self).update(one_volume=volume == "E")
+        vars(self).update(one_volume=volume == "E", needs_full_rank=orientation != "I")
+        vars(self).update(unit_free=shape != "I" and not self.turned)
 
     volume = shape = orientation = ""
 

@@ -12,7 +12,7 @@ from ..kernels import passes
 from ..parameters import NEARLY_GAUSSIAN, SMALLEST_NU, Declared, Degrees, Parameter, degrees_from_inverse
 from ..tails.density import log_constant, nu_information
 from ..tails.nu_priors import Gamma, LossBased, NuPrior
-from .base import Discrete
+from .base import Discrete, Loan
 from .elliptical import Elliptical, Points
 
 
@@ -85,6 +85,13 @@ class StudentT(Elliptical):
         sums, nu = np.zeros((len(weight), 3)), np.array(params["nu"], dtype=float)
         passes.t_weights(weight, np.ascontiguousarray(memberships), nu, len(rows.coordinates), sums)
         return self.moments(rows, weight, params) | dict(zip(("weight", "distance", "tail"), sums.T))
+
+    def _loans_for(self, params: Params, sizes: Array, reference: Params) -> Array:
+        # Under these tails the scale can shrink onto one row without limit (Kent and Tyler, 1991).
+        unbounded = params["nu"] * (sizes - 1) < params["scale"].shape[1]
+        return np.maximum(
+            super()._loans_for(params, sizes, reference), np.where(unbounded, Loan.ALL, Loan.NONE)
+        )
 
     def _pooled(self, values: Array) -> Array:
         return np.full_like(values, values.sum()) if self.shared_nu else values

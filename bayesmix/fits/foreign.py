@@ -48,6 +48,7 @@ def from_idata(model: Mixture, data: object, idata: xr.DataTree, *, random_seed:
         groups["sample_stats"] = stats[
             [name for name in stats if stats[name].ndim == 2 and stats[name].dtype.kind in "fiub"]
         ]
+        groups["sample_stats"] = groups["sample_stats"].drop_vars("mode", errors="ignore")
         if "logp" in stats and "lp" not in stats:  # nutpie's name
             groups["sample_stats"] = groups["sample_stats"].rename(logp="lp")
         groups["sample_stats"].attrs = {}

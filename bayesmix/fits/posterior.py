@@ -1,7 +1,7 @@
 """The result of sampling."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -17,6 +17,7 @@ from ..data.observations import Observations
 from ..display import Section, count
 from ..draws import batches as over
 from ..draws.diagnostics import Diagnostics
+from ..draws.modes import Evidence, Weighing, modes_table, of_mode
 from ..draws.relabelled import Posterior, groups_of, relabelled
 from ..draws.tree import (
     MOST_VALUES,
@@ -28,7 +29,7 @@ from ..draws.tree import (
     simulated_group,
     simulated_tables,
 )
-from ..errors import ConvergenceWarning, DataError, settle_seed, warn, whole_number
+from ..errors import ConvergenceWarning, DataError, FitError, settle_seed, warn, whole_number
 from ..mixture import Mixture, declared
 from ..parameters import centres, take
 from ..partitions.losses import least_loss_partition
@@ -39,6 +40,7 @@ from .imputing import as_given, filled
 
 MOST_SIMILARITY_ROWS = 5000
 _SUMMARY_DRAWS = 1000
+_TRUSTED_R_HAT, _TRUSTED_DIVERGENCES, _TRUSTED_ERROR = 1.05, 0.01, 0.5  # beyond which there is no evidence
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -52,13 +54,67 @@ class PosteriorFit(Fit):
     ----------
     idata : xarray.DataTree
         An ordinary ArviZ tree. It has a ``log_likelihood`` group up to 20 million draws times rows;
-        beyond that, see `with_log_likelihood`.
+        beyond that, see `with_log_likelihood`. With several modes, each chain holds them all by their masses,
+        so ``az.summary``'s R-hat is near 1 by construction: `diagnostics` has that within the modes.
     diagnostics : Diagnostics
     """
 
     idata: xr.DataTree
     diagnostics: Diagnostics
     mean_memberships: Array
+    weighing: Weighing | None = None
+    sampled: xr.DataTree | None = None  # the chains as they were run, if `idata` is drawn from them
+
+    @property
+    def approximate(self) -> bool:
+        """Whether the draws are from Laplace's approximation."""
+        return "approximate" in self.diagnostics.notes
+
+    @property
+    def _chains(self) -> xr.DataTree:
+        return self.idata if self.sampled is None else self.sampled
+
+    @property
+    def modes(self) -> pd.DataFrame:
+        """A row for each mode: its ``mass`` with a standard error, and the draws and chains that were run in it."""
+        return modes_table(
+            self._chains["sample_stats"].to_dataset(), self.weighing, self.diagnostics.chain_mode
+        )
+
+    def mode(self, number: int) -> "PosteriorFit":
+        """The fit from the draws of one row of `modes` alone."""
+        table, groups = self.modes, groups_of(self._chains)
+        if table["draws"][whole_number("The mode", number, 0, len(table) - 1)] < 16:
+            raise DataError(f"Mode {number} has too few draws to be read. Ask for more draws.")
+        if "mode" not in groups["sample_stats"]:
+            return self.only_chains(table["chains"][number])
+        return self._from(of_mode(groups, number))
+
+    def evidence(self) -> Evidence:
+        """The log evidence of the model, and its standard error.
+
+        Raises
+        ------
+        FitError
+            If it cannot be trusted.
+        """
+        checks = self.diagnostics
+        if self.weighing is None:
+            raise FitError(
+                "There is no evidence for this posterior. It needs the result of sample, with up to 600 free "
+                "parameters, several times as many draws, and dims on every variable of a Half. Use loo or BIC."
+            )
+        found, n_draws = self.weighing.evidence(), self._chains["sample_stats"]["lp"].size
+        reasons = [
+            checks.trouble[kind] for kind in ("spike", "modes", "approximation") if kind in checks.trouble
+        ]
+        if checks.r_hat > _TRUSTED_R_HAT or checks.divergences > _TRUSTED_DIVERGENCES * n_draws:
+            reasons += checks.problems
+        if not found.standard_error < _TRUSTED_ERROR:
+            reasons.append(f"Its standard error is {found.standard_error:.2g}: ask for more draws.")
+        if reasons:
+            raise FitError(" ".join(["The evidence cannot be trusted.", *dict.fromkeys(reasons)]))
+        return found
 
     @property
     def _draws(self) -> Params:
@@ -66,6 +122,7 @@ class PosteriorFit(Fit):
 
     @cached_property
     def _own_rows(self) -> tuple[Array, ...]:
+        require_all_rows(self)
         return frozen(self.mean_memberships.argmax(axis=1)), frozen(self.mean_memberships)
 
     def _assess(self, table: Observations) -> tuple[Array, Array, Array]:
@@ -74,10 +131,12 @@ class PosteriorFit(Fit):
 
     def _without_rows(self) -> Fit:
         idata = xr.DataTree.from_dict({"posterior": self.idata["posterior"].to_dataset()})
-        return replace(self, table=self.table.take(slice(1)), idata=idata, mean_memberships=np.empty(0))
+        return replace(
+            self, table=self.table.take(slice(1)), idata=idata, mean_memberships=np.empty(0), sampled=None
+        )
 
     def _estimates_for(self, most: int) -> list[Params]:
-        draws = self._draws
+        draws = flat_draws(self.model, self.table, self._thinned(most)["posterior"])
         return [take(draws, t) for t in spread_evenly(len(draws["weights"]), most).tolist()]
 
     def impute(self, data: object = None, *, draws: int | None = None, random_seed: Seed = None) -> Any:
@@ -109,16 +168,29 @@ class PosteriorFit(Fit):
         """The sentences and tables that are printed, in order."""
         sizes = self.idata["posterior"].sizes
         how = f"Posterior means from {count(sizes['chain'], 'chain')} of {count(sizes['draw'], 'draw')}"
+        if self.approximate:
+            how = "Posterior means from Laplace's approximation"
+        modes = (
+            [self.modes[["mass", "standard_error", "log_density"]]]
+            if "modes" in self.diagnostics.notes
+            else []
+        )
         return [
             self._headline(how, len(self.table)),
             self.diagnostics.verdict,
+            *modes,
             self._estimates(),
             *self._remarks(),
         ]
 
     def _thinned(self, n_draws: int) -> xr.DataTree:
         sizes = self.idata["posterior"].sizes
-        return self.idata.isel(draw=spread_evenly(sizes["draw"], max(n_draws // sizes["chain"], 1)))
+        most = max(n_draws // sizes["chain"], 1)
+        if self.sampled is None:
+            return self.idata.isel(draw=spread_evenly(sizes["draw"], most))
+        # The modes recur at even steps, which even thinning could fall in with.
+        by_mode = np.argsort(np.asarray(self.idata["sample_stats/mode"])[0], kind="stable")
+        return self.idata.isel(draw=np.sort(by_mode[spread_evenly(sizes["draw"], most)]))
 
     def _left_out(self) -> Array:
         """The position of the row behind each case that LOO leaves out. A row of frequency 3 is three cases."""
@@ -156,7 +228,7 @@ class PosteriorFit(Fit):
         """ArviZ's leave-one-out estimate, with ``elpd``, ``se`` and each row's ``pareto_k``."""
         tree = self.with_log_likelihood()
         # ArviZ would take the relative efficiency from every parameter, and a fixed one has none.
-        totals = tree["sample_stats"]["total_log_likelihood"]
+        totals = tree["sample_stats"]["lp" if self.approximate else "total_log_likelihood"]
         return az.loo(
             tree, pointwise=True, reff=min(float(az.ess(totals.values, method="mean")) / totals.size, 1.0)
         )
@@ -203,6 +275,7 @@ class PosteriorFit(Fit):
         return az.psense_summary(xr.DataTree.from_dict(groups), **options)
 
     def _summary_blocks(self) -> Iterator[Array]:
+        require_all_rows(self)
         draws = flat_draws(self.model, self.table, self._thinned(_SUMMARY_DRAWS)["posterior"])
         return (
             memberships for memberships, _ in over.in_batches(Block(self.model.family, self.table), draws)
@@ -258,12 +331,21 @@ class PosteriorFit(Fit):
         return match_components(np.eye(self.model.n_components)[labels], self.memberships)[labels]
 
     def only_chains(self, chains: ArrayLike) -> "PosteriorFit":
-        """The fit from these chains alone, such as those of one mode in ``diagnostics.chains``."""
+        """The fit from these chains alone, as they were run. They are the rows of ``diagnostics.chains``."""
         chosen = [
-            whole_number("A chain", c, 0, self.idata["posterior"].sizes["chain"] - 1)
+            whole_number("A chain", c, 0, self._chains["posterior"].sizes["chain"] - 1)
             for c in np.ravel(chains)
         ]
-        found = relabelled(self.model, self.table, groups_of(self.idata.isel(chain=chosen)))
+        return self._from(groups_of(self._chains.isel(chain=chosen)))
+
+    def _from(self, groups: dict[str, xr.Dataset]) -> "PosteriorFit":
+        require_all_rows(self)
+        if self.approximate:
+            raise DataError(
+                "An approximate posterior has no chains or modes to read apart. Use method='nuts'."
+            )
+        groups["sample_stats"] = groups["sample_stats"].drop_vars("mode", errors="ignore")
+        found = relabelled(self.model, self.table, groups)
         return posterior_fit(self.model, self.table, found, self.random_seed)._with_warning()
 
     def _with_warning(self) -> "PosteriorFit":
@@ -274,17 +356,30 @@ class PosteriorFit(Fit):
     def _saved(self) -> tuple[dict[str, xr.Dataset], Record]:
         groups = {name: node.to_dataset() for name, node in self.idata.children.items()}
         groups["bayesmix_memberships"] = xr.Dataset({"mean": (("row", "component"), self.mean_memberships)})
-        return groups, {"type": "posterior", "diagnostics": self.diagnostics.as_dict()}
+        for name, node in self.sampled.children.items() if self.sampled else ():
+            groups[f"bayesmix_sampled/{name}"] = node.to_dataset()
+        weighing = asdict(self.weighing) if self.weighing else None
+        return groups, {
+            "type": "posterior",
+            "diagnostics": self.diagnostics.as_dict(),
+            "weighing": weighing,
+            "all_rows": self.all_rows,
+        }
 
     @classmethod
     def _restored(
         cls, model: Mixture, table: Observations, tree: xr.DataTree, record: Record
     ) -> "PosteriorFit":
-        memberships = np.asarray(tree["bayesmix_memberships/mean"])
+        idata = tree.drop_nodes(["bayesmix_memberships", "bayesmix_sampled"], errors="ignore")
         found = Posterior(
-            tree.drop_nodes("bayesmix_memberships"), Diagnostics(**record["diagnostics"]), memberships
+            idata, Diagnostics(**record["diagnostics"]), np.asarray(tree["bayesmix_memberships/mean"])
         )
-        return posterior_fit(model, table, found, record["random_seed"])
+        return replace(
+            posterior_fit(model, table, found, record["random_seed"]),
+            weighing=Weighing(**record["weighing"]) if record.get("weighing") else None,
+            sampled=tree.children["bayesmix_sampled"].copy() if "bayesmix_sampled" in tree.children else None,
+            all_rows=record.get("all_rows", True),
+        )
 
 
 def posterior_fit(model: Mixture, table: Observations, found: Posterior, seed: int) -> PosteriorFit:

@@ -1,8 +1,7 @@
 """Where runs climb to, from one start or from many."""
 
-from typing import Any
-
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator, PercentFormatter, ScalarFormatter
@@ -19,7 +18,7 @@ from .style import colour, legend, panels, require, styled, text
 _COLOURED, _MOST_BARS = 5, 12
 
 
-def _climb(axes: Any, method: str, curves: list[Array]) -> None:
+def _climb(axes: Axes, method: str, curves: list[Array]) -> None:
     """Frame the top of the climb: the first steps of a poor start would flatten all the rest."""
     ends = np.array([curve[-1] for curve in curves if len(curve)] or [0.0])
     early = np.median([curve[min(1, len(curve) - 1)] for curve in curves if len(curve)] or [0.0])
@@ -86,22 +85,30 @@ def start_traces(result: StartSensitivity) -> Figure:
 
 @styled
 def hit_rates(result: StartSensitivity) -> Figure:
-    """The share of starts that reached each of the 12 best optima, with its 95% interval."""
+    """The share of starts that reached each of the 12 best optima, with its 95% interval, and any mass."""
     require(result, StartSensitivity, "start_sensitivity")
     methods = result.optima.groupby("method", sort=False)
     n_bars = min(methods.size().max(), _MOST_BARS)
     figure, all_axes = panels(methods.ngroups, (3.3, 1.1 + 0.26 * n_bars))
+    key: dict[str, Line2D] = {}
     for axes, (method, optima) in zip(all_axes, methods):
         top = optima.head(n_bars)
         places, rate = np.arange(len(top)), top["hit_rate"]
         errors = np.maximum([rate - top["lower"], top["upper"] - rate], 0)
         axes.barh(places, rate, xerr=errors, color=[_shade(k) for k in range(len(top))], error_kw={"lw": 0.8})
+        if "mass" in top:
+            (diamond,) = axes.plot(
+                top["mass"], places, "D", color="0.1", mfc="white", clip_on=False, zorder=4
+            )
+            key["posterior mass of the mode that it drains into"] = diamond
         axes.set_yticks(places, ["best", *(f"{gap:,.2f} lower" for gap in top["gap"].iloc[1:])])
         shown = f"\n{n_bars} of {len(optima)} optima" * bool(len(optima) > n_bars)
         axes.set(xlabel="share of starts", ylim=(n_bars - 0.4, -0.6))
         axes.set_title(METHODS[method].title + shown)
         axes.xaxis.set_major_formatter(PercentFormatter(1, 0))
         axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5]))
+    if key:
+        legend(figure, key)
     return figure
 
 

@@ -1,5 +1,7 @@
 """Pictures of model selection, of the prior on nu, and of simulation studies."""
 
+import re
+
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
@@ -12,24 +14,36 @@ from ..studies.simulation import SimulationStudy
 from ..studies.tail_priors import NuSensitivity
 from .style import colour, legend, marker, panels, require, styled, text
 
+_MOST_LINES = 6
+
 
 @styled
 def selection(result: Selection) -> Figure:
-    """The criterion of `select` against the number of components, with a line for each family."""
+    """The criterion of `select` against the number of components: each family's best, over its structures."""
     require(result, Selection, "select")
-    loo, table, key = result.criterion == "loo", result.table, {}
-    measure = "elpd" if loo else result.criterion
-    figure, (axes,) = panels(1, (6.2, 3.4))
-    for i, (family, rows) in enumerate(table.sort_values("n_components").groupby("family")):
-        style = {"color": colour(i), "marker": marker(i), "yerr": rows["se"] if loo else None}
-        key[text(family, 40)] = axes.errorbar(rows["n_components"], rows[measure], **style)
+    table, measure, key = result.table.dropna(subset=result.measure), result.measure, {}
+    higher, error = measure != result.criterion, {"elpd": "se", "log_evidence": "standard_error"}.get(measure)
+    crowded = table["family"].nunique() > _MOST_LINES
+    table = table.assign(line=table["family"].str.partition("(")[0] if crowded else table["family"])
+    figure, (axes,) = panels(1, (6.4, 3.8))
+    leaders = table.drop_duplicates(["line", "n_components"]).sort_values("n_components")
+    for i, (name, rows) in enumerate(leaders.groupby("line")):
+        style = {"color": colour(i), "marker": marker(i), "yerr": rows[error] if error else None}
+        key[text(name, 40)] = axes.errorbar(rows["n_components"], rows[measure], **style)
+    axes.set(xlabel="number of components", xticks=np.unique(table["n_components"]), ymargin=0.12)
+    if crowded:  # the other structures go behind, without stretching the axis
+        axes.autoscale_view()
+        axes.set_autoscaley_on(False)
+        key["other structures"] = axes.scatter(table["n_components"], table[measure], 8, "0.75", linewidths=0)
+        for _, row in table.drop_duplicates("n_components").iterrows():
+            label = " ".join(re.findall(r"=\W?(\w+)", row["family"])).replace("_", " ")
+            place = {"xytext": (0, -19), "textcoords": "offset points", "ha": "center", "fontsize": "x-small"}
+            axes.annotate(text(label), (row["n_components"], row[measure]), **place)
     best = table.iloc[0]
     (key["best"],) = axes.plot(best["n_components"], best[measure], "o", ms=15, mfc="none", color="0.1")
-    label = "LOO elpd (higher is better)" if loo else f"{measure.upper()} (lower is better)"
-    axes.set(
-        xlabel="number of components", ylabel=label, xticks=np.unique(table["n_components"]), ymargin=0.08
-    )
-    legend(figure, key, 4 if max(map(len, key)) < 16 else 2)
+    name = {"elpd": "LOO elpd", "log_evidence": "log evidence"}.get(measure, measure.upper())
+    axes.set_ylabel(f"{name} ({'higher' if higher else 'lower'} is better)")
+    legend(figure, key, 4 if max(map(len, key)) < 17 else 2)
     return figure
 
 

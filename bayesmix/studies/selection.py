@@ -15,12 +15,23 @@ from ..data.observations import Observations, as_observations
 from ..display import Printable, Section, count, progress
 from ..errors import ConvergenceWarning, DataError, FitError, listing, one_of, settle_seed, warn, whole_number
 from ..families.base import Family, names_for
+from ..fits.base import Fit
 from ..fitting import fit
 from ..mixture import MAX_COMPONENTS, Mixture, as_family
-from ..parallel import Pool
+from ..parallel import Client, Pool, one_blas_thread
+from .racing import CLOSE, Key, Race
+from .weighing import by_evidence, by_loo, evidence_notes
 
-CRITERIA = ("bic", "aic", "icl", "loo")
+# The criteria that need a posterior, and their columns.
+_SAMPLED = {"loo": "elpd", "evidence": "log_evidence"}
+CRITERIA = ("bic", "aic", "icl", *_SAMPLED)
 _MEASURES = ("log_likelihood", "n_parameters", "aic", "bic", "icl", "hit_rate", "converged")
+
+
+FIRST_MOST, LAST_MOST = 5, 12  # components, when none are given
+_SHOWN = 10
+
+type Cell = tuple[str, int]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -31,14 +42,18 @@ class Selection(Printable):
     ----------
     table : DataFrame
         A row for each family and number of components. ``hit_rate`` is the share of independent starts
-        that found the best optimum, and ``problem`` says why a cell has no fit or cannot be trusted.
+        that found the best optimum, ``search`` says whether a cell had the ``"full"`` search or only
+        ``"cheap"`` starts, and ``problem`` why it has no fit or cannot be trusted.
     fits : dict from (family, n_components) to fit
     criterion : str
+    notes : tuple of str
+        What else the criterion has to say.
     """
 
     table: pd.DataFrame
-    fits: dict[tuple[str, int], Any]
+    fits: dict[Cell, Fit]
     criterion: str
+    notes: tuple[str, ...] = ()
 
     @property
     def best(self) -> Any:
@@ -46,38 +61,60 @@ class Selection(Printable):
         return self.fits[self.table["family"].iloc[0], self.table["n_components"].iloc[0]]
 
     @property
+    def measure(self) -> str:
+        """The column of `table` by which the models are ranked."""
+        return _SAMPLED.get(self.criterion, self.criterion)
+
+    @property
+    def leads(self) -> list[str]:
+        """Sentences on how far the winner leads the runner-up, and the best with another number of components."""
+        ranked, words = self.table.dropna(subset=self.measure), []
+        first = ranked.iloc[0]
+        other_k = ranked[ranked["n_components"] != first.n_components]
+        for _, second in ranked.loc[ranked.index[1:2].union(other_k.index[:1])].iterrows():
+            lead, enough = abs(second[self.measure] - first[self.measure]), CLOSE
+            if self.criterion == "loo":
+                enough = max(4, 2 * second["dse"])
+            elif self.criterion == "evidence":
+                enough = CLOSE / 2
+            ending = ", which is too little to decide between them." if lead < enough else "."
+            words.append(f"It leads {second.family} with {second.n_components} by {lead:,.1f}{ending}")
+        return words
+
+    @property
     def verdict(self) -> str:
         """The winner and its lead, in plain words."""
-        ranked = self.table.dropna(subset="elpd" if self.criterion == "loo" else self.criterion)
-        first, name = ranked.iloc[0], self.criterion.upper()
+        ranked = self.table.dropna(subset=self.measure)
+        first = ranked.iloc[0]
+        name = "the evidence" if self.criterion == "evidence" else self.criterion.upper()
         words = [f"By {name} the best model is {first.family} with {count(first.n_components, 'component')}."]
-        if len(ranked) > 1:
-            second = ranked.iloc[1]
-            loo = self.criterion == "loo"
-            lead = abs(second.elpd_diff if loo else second[self.criterion] - first[self.criterion])
-            close = lead < (max(4, 2 * second.dse) if loo else 6)
-            words.append(
-                f"It leads {second.family} with {second.n_components} by {lead:,.1f}"
-                + (", which is too little to decide between them." if close else ".")
-            )
+        words += self.leads
         tried = self.table["n_components"]
         if first.n_components == tried.max() > tried.min():
             words.append("That is the most components tried, so more may fit better.")
-        if first.problem:
-            words.append(first.problem)
-        words += getattr(self.best, "remarks", ())
+        words += [
+            first.problem,
+            *self.best.model.family.remarks(self.best.params),
+            *getattr(self.best, "remarks", ()),
+        ]
         unfitted = self.table.drop(ranked.index)
-        larger = unfitted[unfitted["n_components"] > first.n_components]
-        if len(larger):
-            cell = larger.iloc[0]
-            words.append(
-                f"A larger model could not be ranked: {cell.family}, K = {cell.n_components}. {cell.problem}"
-            )
-        return " ".join(words)
+        larger = unfitted[
+            (unfitted["n_components"] > first.n_components) & (unfitted["family"] == first.family)
+        ]
+        for _, cell in larger.head(1).iterrows():
+            words.append(f"With {cell.n_components} components it could not be ranked. {cell.problem}")
+        return " ".join(filter(None, [*words, *self.notes]))
 
     def sections(self) -> list[Section]:
         """The sentences and tables that are printed, in order."""
-        table = self.table.set_index(["family", "n_components"]).rename_axis(["family", "K"])
+        table, more = self.table, []
+        if len(table) > 3 * _SHOWN:
+            leading = (table.index < _SHOWN) | ~table["n_components"].duplicated()
+            more = [
+                f"These are the best {_SHOWN} of {len(table)} models, and the best of each K. `table` has all."
+            ]
+            table = table[leading]
+        table = table.set_index(["family", "n_components"]).rename_axis(["family", "K"])
         problems = [
             f"{family}, K = {k}: {why}" for (family, k), why in table["problem"].iloc[1:].items() if why
         ]
@@ -87,36 +124,40 @@ class Selection(Printable):
                 f"{f}, K = {k}: LOO is unreliable (high Pareto k) in rows {listing(r)}." for (f, k), r in high
             ]
         shown = table.drop(columns=["problem", "converged"], errors="ignore").dropna(how="all")
-        return [" ".join([self.verdict, *self.best.table.notes]), shown, *problems]
+        return [" ".join([self.verdict, *self.best.table.notes]), shown, *more, *problems]
 
 
 def select(
-    data: Any,
+    data: object,
     families: Family | str | Iterable[Family | str] | None = None,
-    n_components: int | Iterable[int] = range(1, 6),
+    n_components: int | Iterable[int] | None = None,
     *,
     kind: str | None = None,
     criterion: str = "bic",
     n_init: int | None = None,
+    known: Iterable[Fit] = (),
     workers: int | None = None,
-    client: Any = None,
+    client: Client | None = None,
     random_seed: Seed = None,
 ) -> Selection:
-    """Fit every family with every number of components, and rank them.
+    """Rank families and numbers of components.
 
     Parameters
     ----------
-    data : DataFrame or array of shape (n_rows, n_columns)
+    data : Observations, DataFrame or array of shape (n_rows, n_columns)
     families : Family, str or sequence of them, optional
-        All for one kind of data. By default, every family of `kind`.
-    n_components : int or sequence of int
-        The numbers to try.
+        All for one kind of data, each fitted exactly as it is given. By default, every family of `kind` and,
+        unless the criterion needs a posterior, every structure of its matrices.
+    n_components : int or sequence of int, optional
+        The numbers to try. By default 1 to 5, and on up to 12 while the best is the largest.
     kind : {"compositional", "continuous", "counts"}, optional
         Needed if `families` is not given, unless the rows have a near-constant sum.
-    criterion : {"bic", "aic", "icl", "loo"}
-        ``"loo"`` samples every model and ranks them with ``az.compare``; the others use EM.
+    criterion : {"bic", "aic", "icl", "loo", "evidence"}
+        ``"loo"`` and ``"evidence"`` sample every model; the others use EM.
     n_init, workers, client, random_seed
-        As for `fit`. Workers and the client share out the cells.
+        As for `fit`. Workers and the client share out the cells, or the starts of the default search.
+    known : sequence of fits, optional
+        Fits of these rows by EM, which join the table and are not searched again.
 
     Returns
     -------
@@ -125,36 +166,102 @@ def select(
     one_of("criterion", criterion, CRITERIA)
     table, seed = as_observations(data), settle_seed(random_seed)
     chosen = _families(table, families, kind)
-    given = n_components if isinstance(n_components, Iterable) else [n_components]
-    sizes = sorted({whole_number("n_components", k, 1, MAX_COMPONENTS) for k in given})
-    if not sizes:
-        raise DataError("n_components is empty. Give the numbers of components to try.")
+    sizes, further = _sizes(n_components, len(table.recipe.classes), criterion)
     if n_init is not None:
         whole_number("n_init", n_init)
-    table = check_table(table, next(iter(chosen.values())).kind)
-    cells = [(name, k) for k in sizes for name in chosen]
+    table = check_table(table, chosen[0].kind)
     # A posterior's chains already use the cores, and each new process would compile again.
-    pool = Pool(workers, client, patient=criterion == "loo")
-    with progress("Models", len(cells)) as bar:
-        work = partial(_fit_cell, table, criterion, n_init, seed)
-        found = dict(zip(cells, pool.map(work, [(chosen[name], k) for name, k in cells], bar)))
-    fits = {cell: result for cell, result in found.items() if not isinstance(result, str)}
-    if not fits:
-        raise FitError(f"No model could be fitted. {found[cells[0]]}")
-    rows = _by_loo(fits) if criterion == "loo" else {cell: _measures(result) for cell, result in fits.items()}
-    grid = pd.DataFrame(
-        {"family": name, "n_components": k} | rows.get((name, k), {"problem": found[name, k]})
-        for name, k in cells
-    )
-    grid["problem"] = grid.pop("problem")
-    key = -grid["elpd"] if criterion == "loo" else grid[criterion]
-    result = Selection(grid.loc[key.sort_values(kind="stable").index].reset_index(drop=True), fits, criterion)
-    if problem := result.table["problem"].iloc[0]:
-        warn(f"The best model has a problem. {problem}", ConvergenceWarning)
+    pool = Pool(workers, client, patient=criterion in _SAMPLED)
+    done = {
+        (own.model.family, own.model.n_components): own for own in known if getattr(own, "method", "") == "em"
+    }
+    if criterion in _SAMPLED:
+        done = {}
+    found: dict[Key, Fit | str] = dict(done)
+    cheap: set[Key] = set()
+    if families is None and criterion not in _SAMPLED:
+        with one_blas_thread():
+            race = _raced(Race(table, criterion, n_init, seed, pool), chosen, sizes, further, set(done))
+            found = {**race.results(), **done}
+        cheap = {key for key, cell in race.cells.items() if not cell.searched and key not in done}
+    else:
+        for batch in (sizes, *([k] for k in further)):
+            if (
+                found
+                and batch != sizes
+                and _ranked(found, criterion, cheap)["n_components"].iloc[0] < batch[0] - 1
+            ):
+                break
+            keys = [(family, k) for k in batch for family in chosen if (family, k) not in found]
+            with progress("Models", len(keys)) as bar:
+                found |= dict(
+                    zip(keys, pool.map(partial(_fit_cell, table, criterion, n_init, seed), keys, bar))
+                )
+    grid = _ranked(found, criterion, cheap)
+    fits = {(family.label, k): own for (family, k), own in found.items() if not isinstance(own, str)}
+    result = Selection(grid, fits, criterion, evidence_notes(grid) if criterion == "evidence" else ())
+    if grid["problem"].iloc[0]:
+        warn(f"The best model has a problem. {grid['problem'].iloc[0]}", ConvergenceWarning)
     return result
 
 
-def _families(table: Observations, families: Any, kind: str | None) -> dict[str, Family]:
+def _sizes(given: int | Iterable[int] | None, n_classes: int, criterion: str) -> tuple[list[int], list[int]]:
+    """The numbers of components to try, and those to go on to while the best is the largest."""
+    if given is None:
+        least = max(n_classes, 1)
+        first = list(range(least, min(least + FIRST_MOST, MAX_COMPONENTS + 1)))
+        return first, [] if criterion in _SAMPLED else list(range(first[-1] + 1, LAST_MOST + 1))
+    sizes = sorted(
+        {
+            whole_number("n_components", k, 1, MAX_COMPONENTS)
+            for k in (given if isinstance(given, Iterable) else [given])
+        }
+    )
+    if not sizes:
+        raise DataError("n_components is empty. Give the numbers of components to try.")
+    return sizes, []
+
+
+def _raced(race: Race, families: list[Family], sizes: list[int], further: list[int], done: set[Key]) -> Race:
+    groups = [family.variants(len(race.table.columns)) for family in families]
+    variants, further = {own for group in groups for own in group}, list(further)
+    with progress("Models", len(sizes)) as bar:
+        for k in sizes:
+            race.add_size(groups, k)
+            bar.update()
+        while race.ranked():
+            # Diagonal matrices mimic a correlation by a string of false clusters, which factors need not.
+            # Left free to raise K, though, factors split real groups.
+            race.add_rivals(families, next(k for family, k in race.ranked() if family in variants), variants)
+            if further and race.ranked()[0][1] == further[0] - 1:
+                race.add_size(groups, further.pop(0))
+            elif race.cells[race.ranked()[0]].searched or race.ranked()[0] in done:
+                break
+            else:
+                race.search_contenders()
+    return race
+
+
+def _ranked(found: dict[Key, Fit | str], criterion: str, cheap: set[Key]) -> pd.DataFrame:
+    fits = {key: own for key, own in found.items() if not isinstance(own, str)}
+    if not fits:
+        raise FitError(f"No model could be fitted. {next(iter(found.values()))}")
+    if criterion in _SAMPLED:
+        rows = (by_loo if criterion == "loo" else by_evidence)(fits)  # type: ignore[arg-type]
+    else:
+        rows = {key: _measures(own, key in cheap) for key, own in fits.items()}
+    grid = pd.DataFrame(
+        {"family": family.label, "n_components": k} | rows.get((family, k), {"problem": found[family, k]})
+        for family, k in found
+    )
+    grid["problem"] = grid.pop("problem")
+    order = -grid[_SAMPLED[criterion]] if criterion in _SAMPLED else grid[criterion]
+    return grid.loc[order.sort_values(kind="stable").index].reset_index(drop=True)
+
+
+def _families(
+    table: Observations, families: Family | str | Iterable[Family | str] | None, kind: str | None
+) -> list[Family]:
     if kind is not None:
         one_of("kind", kind, KINDS)
     if families is None:
@@ -163,23 +270,22 @@ def _families(table: Observations, families: Any, kind: str | None) -> dict[str,
     given = [as_family(f) for f in ([families] if isinstance(families, str | Family) else families)]
     if not given:
         raise DataError("families is empty. Name at least one.")
-    if len(kinds := {family.kind for family in given} | ({kind} if kind else set())) > 1:
+    kinds = {family.kind for family in given} | ({kind} if kind else set())
+    if len(kinds) > 1:
         raise DataError(
             f"Families for {' and '.join(sorted(kinds))} data cannot be ranked together: their densities are "
             "on different scales. Decide what kind of data this is, and give families of that kind."
         )
-    return {family.label: family for family in given}
+    return list({family.label: family for family in given}.values())
 
 
-def _fit_cell(
-    table: Observations, criterion: str, n_init: int | None, seed: int, cell: tuple[Family, int]
-) -> Any:
+def _fit_cell(table: Observations, criterion: str, n_init: int | None, seed: int, cell: Key) -> Fit | str:
     """The cell's fit, or why it has none."""
     try:
         with warnings.catch_warnings(
             action="ignore", category=ConvergenceWarning
         ):  # the table says so instead
-            if criterion != "loo":
+            if criterion not in _SAMPLED:
                 return fit(Mixture(*cell), table, n_init=n_init, random_seed=seed)
             from ..bayes.sampling import sample
 
@@ -188,28 +294,11 @@ def _fit_cell(
         return str(error)
 
 
-def _measures(result: Any) -> dict[str, Any]:
-    problem = "" if result.converged else "EM stopped short of the optimum."
-    return {name: getattr(result, name) for name in _MEASURES} | {"problem": problem}
-
-
-def _by_loo(fits: dict[tuple[str, int], Any]) -> dict[tuple[str, int], dict[str, Any]]:
-    import arviz as az
-
-    with warnings.catch_warnings(action="ignore", category=UserWarning):  # the rows are named instead
-        scores = {str(cell): posterior.loo() for cell, posterior in fits.items()}
-        ranking = az.compare(scores, round_to="none")
-    return {
-        cell: ranking.loc[str(cell), ["elpd", "se", "elpd_diff", "dse", "p", "weight"]]
-        .astype(float)
-        .to_dict()
-        | {
-            "high_pareto_k": list(
-                posterior.table.index[posterior._left_out()][
-                    np.ravel(scores[str(cell)].pareto_k > scores[str(cell)].good_k)
-                ].unique()
-            ),
-            "problem": " ".join(posterior.diagnostics.problems),
-        }
-        for cell, posterior in fits.items()
+def _measures(result: Fit, cheap: bool) -> dict[str, object]:
+    measures = {name: getattr(result, name) for name in _MEASURES}
+    if cheap:
+        return measures | {"hit_rate": np.nan, "search": "cheap", "problem": ""}
+    return measures | {
+        "search": "full",
+        "problem": "" if measures["converged"] else "EM stopped short of the optimum.",
     }

@@ -26,6 +26,7 @@ from ..partitions.quality import SILHOUETTE_ROWS, silhouette, sums_of_squares
 from .optima import Optima, settled
 
 _FOLLOWED_DRAWS = 25  # of each chain
+_DRAINED_OPTIMA = 12  # of each method
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -38,7 +39,8 @@ class StartSensitivity(Printable):
         A row for each method and start. ``optimum`` is -1 where the run collapsed.
     optima : DataFrame
         A row for each method and optimum, best first: its hit rate with a 95% interval, its ``gap`` in the
-        method's own objective, and its ``ari`` with the best.
+        method's own objective, and its ``ari`` with the best. With a posterior, the best 12 have the
+        ``mode`` that they drain into and its ``mass``; mode -1 is a peak that was not worth sampling.
     instability : DataFrame of shape (n_rows, n_methods)
         The share of surviving starts that put a row in another cluster than the best optimum does.
     labels : DataFrame of shape (n_rows, n_methods)
@@ -47,7 +49,7 @@ class StartSensitivity(Printable):
         The objective along each row of `table`.
     visits : DataFrame or None
         With a posterior: a row for each of EM's optima that its chains visit. ``probability`` is filled
-        in only if every chain crosses between optima.
+        in if the modes were weighed, or if every chain crosses between optima.
     """
 
     model: Mixture
@@ -112,6 +114,8 @@ class StartSensitivity(Printable):
         """Which optima the chains visit, in plain words; empty without a posterior."""
         if self.visits is None:
             return ""
+        if "mass" in self.optima and "em" in self.optima.index:
+            return self._starts_against_masses()
         if self.visits.empty:
             return "EM collapses from every draw that was followed, so the chains visit none of its optima."
         places = f"optim{'um' if len(self.visits) == 1 else 'a'} {', '.join(map(str, self.visits.index))}"
@@ -128,6 +132,21 @@ class StartSensitivity(Printable):
             )
         others = " The mass of the others is unknown." * (len(self.optima.loc["em"]) > 1)
         return f"Every chain stays around EM's {places.replace('optimum 0', 'best optimum')}.{others}"
+
+    def _starts_against_masses(self) -> str:
+        optima = self.optima.loc["em"].dropna(subset="mass")
+        modes = optima[optima["mode"] >= 0].groupby("mode").agg({"hit_rate": "sum", "mass": "first"})
+        words = [
+            f"{row.hit_rate:.0%} of EM's starts drain into mode {mode:.0f}, which has {row.mass:.0%} of the posterior."
+            for mode, row in modes.iterrows()
+        ]
+        astray = optima[optima["mode"] < 0]
+        if astray["hit_rate"].sum() > 0:
+            words.append(
+                f"{astray['hit_rate'].sum():.0%} end at peaks that were not sampled, with at most about "
+                f"{astray['mass'].max():.1%} each."
+            )
+        return " ".join(words)
 
     @property
     def verdict(self) -> str:
@@ -212,6 +231,11 @@ def start_sensitivity(
                     places.labels(),
                 )
                 optima[method] = _optima_table(places.ends, hits, n_init, partitions)
+                if posterior is not None and posterior.weighing is not None:
+                    from ..bayes.drainage import drained
+
+                    best = [end.estimate for end in places.ends[:_DRAINED_OPTIMA]]
+                    optima[method] = optima[method].join(drained(posterior, best))
                 moved = sum(n * (own != partitions[0]) for n, own in zip(hits, partitions))
                 instability[method], labels[method] = moved / max(int(hits.sum()), 1), partitions[0]
     if not optima:
@@ -274,7 +298,7 @@ def _check_posterior(problem: Problem, posterior: Any) -> None:
 
 def _visits(places: Optima, posterior: Any, pool: Pool) -> pd.DataFrame:
     """Follow some draws uphill. An optimum that no start found is added to `places`."""
-    draws, stats = posterior.idata["posterior"], posterior.idata["sample_stats"]
+    draws, stats = posterior._chains["posterior"], posterior._chains["sample_stats"]
     chosen = spread_evenly(draws.sizes["draw"], _FOLLOWED_DRAWS)
     arrays = {name: draws[name].values[:, chosen] for name in ("weights", *posterior.params)}
     where = list(np.ndindex(arrays["weights"].shape[:2]))
@@ -296,4 +320,14 @@ def _visits(places: Optima, posterior: Any, pool: Pool) -> pd.DataFrame:
     crossings = kept.groupby("chain")["optimum"].agg(lambda own: np.count_nonzero(np.diff(own)))
     free = len(crossings) == draws.sizes["chain"] and (crossings >= 2).all()
     free = free and not {"modes", "draws"} & set(posterior.diagnostics.trouble)
-    return table.assign(probability=table["draws"] / len(followed) if free else np.nan)
+    shares = table["draws"] / len(followed) if free else np.nan
+    if (
+        posterior.sampled is not None
+    ):  # each mode's mass is shared out among the draws that were followed from it
+        modes = stats["mode"].values[:, chosen].ravel()
+        shares = (
+            pd.Series(posterior.weighing.masses[modes] / np.bincount(modes)[modes])
+            .groupby(followed["optimum"])
+            .sum()
+        )
+    return table.assign(probability=shares)

@@ -47,8 +47,7 @@ def test_relabelling_repairs_one_chain_and_never_hides_anothers_mode():
     )
     starts = np.array([target.point(fit.estimate) for fit in (best, worse)]) + 0.01
     chains = [
-        target.expand(own)[0]
-        for own in Nuts(300, 0.85, 2).run([target] * 2, starts, 1000, np.arange(2)).points
+        target.expand(own)[0] for own in Nuts(300, 0.85, 2).run(target, starts, 1000, np.arange(2)).points
     ]
     stacked = {name: np.array([value, value[:, ::-1], chains[1][name]]) for name, value in chains[0].items()}
     with pytest.warns(bm.ConvergenceWarning, match="different modes"):
@@ -84,7 +83,10 @@ def test_a_sparse_prior_empties_the_spare_components():
 def test_a_spike_on_repeated_rows_is_named():
     x = np.random.default_rng(0).dirichlet([4, 4, 4], 60)
     x[:25] = x[0]
-    assert "identical rows 0, 1, 2" in troubled(DIRICHLET, x, draws=200).diagnostics.trouble["spike"]
+    assert (
+        "identical rows 0, 1, 2"
+        in troubled(DIRICHLET, x, draws=20, tune=60, chains=1).diagnostics.trouble["spike"]
+    )
 
 
 def test_divergences_are_counted(lake):

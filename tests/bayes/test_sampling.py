@@ -149,7 +149,7 @@ def test_each_chain_starts_where_it_is_put():
     target = Target(Definition(DIRICHLET, checked_table(DIRICHLET, simulated("dirichlet")[0])))
     orders = [[0, 1], [1, 0], [1, 0], [0, 1], [0, 1], [1, 0]]
     starts = [target.point({"weights": WEIGHTS[o], "alpha": TRUTH["dirichlet"]["alpha"][o]}) for o in orders]
-    ends = Nuts(100, 0.85, 2).run([target] * 6, np.array(starts) + 0.01, 20, np.arange(6)).points[:, -1]
+    ends = Nuts(100, 0.85, 2).run(target, np.array(starts) + 0.01, 20, np.arange(6)).points[:, -1]
     assert np.argsort(-target.expand(ends)[0]["alpha"][:, :, 0]).tolist() == orders
 
 

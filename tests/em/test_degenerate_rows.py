@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 import pytest
+from scipy.special import softmax
 
 import bayesmix as bm
 from tests.cases import DIRICHLET, real_table
@@ -78,3 +79,19 @@ def test_cauchy_rows_are_clustered():
     x = np.random.default_rng(0).standard_cauchy(400) + np.repeat([0, 40], 200)
     fit = bm.fit(bm.Mixture("student_t", 2), x, random_seed=0)
     np.testing.assert_allclose(np.sort(fit.params["mean"][:, 0]), [0, 40], atol=0.4)  # 4 standard errors
+
+
+def test_heavy_tails_do_not_shrink_a_small_component_onto_one_row():
+    jars = real_table("kommos").loc[:, "Sm":].dropna()
+    fit = bm.fit(bm.Mixture(bm.LogisticT("VEE"), 5), jars, n_init=12, random_seed=0)
+    volumes = np.linalg.det(1e3 * fit.params["scale"]) ** (1 / 19)
+    assert volumes.min() > 0.01 * volumes.max()
+
+
+def test_the_steps_of_a_rounded_part_do_not_become_clusters():
+    rng = np.random.default_rng(0)
+    rows = 100 * softmax(
+        np.log([60, 30, 10, 0.02]) + rng.normal(size=(300, 4)) * [0.02, 0.02, 0.02, 0.25], axis=1
+    )
+    found = bm.select(rows.round(2), "logistic_normal", [1, 3], n_init=12, random_seed=0)
+    assert np.linalg.eigvalsh(found.fits["logistic_normal", 3].params["covariance"])[:, -1].min() > 1e-3

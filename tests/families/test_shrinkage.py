@@ -39,7 +39,7 @@ def test_a_taxon_not_yet_seen_vetoes_no_row():
 def test_the_fit_maximises_the_likelihood_under_its_prior():
     rows = wide_counts(2, 0, n_rows=60, n_parts=6)[0]
     fit = bm.fit(counts(2), rows, random_seed=0)
-    reference = fit.model.family.reference(rows.astype(float), len(rows))
+    reference = fit.model.family.reference(fit.table, len(rows))
 
     def objective(log_alpha):
         alpha = np.exp(log_alpha).reshape(2, 6)
@@ -55,9 +55,7 @@ def test_the_fit_maximises_the_likelihood_under_its_prior():
 def test_the_amount_of_shrinkage_follows_the_data(tau):
     rows, labels = wide_counts(4, 0, tau=tau)
     fit = bm.fit(counts(4), rows, init=labels)
-    found = shrinkage.strength(
-        fit.params["alpha"], fit.model.family.reference(rows.astype(float), len(rows))
-    )[0]
+    found = shrinkage.strength(fit.params["alpha"], fit.model.family.reference(fit.table, len(rows)))[0]
     assert found == pytest.approx(tau, rel=0.25)
     assert (
         fit.n_parameters

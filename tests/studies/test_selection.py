@@ -3,6 +3,7 @@ import pytest
 from sklearn.metrics import adjusted_rand_score
 
 import bayesmix as bm
+from benchmarks.mclust import correlated
 from benchmarks.reliability import picks_one
 from tests.cases import TRUTH, real_table, simulated
 
@@ -21,19 +22,16 @@ def test_many_starts_buy_no_spurious_cluster(family):
     assert picks_one(family, 300, 0, most=2)  # benchmarks.reliability has the rate, on small tables too
 
 
+def families_in(selection):
+    return {fit.model.family.name for fit in selection.fits.values()}
+
+
 def test_only_a_constant_sum_implies_the_kind_of_data(lake):
-    assert set(bm.select(lake, n_components=1).table["family"]) == {
-        "dirichlet",
-        "logistic_normal",
-        "logistic_t",
-    }
+    assert families_in(bm.select(lake, n_components=1)) == {"dirichlet", "logistic_normal", "logistic_t"}
     for data in (bm.load_dataset("faithful"), real_table("hydrochem").loc[:, "H":"TOC"]):
         with pytest.raises(bm.DataError, match="kind of data"):
             bm.select(data)
-    assert set(bm.select(data, n_components=1, kind="continuous").table["family"]) == {
-        "gaussian",
-        "student_t",
-    }
+    assert families_in(bm.select(data, n_components=1, kind="continuous")) == {"gaussian", "student_t"}
 
 
 def test_kinds_are_never_ranked_together(lake):
@@ -63,3 +61,27 @@ def test_loo_ranks_unrounded_and_names_unreliable_rows(lake):
     assert found.table["elpd"][0] == loo.elpd > found.table["elpd"][1]
     assert found.table["high_pareto_k"][0] == list(rows.index[np.ravel(loo.pareto_k > loo.good_k)])
     assert "high Pareto k) in rows 'core 5'" in " ".join(repr(found).split())
+
+
+@pytest.mark.parametrize(("shape", "n_groups"), [((60, 8), 1), ((200, 30), 2)])
+def test_equally_correlated_columns_make_no_string_of_false_clusters(shape, n_groups):
+    rows = correlated(*shape, n_groups, seed=1)
+    found = bm.select(rows, None, range(1, 4), kind="continuous", n_init=4, random_seed=0)
+    assert found.best.model.n_components == n_groups
+    assert set(found.table["search"]) == {"cheap", "full"}
+
+
+def test_the_search_goes_on_past_five_while_the_best_is_the_largest():
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(210, 2)) + 30 * rng.normal(size=(7, 2)).repeat(30, axis=0)
+    found = bm.select(rows, "gaussian", n_init=2, random_seed=0)
+    assert (found.best.model.n_components, found.table["n_components"].max()) == (7, 8)
+
+
+def test_the_default_search_does_not_depend_on_the_order_of_the_parts():
+    rows = simulated("logistic_normal", 80, width=4)[0]
+    one, other = (
+        bm.select(rows[list(order)], None, [1, 2], kind="compositional", n_init=2, random_seed=0).best
+        for order in ("abcd", "cadb")
+    )
+    assert (one.model, one.bic) == (other.model, pytest.approx(other.bic, abs=0.01))

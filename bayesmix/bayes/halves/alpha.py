@@ -37,8 +37,18 @@ class AlphaHalf[F: AlphaFamily](KernelHalf[F]):
         median = family.precision_median or 3 * self.reference["alpha"].sum()
         return {
             "precision_prior": np.array([np.log(median), family.precision_log_sd or _PRECISION_LOG_SD]),
-            "mean_concentration": np.full(len(self.table.columns), family.mean_concentration or 1.0),
+            "mean_concentration": np.full(
+                len(self.table.columns), family.mean_concentration or 1, dtype=float
+            ),
         }
+
+    def widened(self, width: float) -> Params:
+        own = self.constants()
+        wider = {
+            "precision_prior": own["precision_prior"] * [1, width],
+            "mean_concentration": own["mean_concentration"] / width,
+        }
+        return wider | {name: own[name] * width for name in own.keys() & {"tau"}}
 
     def mean(self, constants: Tensors) -> Tensor:
         return simplex("mean", constants["mean_concentration"], ("component", "part"))

@@ -10,7 +10,7 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable as Tensor
 
-from ...arrays import Params
+from ...arrays import Array, Params
 from ...data.observations import Observations
 from ...errors import DataError
 from ...families.base import Family
@@ -30,6 +30,7 @@ class Half[F: Family](ABC):
     """
 
     of: ClassVar[type[Family]]
+    unmatched: tuple[str, ...] = ()  # free variables that differ between points which give one mixture
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -43,7 +44,7 @@ class Half[F: Family](ABC):
     @cached_property
     def reference(self) -> Params:
         """The family's guess for the table."""
-        return self.family.reference(self.table._typical(), self.table.counted.sum())
+        return self.family.reference(self.table, self.table.counted.sum())
 
     @abstractmethod
     def priors(self, constants: Tensors) -> Tensors:
@@ -92,6 +93,25 @@ class Half[F: Family](ABC):
     def finished(self, recorded: Params) -> Params:
         """The family's parameters (n_draws, n_components, ...), from what was `recorded`."""
         return recorded
+
+    def widened(self, width: float) -> Params:
+        """The constants that change when the priors are made `width` times as wide."""
+        return {}
+
+    def by_component(self, dim: str) -> bool:
+        """Whether a variable with this first dimension has an entry for each component."""
+        return dim == "component"
+
+    def relabelled(self, free: Params, orders: Array, moved: Params) -> Params:
+        """Coordinates (n, ...) with components in these `orders` (n, K), from those with entries simply `moved`.
+
+        Where many points give one mixture, this returns the same one of them for all.
+        """
+        return moved
+
+    def log_copies(self) -> float:
+        """The log of the number of those points."""
+        return 0.0
 
     def stated_log_priors(self, draws: Params, log_priors: Params) -> Params:
         """The log priors as the manual states them, where the free variables stand in for others."""

@@ -13,13 +13,31 @@ from ...data.observations import Observations
 from ...errors import DataError
 from ...families.elliptical import Elliptical
 from ...families.gaussian import Gaussian
+from ...families.structures import Eigen, Structure
 from ...families.student_t import StudentT
 from ...parameters import variances
 from ..nu import SCORES, log_quantiles, nu_at_score
 from .base import KernelHalf, Tensor, Tensors, located
-from .matrices import MatrixPrior, prior_for
+from .eigen import Scaled, Turned
+from .factors import Factored
+from .matrices import MatrixPrior, Separated
 
 _MEAN_SD = 5.0
+_COPIES = (
+    "matrix",
+    "volume",
+    "shape",
+    "tail",
+)  # dimensions with one entry for all components, or one for each
+
+
+def prior_for(structure: Structure, dim: int) -> type[MatrixPrior]:
+    """The prior of a structure."""
+    if not isinstance(structure, Eigen):
+        return Factored
+    if structure.volume == structure.shape and not structure.turned:
+        return Separated
+    return Turned if structure.turned and dim > 1 else Scaled
 
 
 class EllipticalHalf[F: Elliptical](KernelHalf[F]):
@@ -55,7 +73,7 @@ class EllipticalHalf[F: Elliptical](KernelHalf[F]):
 
     @cached_property
     def matrix_prior(self) -> MatrixPrior:
-        return prior_for(self.family)(
+        return prior_for(self.family.structure, self.dim)(
             self.family, self.model.n_components, self.spread, self.reference, self.near
         )
 
@@ -69,7 +87,7 @@ class EllipticalHalf[F: Elliptical](KernelHalf[F]):
         own = {
             "centre": self.centre,
             "spread": self.spread,
-            "mean_scale": np.array(self.family.mean_sd or _MEAN_SD),
+            "mean_scale": np.array(self.family.mean_sd or _MEAN_SD, float),
         }
         return own | self.matrix_prior.constants()
 
@@ -85,6 +103,23 @@ class EllipticalHalf[F: Elliptical](KernelHalf[F]):
     def start(self, params: Params) -> Params:
         standard = (self.family.to_space(params["mean"]) - self.centre) / self.spread
         return {"standard_mean": standard} | self.matrix_prior.start(params)
+
+    def widened(self, width: float) -> Params:
+        own = self.constants()
+        return {name: own[name] * width for name in own.keys() & {"mean_scale", "sd_scale", "shape_scale"}}
+
+    def by_component(self, dim: str) -> bool:
+        return dim == "component" or (dim in _COPIES and self.lengths()[dim] > 1)
+
+    @property
+    def unmatched(self) -> tuple[str, ...]:  # type: ignore[override]
+        return self.matrix_prior.unmatched
+
+    def relabelled(self, free: Params, orders: Array, moved: Params) -> Params:
+        return self.matrix_prior.relabelled(free, orders, moved)
+
+    def log_copies(self) -> float:
+        return self.matrix_prior.log_copies()
 
     def recorded(self, params: Tensors) -> Tensors:
         # The mean is left in the family's coordinates, so that log-ratios need no graph of their own.

@@ -1,8 +1,9 @@
-"""The prior of each matrix structure, in units of the data's spread."""
+"""What the priors of all matrix structures share, and that of full, tied and diagonal matrices."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 import pymc as pm
@@ -26,6 +27,7 @@ class MatrixPrior(ABC):
     spread: Array
     reference: Params
     near: Params | None
+    unmatched: ClassVar[tuple[str, ...]] = ()
 
     @property
     def heavy(self) -> bool:
@@ -46,7 +48,7 @@ class MatrixPrior(ABC):
         # Heavy tails need the floor: without it, equal values would leave the posterior improper.
         least = np.where(self.heavy & self.reference["has_ties"], self.reference["least_variance"], 0)
         return {
-            "sd_scale": np.array(self.family.sd_log_sd or SD_LOG_SD),
+            "sd_scale": np.array(self.family.sd_log_sd or SD_LOG_SD, float),
             "least_variance": least if self.family.structure.diagonal else np.diag(least),
         }
 
@@ -57,6 +59,14 @@ class MatrixPrior(ABC):
     @abstractmethod
     def start(self, params: Params) -> Params:
         """The values of the variables that give these parameters' matrices."""
+
+    def relabelled(self, free: Params, orders: Array, moved: Params) -> Params:
+        """As `Half.relabelled`."""
+        return moved
+
+    def log_copies(self) -> float:
+        """The log of the number of points that give the same matrices, of which `start` picks one."""
+        return 0.0
 
     def _copies(self, own: bool) -> Array:
         """For each component, which copy of a factor it takes."""
@@ -129,8 +139,3 @@ def lkj_start(matrices: Array) -> Params:
     row, column = np.tril_indices(matrices.shape[1], -1)
     left = (factor**2)[:, :, ::-1].cumsum(axis=2)[:, :, ::-1]
     return {"partial_correlation": (1 + factor[:, row, column] / np.sqrt(left[:, row, column])) / 2}
-
-
-def prior_for(family: Elliptical) -> type[MatrixPrior]:
-    """The prior of this family's structure."""
-    return Separated

@@ -1,0 +1,173 @@
+"""A posterior of several modes: their masses, and draws from them in those proportions."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from scipy.special import logsumexp, softmax
+
+from ..arrays import Array
+from ..data.observations import Observations
+from ..display import Printable, Section
+from ..mixture import Mixture
+from ..partitions.relabelling import match_components
+from .diagnostics import Diagnostics
+from .relabelled import Posterior, relabelled
+from .tree import SAMPLE_DIMS
+
+MATTERS = 0.01  # the mass from which a mode must be well sampled
+_MOST_SHIFT = 0.05  # of a membership, within the error of the masses
+
+type Groups = dict[str, xr.Dataset]
+
+
+@dataclass(frozen=True, repr=False)
+class Evidence(Printable):
+    """The marginal likelihood of a model: the mass of all the modes that were found.
+
+    Attributes
+    ----------
+    log_evidence, standard_error : float
+    under_wider_prior, under_narrower_prior : float
+        The log evidence if the components' priors were about twice and half as wide; NaN if the draws cannot tell.
+    """
+
+    log_evidence: float
+    standard_error: float
+    under_wider_prior: float
+    under_narrower_prior: float
+
+    def sections(self) -> list[Section]:
+        """The sentences and tables that are printed, in order."""
+        return [
+            f"The log evidence is {self.log_evidence:,.2f}, with standard error {self.standard_error:.2g}."
+        ]
+
+
+@dataclass(frozen=True)
+class Weighing:
+    """Each mode's log mass with its standard error, largest first; and what other priors add to their sum."""
+
+    log_masses: list[float]
+    errors: list[float]
+    wider: float
+    narrower: float
+
+    @property
+    def masses(self) -> Array:
+        """Their shares, (n_modes,)."""
+        return softmax(self.log_masses)
+
+    def possible_masses(self) -> Array:
+        """Shares (n, n_modes) that the errors allow."""
+        noise = np.random.default_rng(0).standard_normal((400, len(self.errors)))
+        return softmax(self.log_masses + noise * self.errors, axis=1)
+
+    def evidence(self) -> Evidence:
+        """Their sum."""
+        total, error = float(logsumexp(self.log_masses)), float(np.linalg.norm(self.masses * self.errors))
+        return Evidence(total, error, total + self.wider, total + self.narrower)
+
+
+def picked(groups: Groups, chosen: Array) -> Groups:
+    """The draws at these positions (n_chains, n_draws) among all the draws, chain after chain."""
+    places = np.divmod(chosen, groups["posterior"].sizes["draw"])
+    at = {dim: xr.Variable(SAMPLE_DIMS, place) for dim, place in zip(SAMPLE_DIMS, places)}
+    coords = {dim: np.arange(size) for dim, size in zip(SAMPLE_DIMS, chosen.shape)}
+    return {name: own.drop_vars(SAMPLE_DIMS).isel(at).assign_coords(coords) for name, own in groups.items()}
+
+
+def of_mode(groups: Groups, mode: int) -> Groups:
+    """One mode's draws, in the order sampled, cut into chains of one length."""
+    modes = groups["sample_stats"]["mode"].values
+    own = np.flatnonzero(modes == mode)
+    n_chains = max(round(len(own) / modes.shape[1]), 2)
+    return picked(groups, own[: len(own) // n_chains * n_chains].reshape(n_chains, -1))
+
+
+def in_proportion(groups: Groups, masses: Array, n_chains: int) -> Groups:
+    """Chains that each hold every mode by its mass, spread evenly along them."""
+    modes = groups["sample_stats"]["mode"].values
+    n_draws = modes.shape[1]
+    counts = np.diff(np.round(np.append(0, masses.cumsum()) * n_draws)).astype(int)
+    times = np.concatenate([(np.arange(n) + 0.5) / max(n, 1) for n in counts])
+    pieces = []
+    for mode, n in enumerate(counts):
+        own = np.flatnonzero(modes == mode)
+        pieces.append(own[np.arange(n_chains * n) * len(own) // max(n_chains * n, 1)].reshape(n_chains, n))
+    return picked(groups, np.hstack(pieces)[:, np.argsort(times, kind="stable")])
+
+
+def weighed_posterior(
+    model: Mixture, table: Observations, groups: Groups, weighing: Weighing, n_chains: int
+) -> Posterior:
+    """Draws in the modes' proportions. Convergence is judged within each mode that matters."""
+    masses, stats = weighing.masses, groups["sample_stats"]
+    whole = relabelled(model, table, in_proportion(groups, masses, n_chains), judge=False)
+    could_matter = np.flatnonzero(np.quantile(weighing.possible_masses(), 0.95, axis=0) > MATTERS)
+    parts = {mode: relabelled(model, table, of_mode(groups, mode)) for mode in could_matter.tolist()}
+    verdicts = {mode: own.diagnostics for mode, own in parts.items() if masses[mode] > MATTERS}
+    trouble: dict[str, str] = {}
+    notes = dict(verdicts[0].notes)
+    for mode, own in reversed(verdicts.items()):
+        # A spare component in a lesser mode is part of the answer, and no fault in the sampling.
+        kinds = [kind for kind in own.trouble if mode == 0 or kind not in ("empty", "indistinct")]
+        trouble |= {
+            kind: (f"In mode {mode}: " if len(verdicts) > 1 else "") + own.trouble[kind] for kind in kinds
+        }
+    shift = _shift(weighing, parts, whole.memberships)
+    if shift > _MOST_SHIFT:
+        trouble["masses"] = (
+            f"The modes' masses are too uncertain: their error could move a membership by {shift:.2f}. Ask for "
+            "more draws, or read each mode by itself with mode()."
+        )
+    if len(verdicts) > 1:
+        shares = ", ".join(f"{masses[mode]:.2f}" for mode in verdicts)
+        notes["modes"] = (
+            f"It has {len(verdicts)} modes that matter, with masses {shares}, and its draws are in those proportions."
+        )
+    diagnostics = Diagnostics(
+        trouble,
+        notes,
+        max(own.r_hat for own in verdicts.values()),
+        min(own.ess for own in verdicts.values()),
+        sum(own.divergences for own in verdicts.values()),
+        stats["lp"].values.mean(axis=1).tolist(),
+        [int(np.bincount(own).argmax()) for own in stats["mode"].values],
+    )
+    return replace(whole, diagnostics=diagnostics)
+
+
+def _shift(weighing: Weighing, parts: dict[int, Posterior], memberships: Array) -> float:
+    """How far the masses' error could move a membership, 19 times in 20."""
+    aligned = np.array(
+        [
+            own.memberships[:, np.argsort(match_components(own.memberships, memberships))]
+            for own in parts.values()
+        ]
+    )
+    contrasts = (aligned - memberships).reshape(len(parts), -1)
+    contrasts = contrasts[:, np.argsort(-abs(contrasts).max(axis=0))[:5000]]
+    changes = (weighing.possible_masses() - weighing.masses)[:, list(parts)]
+    return float(np.quantile(abs(changes @ contrasts).max(axis=1), 0.95))
+
+
+def modes_table(stats: xr.Dataset, weighing: Weighing | None, chain_mode: list[int]) -> pd.DataFrame:
+    """A row for each mode, from the statistics of the chains as they were sampled."""
+    level = stats["lp" if "lp" in stats else "total_log_likelihood"].values
+    modes = (
+        stats["mode"].values
+        if "mode" in stats
+        else np.broadcast_to(np.array(chain_mode)[:, None], level.shape)
+    )
+    numbers = range(len(weighing.masses) if weighing else modes.max() + 1)
+    unknown = 1.0 if len(numbers) == 1 else np.nan
+    columns = {
+        "mass": weighing.masses if weighing else unknown,
+        "standard_error": weighing.possible_masses().std(axis=0) if weighing else np.nan,
+        "log_density": [level[modes == mode].mean() if (modes == mode).any() else np.nan for mode in numbers],
+        "draws": [np.count_nonzero(modes == mode) for mode in numbers],
+        "chains": [np.flatnonzero((modes == mode).any(axis=1)).tolist() for mode in numbers],
+    }
+    return pd.DataFrame(columns, pd.Index(numbers, name="mode"))

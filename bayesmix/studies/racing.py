@@ -1,0 +1,232 @@
+"""The default search over families, structures and K: cheap starts everywhere, the full search where it matters."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pandas as pd
+
+from ..arrays import Array, Params
+from ..blocks import family_part, normalised
+from ..data.observations import Observations
+from ..em.exploring import Exploration, explore
+from ..em.loop import Settings
+from ..em.problem import Problem
+from ..em.runs import Run, run
+from ..em.starts import Starter, from_known_labels, kmeans_plus_plus, new_groups, tree_memberships
+from ..errors import Collapse, DataError, FitError
+from ..families.base import Family
+from ..fits.point import PointFit
+from ..fitting import point_fit
+from ..mixture import Mixture, checked_table
+from ..parallel import Pool
+from ..parameters import n_free
+
+CLOSE = 6.0  # a difference in the criterion that is too little to decide, on Kass and Raftery's scale
+_CHEAP, _FULL = Settings(outpaced=0.2), Settings(outpaced=0.05)
+_MOST_SEARCHES = 3  # in each round, of cells that are not in the lead
+
+type Key = tuple[Family, int]
+
+
+@dataclass
+class Cell:
+    """One model's runs so far."""
+
+    problem: Problem
+    runs: list[Run] = field(default_factory=list)
+    begun: set[bytes] = field(
+        default_factory=set
+    )  # the partitions from which it has started, or at which it ended
+    searched: Exploration | None = None
+    best: Run | None = None
+    memberships: Array = field(default_factory=lambda: np.empty((0, 0)))
+    score: float = np.inf
+
+
+class Race:
+    """The cells of one table, and the best criterion among them."""
+
+    def __init__(
+        self, table: Observations, criterion: str, n_init: int | None, seed: int, pool: Pool
+    ) -> None:
+        self.table, self.criterion, self.n_init, self.seed, self.pool = table, criterion, n_init, seed, pool
+        self.cells: dict[Key, Cell] = {}
+        self.refused: dict[Key, str] = {}
+        self.first: dict[Family, Problem] = {}
+        self.trees: dict[tuple[bytes, int], Array] = {}
+        self.per_parameter = 2.0 if criterion == "aic" else float(np.log(table.counted.sum()))
+        self.best_score = np.inf
+
+    def ranked(self, keys: Sequence[Key] | None = None) -> list[Key]:
+        """The cells that have a fit, best first."""
+        fitted = [
+            key
+            for key in (self.cells if keys is None else keys)
+            if key in self.cells and self.cells[key].best
+        ]
+        return sorted(fitted, key=lambda key: self.cells[key].score)
+
+    def add_size(self, groups: list[list[Family]], k: int) -> None:
+        """Give every variant of every family its cheap starts with `k` components."""
+        for number, variants in enumerate(groups):
+            # A family with the same variants as the last, such as the t after the Gaussian, starts from its ends.
+            siblings = groups[number - 1] if number and len(groups[number - 1]) == len(variants) > 1 else None
+            for place, family in enumerate(variants):
+                sibling = self.cells.get((siblings[place], k)) if siblings else None
+                if sibling and sibling.best:
+                    self._from_partition((family, k), sibling.memberships, "neighbour")
+                if not (sibling and sibling.best) or family == type(family)():
+                    self._from_tree((family, k))
+        keys = [(family, k) for variants in groups for family in variants]
+        if k > 1:
+            self._from_smaller(k)
+            for key in self.ranked(keys)[:2]:
+                self._start(key, "kmeans++", kmeans_plus_plus)
+            self.share(k)
+
+    def add_rivals(self, families: list[Family], most: int, variants: set[Family]) -> None:
+        """Try the families' rival forms with up to `most` components, each series while it goes on gaining."""
+        for k in sorted({size for _, size in self.cells if size <= most}):
+            leaders = self.ranked([key for key in self.cells if key[1] == k and key[0] in variants])
+            for family in families:
+                # With one component, sharing changes nothing, so the first series serves for all.
+                for series in family.rivals(len(self.table.columns))[: 1 if k == 1 else None]:
+                    self._climb(series, k, leaders[:1])
+
+    def _climb(self, series: Sequence[Family], k: int, leaders: list[Key]) -> None:
+        before = None
+        for family in series:
+            if (family, k) not in self.cells:
+                rivals = self.ranked([key for key in self.cells if key[1] == k])[:1]
+                for other in [before] if before else [*leaders, *rivals]:
+                    self._from_partition((family, k), self.cells[other].memberships, "neighbour")
+                if not before:
+                    self._from_tree((family, k))
+            if not self.ranked([(family, k)]) or (
+                before and self.cells[family, k].score > self.cells[before].score
+            ):
+                return
+            before = family, k
+
+    def share(self, k: int) -> None:
+        """Start the cells with `k` components from the best of them."""
+        keys = [key for key in self.cells if key[1] == k]
+        for leader in self.ranked(keys)[:1]:
+            for key in keys:
+                self._from_partition(key, self.cells[leader].memberships, "neighbour")
+
+    def search_contenders(self) -> None:
+        """Give the full search to the leader, and to the cells that the same gain would put close to it."""
+        gain, spent = 0.0, 0
+        while True:
+            waiting = [key for key in self.ranked() if not self.cells[key].searched]
+            if not waiting:
+                return
+            cell, leading = self.cells[waiting[0]], waiting[0] == self.ranked()[0]
+            if not leading and (spent == _MOST_SEARCHES or cell.score - gain > self.best_score + CLOSE):
+                return
+            before, model = cell.score, cell.problem.model
+            cell.searched = explore(
+                model, self.table, _FULL, None, self.n_init, self.seed, self.pool, cell.runs
+            )
+            cell.best = None
+            for i in cell.searched.finalists:
+                self._record(cell, cell.searched.runs[i])
+            self.best_score = min((own.score for own in self.cells.values() if own.best), default=np.inf)
+            gain, spent = max(gain, before - cell.score), spent + (not leading)
+            if cell.score < before - 0.01:
+                self.share(model.n_components)
+
+    def results(self) -> dict[Key, PointFit | str]:
+        """Each cell's fit, or why it has none."""
+        found: dict[Key, PointFit | str] = dict(self.refused)
+        for key, cell in self.cells.items():
+            try:
+                found[key] = point_fit(
+                    cell.searched or Exploration(self.table, cell.problem, cell.runs), Settings(), self.seed
+                )
+            except FitError as error:
+                found[key] = str(error)
+        return found
+
+    def _cell(self, key: Key) -> Cell | None:
+        if key not in self.cells and key not in self.refused:
+            family, model = key[0], Mixture(*key)
+            try:
+                if family not in self.first or key[1] > len(self.table):
+                    self.first[family] = Problem(model, checked_table(model, self.table))
+                self.cells[key] = Cell(self.first[family].with_model(model))
+            except DataError as error:
+                self.refused[key] = str(error)
+        return self.cells.get(key)
+
+    def _from_tree(self, key: Key) -> None:
+        cell = self._cell(key)
+        if cell is None:
+            return
+        if self.table.labels is not None:
+            self._start(key, "known labels", from_known_labels)
+        tree = cell.problem.embedding[:10].tobytes(), key[1]  # families with one embedding share the tree
+        if tree not in self.trees:
+            self.trees[tree] = tree_memberships(cell.problem, np.random.default_rng([self.seed, key[1]]))
+        self._from_partition(key, self.trees[tree], "hierarchical")
+
+    def _from_smaller(self, k: int) -> None:
+        """Add a component to the best fit with one fewer: where it fits worst, and by splitting its largest."""
+        for family, _ in self.ranked([key for key in self.cells if key[1] == k - 1])[:1]:
+            smaller = self.cells[family, k - 1]
+            assert smaller.best
+            rng = np.random.default_rng([self.seed, k])
+            for chosen in new_groups(smaller.problem, smaller.best.estimate, rng):
+                memberships = np.vstack([smaller.memberships * ~chosen, chosen])
+                self._from_partition((family, k), memberships, "neighbour")
+
+    def _from_partition(self, key: Key, memberships: Array, name: str) -> None:
+        cell = self._cell(key)
+        if cell is not None and not cell.searched and _fingerprint(memberships) not in cell.begun:
+            cell.begun.add(_fingerprint(memberships))
+            self._start(key, name, lambda problem, rng: problem.from_memberships(memberships))
+
+    def _start(self, key: Key, name: str, starter: Starter) -> None:
+        cell = self.cells[key]
+        rng = np.random.default_rng([self.seed, key[1], len(cell.runs)])
+
+        try:
+            with np.errstate(all="ignore"):
+                start = starter(cell.problem, rng)
+                charge = self._charge(cell.problem, start)[0]
+        except Collapse as collapse:
+            cell.runs.append(Run(f"collapsed at the start: {collapse}", init=name))
+            return
+        # The objective under which this run can matter neither to the ranking nor to its own cell.
+        bar = (charge - self.best_score - CLOSE) / 2 + cell.problem.family.log_prior(
+            family_part(start), cell.problem.reference
+        )
+        bar = max(bar, cell.best.objective if cell.best else -np.inf)
+        cell.runs.append(replace(run(cell.problem, _CHEAP, start, bar=bar), init=name))
+        self._record(cell, cell.runs[-1])
+
+    def _charge(self, problem: Problem, estimate: Params) -> tuple[float, Array]:
+        """What the criterion adds to minus twice the log-likelihood, and the memberships."""
+        log_density, statistics = problem.block.evaluate(estimate)
+        memberships = normalised(log_density, problem.block.log_weights(estimate))[0]
+        params = family_part(estimate)
+        n_parameters = problem.family.effective_parameters(statistics(memberships), params, problem.reference)
+        return self.per_parameter * (n_parameters + n_free(problem.mixing.parameters, estimate)), memberships
+
+    def _record(self, cell: Cell, end: Run) -> None:
+        if end.collapsed or (cell.best and cell.best.objective >= end.objective):
+            return
+        charge, cell.memberships = self._charge(cell.problem, end.estimate)
+        cell.begun.add(_fingerprint(cell.memberships))
+        if self.criterion == "icl":
+            charge -= 2 * cell.problem.block.total(np.log(cell.memberships.max(axis=0)))
+        cell.best, cell.score = end, charge - 2 * end.log_likelihood
+        self.best_score = min(self.best_score, cell.score)
+
+
+def _fingerprint(memberships: Array) -> bytes:
+    """The same for two partitions that differ only in their numbering."""
+    return hashlib.sha1(pd.factorize(memberships.argmax(axis=0))[0].tobytes()).digest()

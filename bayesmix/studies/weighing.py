@@ -1,0 +1,73 @@
+"""Ranking posteriors: by how they predict rows left out, or by their evidence."""
+
+import warnings
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+from scipy.special import softmax
+
+from ..errors import FitError
+
+if TYPE_CHECKING:
+    from ..fits.posterior import PosteriorFit
+
+
+def by_loo[K](fits: Mapping[K, "PosteriorFit"]) -> dict[K, dict[str, object]]:
+    """Each posterior's row of ArviZ's ranking, with the rows that it predicts unreliably."""
+    import arviz as az
+
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # the rows are named instead
+        scores = {str(cell): posterior.loo() for cell, posterior in fits.items()}
+        ranking = az.compare(scores, round_to="none")[["elpd", "se", "elpd_diff", "dse", "p", "weight"]]
+    rows = {}
+    for cell, posterior in fits.items():
+        unreliable = np.ravel(scores[str(cell)].pareto_k > scores[str(cell)].good_k)
+        rows[cell] = ranking.loc[str(cell)].astype(float).to_dict() | {
+            "high_pareto_k": list(posterior.table.index[posterior._left_out()][unreliable].unique()),
+            "problem": " ".join(posterior.diagnostics.problems),
+        }
+    return rows
+
+
+def by_evidence[K](fits: Mapping[K, "PosteriorFit"]) -> dict[K, dict[str, object]]:
+    """Each posterior's log evidence and its probability, when all the models are equally likely beforehand."""
+    found, rows = {}, {}
+    for cell, posterior in fits.items():
+        try:
+            found[cell] = posterior.evidence()
+        except FitError as error:
+            rows[cell] = {"log_evidence": np.nan, "problem": str(error)}
+    if not found:
+        raise FitError(f"No model's evidence can be trusted. {next(iter(rows.values()))['problem']}")
+    logs = np.array(
+        [[own.log_evidence, own.under_wider_prior, own.under_narrower_prior] for own in found.values()]
+    )
+    for (cell, own), shares in zip(found.items(), softmax(logs, axis=0)):
+        rows[cell] = {"log_evidence": own.log_evidence, "standard_error": own.standard_error}
+        rows[cell] |= dict(zip(("probability", "if_wider", "if_narrower"), shares)) | {"problem": ""}
+    return rows
+
+
+def evidence_notes(table: pd.DataFrame) -> tuple[str, ...]:
+    """The prior on the models, how much the priors within them matter, and whether the evidence still rises."""
+    ranked = table.dropna(subset="log_evidence")
+    shift = ranked[["if_wider", "if_narrower"]].sub(ranked["probability"], axis=0).abs().max(axis=None)
+    notes = [
+        f"Its probability is {ranked['probability'].iloc[0]:.2f}, if each of the {len(ranked)} models ranked, and "
+        "so each K, is equally likely beforehand."
+    ]
+    if np.isnan(shift):
+        notes.append(
+            "How far the probabilities depend on the priors could not be worked out from these draws."
+        )
+    else:
+        notes.append(f"Under priors about twice and half as wide, a probability moves by up to {shift:.2f}.")
+    by_size = ranked.groupby("n_components")["log_evidence"].max()
+    if len(by_size) > 1 and by_size.iloc[-1] > by_size.iloc[-2]:
+        notes.append(
+            f"The evidence is still rising at K = {by_size.index[-1]}. It ranks densities, and on real data "
+            "often asks for more components than there are kinds."
+        )
+    return tuple(notes)

@@ -1,0 +1,114 @@
+"""The masses of modes and the evidence, against enumeration and plain Monte Carlo."""
+
+import json
+from functools import cache
+
+import dask.dataframe as dd
+import numpy as np
+import pytest
+
+import bayesmix as bm
+from benchmarks.evidence import by_monte_carlo, exact_model, few_rows
+from tests.cases import DIRICHLET, ROOT, simulated
+
+pytestmark = [pytest.mark.xdist_group("exact"), pytest.mark.filterwarnings("ignore::bayesmix.DataWarning")]
+EXACT = json.loads((ROOT / "tests/references/evidence.json").read_text())
+TWELVE, THREE = EXACT["twelve_rows"], EXACT["three_modes"]
+
+
+@cache
+def three_modes():
+    return bm.sample(exact_model(2), THREE["rows"], random_seed=0)
+
+
+def test_the_evidence_and_similarities_of_twelve_rows():
+    found = bm.select(TWELVE["rows"], exact_model(1).family, [1, 2, 3], criterion="evidence", random_seed=0)
+    table = found.table.set_index("n_components")
+    for (_, k), fit in found.fits.items():
+        assert table["log_evidence"][k] == pytest.approx(TWELVE["log_evidence"][str(k)], abs=0.15)
+        np.testing.assert_allclose(fit.similarity(), TWELVE["similarity"].get(str(k), 1), atol=0.06)
+    assert table["probability"][3] == pytest.approx(0.9996, abs=2e-4)
+    assert "still rising at K = 3" in found.verdict
+
+
+def test_another_prior_moves_the_evidence_as_a_refit_does():
+    wider = bm.Dirichlet(precision_median=30, precision_log_sd=2, mean_concentration=0.5)
+    own, refit = (
+        bm.sample(bm.Mixture(f, 1), TWELVE["rows"], random_seed=0).evidence()
+        for f in (exact_model(1).family, wider)
+    )
+    assert own.under_wider_prior == pytest.approx(refit.log_evidence, abs=0.2)
+    assert abs(own.log_evidence - refit.log_evidence) > 0.4
+
+
+def test_three_modes_are_weighed_and_are_a_finding_rather_than_a_failure():
+    fit = three_modes()
+    assert (fit.diagnostics.ok, "3 modes" in fit.diagnostics.notes["modes"]) == (True, True)
+    assert fit.evidence().log_evidence == pytest.approx(THREE["log_evidence"], abs=0.15)
+    alone = [np.bincount(fit.mode(m).labels)[fit.mode(m).labels[::60]].argmin() for m in range(3)]
+    np.testing.assert_allclose(fit.modes["mass"], np.take(THREE["mass_of_group_alone"], alone), atol=0.04)
+    between = fit.similarity().reshape(3, 60, 3, 60).mean(axis=(1, 3))[np.triu_indices(3, 1)]
+    np.testing.assert_allclose(between, THREE["mean_similarity_01_02_12"], atol=0.04)
+    assert dict(fit.idata["posterior"].sizes)["chain"] == 4
+
+
+def test_the_chains_as_they_were_run_survive_a_save(tmp_path):
+    three_modes().save(tmp_path / "fit.nc")
+    loaded = bm.load(tmp_path / "fit.nc")
+    assert (repr(loaded.evidence()), repr(loaded)) == (repr(three_modes().evidence()), repr(three_modes()))
+    one = loaded.only_chains(loaded.modes["chains"][0])
+    assert one.diagnostics.ok
+    np.testing.assert_allclose(one.memberships, loaded.mode(0).memberships, atol=1e-9)
+
+
+def test_each_optimum_stands_beside_the_mass_of_its_mode():
+    starts = bm.start_sensitivity(
+        exact_model(2), THREE["rows"], "em", 30, posterior=three_modes(), random_seed=0
+    )
+    np.testing.assert_allclose(
+        starts.optima["mass"][:3], sorted(THREE["mass_of_group_alone"])[::-1], atol=0.04
+    )
+    assert "of EM's starts drain into mode 0" in starts.verdict
+    assert bm.plot.hit_rates(starts).legends
+
+
+@pytest.mark.filterwarnings("ignore::bayesmix.ConvergenceWarning")
+def test_the_evidence_is_refused_where_it_cannot_be_trusted(lake):
+    with pytest.raises(bm.FitError, match="cannot be trusted"):
+        bm.sample(exact_model(2), lake, target_accept=0.05, random_seed=0).evidence()
+    with pytest.raises(bm.FitError, match="no evidence"):
+        three_modes().mode(0).evidence()
+
+
+@pytest.mark.filterwarnings("ignore::bayesmix.ConvergenceWarning")
+def test_the_copies_of_a_shared_orientation_are_counted():
+    model = bm.Mixture(bm.Gaussian("VVE", centre=0, spread=1, mean_sd=1, sd_log_sd=0.5), 2)
+    found, (expected, error) = (
+        bm.sample(model, few_rows(), random_seed=0).evidence(),
+        by_monte_carlo(model, 200_000),
+    )
+    assert found.log_evidence == pytest.approx(expected, abs=4 * np.hypot(error, found.standard_error))
+
+
+def test_laplace_agrees_with_nuts_on_many_rows_in_memory_and_on_dask():
+    model, data = exact_model(2), simulated("dirichlet", 3000)[0]
+    exact = bm.sample(model, data, random_seed=0)
+    for rows in (data, dd.from_pandas(data, 3)):
+        near = bm.sample(model, rows, method="laplace", random_seed=0)
+        ours, theirs = near.summary(), exact.summary()
+        assert (near.approximate, near.diagnostics.ok, exact.approximate) == (True, True, False)
+        assert (abs(ours["mean"] - theirs["mean"]) < 0.25 * theirs["sd"]).all()
+        np.testing.assert_allclose(ours["sd"], theirs["sd"], rtol=0.12)
+        assert near.evidence().log_evidence == pytest.approx(exact.evidence().log_evidence, abs=0.15)
+        np.testing.assert_allclose(near.predict_proba(data[:50]), exact.memberships[:50], atol=0.02)
+
+
+def test_laplace_weighs_its_modes_too():
+    near = bm.sample(exact_model(2), THREE["rows"], method="laplace", random_seed=0)
+    np.testing.assert_allclose(near.modes["mass"], sorted(THREE["mass_of_group_alone"])[::-1], atol=0.04)
+
+
+def test_laplace_says_where_it_is_poor():
+    rows = DIRICHLET.simulate({"alpha": [[2, 3], [7, 4]]}, [30, 70], random_seed=0)
+    with pytest.warns(bm.ConvergenceWarning, match="approximation is poor"):
+        bm.sample(exact_model(2), rows, method="laplace", random_seed=0)

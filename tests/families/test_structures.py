@@ -1,0 +1,153 @@
+"""Each matrix structure's M-step, count and prior."""
+
+import numpy as np
+import pymc as pm
+import pytest
+from scipy import linalg, optimize, stats
+
+import bayesmix as bm
+from bayesmix.bayes.model import INTERPRETED, Definition
+from bayesmix.families.structures import CODES
+from bayesmix.mixture import checked_table
+from benchmarks import mclust
+from tests.cases import UNCOMPILED, real_table, simulated, with_gaps
+
+K, D = 3, 4
+FAMILIES = [bm.Gaussian(code) for code in CODES]
+FAMILIES += [
+    own(matrix, rank=1) for own in (bm.Gaussian, bm.LogisticNormal) for matrix in ("factor", "tied_factor")
+]
+every_structure = pytest.mark.parametrize("family", FAMILIES, ids=repr)
+
+
+def built_from(family, vector):
+    """Matrices (K, D, D) with the family's structure, from unconstrained numbers and no code of the package."""
+    numbers = iter(vector)
+
+    def take(letter, size):
+        copies = np.array(
+            [[next(numbers) for _ in range(size)] for _ in range({"I": 0, "E": 1, "V": K}[letter])]
+        )
+        return np.broadcast_to(copies if letter != "I" else 0.0, (K, size))
+
+    if family.rank:
+        basis = linalg.helmert(D + 1) if family.kind == "compositional" else np.eye(D)
+        loadings, noise = (
+            take("E", basis.shape[1]),
+            np.exp(take("V" if family.matrix == "factor" else "E", basis.shape[1])),
+        )
+        return np.array(
+            [basis @ (np.outer(own, own) + np.diag(psi)) @ basis.T for own, psi in zip(loadings, noise)]
+        )
+    matrices = []
+    for volume, shape, angles in zip(*map(take, family.matrix, (1, D, D * (D - 1) // 2))):
+        skew = np.zeros((D, D))
+        skew[np.tril_indices(D, -1)] = angles
+        axes = linalg.expm(skew - skew.T)
+        matrices.append(axes * np.exp(volume + shape - shape.mean()) @ axes.T)
+    return np.array(matrices)
+
+
+def dense(matrices):
+    return matrices if matrices.ndim == 3 else np.array([np.diag(own) for own in matrices])
+
+
+@every_structure
+def test_the_m_step_climbs_to_what_an_optimiser_finds_within_the_constraint(family):
+    rng, sizes = np.random.default_rng(0), np.array([50.0, 80, 30])
+    origin = 0.7 * rng.normal(size=40)
+    if family.rank:  # a factor that is too weak to be seen has several optima
+        origin[: D + (family.kind == "compositional")] *= 4
+    scatter = np.array(
+        [stats.wishart(n, own).rvs(random_state=rng) for n, own in zip(sizes, built_from(family, origin))]
+    )
+
+    def loss(matrices):
+        return (
+            sizes @ np.linalg.slogdet(matrices)[1] + np.trace(np.linalg.solve(matrices, scatter).sum(axis=0))
+        ) / 160
+
+    given = scatter.diagonal(axis1=1, axis2=2) if family.structure.diagonal else scatter
+    matrices, state, losses = (given.T / sizes).T, {}, []
+    for _ in range(60):
+        matrices, state = family.structure.maximise(given, sizes, matrices, state)
+        losses.append(loss(dense(matrices)))
+    assert np.diff(losses).max() < 1e-12
+    best = optimize.minimize(lambda vector: loss(built_from(family, vector)), origin, tol=1e-6)
+    assert losses[-1] == pytest.approx(best.fun, abs=1e-5)
+    np.testing.assert_allclose(dense(matrices), built_from(family, best.x), atol=0.02)
+    slopes = optimize.approx_fprime(origin, lambda vector: built_from(family, vector).ravel())
+    assert family.structure.count(K, D) == np.linalg.matrix_rank(slopes, tol=1e-5)
+
+
+def assert_keeps_its_constraint(code, matrices):
+    matrices = dense(matrices)
+    volumes = np.linalg.det(matrices) ** (1 / matrices.shape[1])
+    forms = matrices / volumes[:, None, None]
+    spectra = np.linalg.eigvalsh(forms)
+    assert np.allclose(volumes, volumes[0], rtol=1e-7, atol=0) == (code[0] == "E")
+    assert np.allclose(spectra, spectra[0], rtol=1e-6) == (code[1] != "V")
+    assert np.allclose(spectra, 1) == (code[1] == "I")
+    assert np.allclose(forms[0] @ forms[1], forms[1] @ forms[0], atol=1e-7) == (code[2] != "V")
+
+
+@pytest.mark.parametrize("code", CODES)
+@pytest.mark.parametrize("name", ["Gaussian", "LogisticT"])
+def test_a_fit_with_gaps_keeps_its_constraint_and_never_falls(name, code):
+    family = getattr(bm, name)(code)
+    table = with_gaps(family.name, 120)[0]
+    fit = bm.fit(bm.Mixture(family, 2), table, init=simulated(family.name, 120, width=5)[1], max_iter=15)
+    assert_keeps_its_constraint(code, fit.params[family.matrix_name])
+    assert np.diff(fit.trace).min() > -1e-8
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        pytest.param(row, id=row.matrix)
+        for _, row in mclust.targets().query("dataset == 'diabetes' and n_components == 2").iterrows()
+    ],
+)
+def test_mclusts_optimum_and_count(row):
+    gain, same_count = mclust.fitted(row)
+    assert (gain > -0.01, same_count) == (True, True)
+
+
+@every_structure
+def test_a_draw_from_the_prior_keeps_the_constraint_and_is_found_again_as_a_start(family):
+    model = bm.Mixture(family, 2)
+    definition = Definition(model, checked_table(model, simulated(family.name, 30, width=5)[0]))
+    built = definition.build()
+    names = ["weights", "mean", "covariance"]
+    drawn = dict(zip(names, pm.draw([built[name] for name in names], random_seed=1, mode=INTERPRETED)))
+    if family.rank:  # matrices alone do not give their loadings back, but an estimate holds them
+        drawn = bm.fit(model, definition.table, n_init=1, random_seed=0).estimate
+    else:
+        assert_keeps_its_constraint(family.matrix, drawn["covariance"])
+    free = definition.start(drawn)
+    again = built["covariance"].eval(
+        {rv: free[rv.name] for rv in built.free_RVs}, mode=UNCOMPILED, on_unused_input="ignore"
+    )
+    np.testing.assert_allclose(again, drawn["covariance"], rtol=1e-3, atol=1e-5)
+
+
+def test_the_prior_on_an_orientation_is_uniform_and_integrates_to_one():
+    built = bm.build_model(bm.Mixture(bm.Gaussian("VVE"), 2), simulated("gaussian", 30)[0])
+    density = built.compile_fn(built.logp([built["angles"]]), mode=UNCOMPILED, point_fn=False)
+    for angle in (0.0, 0.4, -3.0):  # in two dimensions it is the tangent of half of a uniform angle
+        assert density(np.array([[angle]])) == pytest.approx(stats.cauchy.logpdf(angle))
+
+
+def test_factors_fit_more_columns_than_rows_and_do_not_depend_on_the_order_of_the_parts():
+    jars = real_table("kommos").dropna().loc[:, "Sm":][:18]
+    model = bm.Mixture(bm.LogisticNormal("factor", rank=2), 1)
+    assert bm.fit(model, jars).log_likelihood == pytest.approx(
+        bm.fit(model, jars.iloc[:, ::-1]).log_likelihood, abs=1e-4
+    )
+
+
+def test_a_code_is_explained_in_words():
+    fit = bm.fit(bm.Mixture(bm.Gaussian("VVE"), 2), bm.load_dataset("faithful"), n_init=2, random_seed=0)
+    said = " ".join(repr(fit).split())
+    assert "one orientation; volume and shape vary" in said
+    assert "depends on the columns' units" in said
