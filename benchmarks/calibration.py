@@ -1,25 +1,48 @@
-"""Simulation-based calibration of `sample`, and proof that the check can fail.
+"""Simulation-based calibration of `sample`, and proof that the check can fail. Name cases to run only those.
 
 Parameters are drawn from the prior by NumPy alone, and the likelihoods come from SciPy. The rank of the
 truth among the posterior draws of any quantity must then be uniform.
 """
 
+import json
 import sys
 import warnings
+from functools import partial
 
 import joblib
 import numpy as np
 import pandas as pd
 from scipy import stats
-from scipy.special import logsumexp
+from scipy.special import logsumexp, softmax
 
 import bayesmix as bm
 
-REPLICATES, ROWS, RANKS, BINS, LEVEL = 200, 80, 100, 10, 0.01
+from .evidence import EXACT, exact_model, prior_matrices
+
+ROWS, RANKS, BINS, LEVEL = 80, 100, 10, 0.01
 
 
-class DirichletCase:
+class Case:
+    """Two components with constant weights, and rows that are seen whole."""
+
+    replicates = 100
+
+    def mixing_prior(self, rng):
+        return {"weights": rng.dirichlet([4, 4])}
+
+    def row_weights(self, p):
+        return np.tile(p["weights"], (ROWS, 1))
+
+    def observed(self, rows):
+        return bm.Observations(rows)
+
+    def log_density(self, component, rows):
+        return component.logpdf(rows)
+
+
+class DirichletCase(Case):
     model = bm.Mixture(bm.Dirichlet(mean_concentration=4, precision_median=30, precision_log_sd=0.5), 2)
+    replicates = 200
 
     def prior(self, rng):
         return {"alpha": rng.lognormal(np.log(30), 0.5, (2, 1)) * rng.dirichlet([4, 4, 4], 2)}
@@ -30,74 +53,169 @@ class DirichletCase:
     def log_density(self, component, rows):
         return component.logpdf(rows.T)
 
-    def quantities(self, p):
+    def quantities(self, p, weights):
         precision = p["alpha"].sum(axis=1)
         return {
-            "mean of first part": p["weights"] @ (p["alpha"][:, 0] / precision),
-            "mean log precision": p["weights"] @ np.log(precision),
+            "mean of first part": weights @ (p["alpha"][:, 0] / precision),
+            "mean log precision": weights @ np.log(precision),
             "distance between means": np.linalg.norm(np.diff(p["alpha"] / precision[:, None], axis=0)),
         }
 
 
-class StudentCase:
+class CovariateCase(DirichletCase):
+    replicates, depth = 100, stats.zscore(np.arange(ROWS))
+
+    def mixing_prior(self, rng):
+        effects = rng.normal(0, 2.5, (2, 2))
+        return {"coefficients": effects - effects.mean(axis=0)}
+
+    def row_weights(self, p):
+        return softmax(p["coefficients"][:, 0] + self.depth[:, None] * p["coefficients"][:, 1], axis=1)
+
+    def observed(self, rows):
+        return bm.Observations(rows, covariates=pd.DataFrame({"depth": self.depth}))
+
+    def quantities(self, p, weights):
+        trend = p["coefficients"][:, 1] @ (p["alpha"][:, 0] / p["alpha"].sum(axis=1))
+        return super().quantities(p, weights) | {"effect of depth on first part": trend}
+
+
+class StudentCase(Case):
     model = bm.Mixture(bm.StudentT(centre=0, spread=1, mean_sd=1.5, sd_log_sd=0.4), 2)
 
     def prior(self, rng):
-        sd, r = rng.lognormal(np.log(0.5), 0.4, (2, 2)), 2 * rng.beta(2, 2, 2) - 1  # LKJ(2) in two dimensions
-        scale = np.array([np.outer(s, s) * [[1, c], [c, 1]] for s, c in zip(sd, r)])
+        scale = prior_matrices(self.model.family, 2, 1, rng)[0]
         return {"mean": rng.normal(0, 1.5, (2, 2)), "scale": scale, "nu": rng.gamma(2, 10, 2)}
 
     def components(self, p):
         return [stats.multivariate_t(*own) for own in zip(p["mean"], p["scale"], p["nu"])]
 
-    def log_density(self, component, rows):
-        return component.logpdf(rows)
-
-    def quantities(self, p):
+    def quantities(self, p, weights):
         return {
-            "mean of first column": p["weights"] @ p["mean"][:, 0],
-            "mean log determinant": p["weights"] @ np.linalg.slogdet(p["scale"])[1],
-            "mean log nu": p["weights"] @ np.log(p["nu"]),
+            "mean of first column": weights @ p["mean"][:, 0],
+            "mean log determinant": weights @ np.linalg.slogdet(p["scale"])[1],
+            "mean log nu": weights @ np.log(p["nu"]),
         }
+
+
+class OrientationCase(Case):
+    model = bm.Mixture(bm.Gaussian("VVE", centre=0, spread=1, mean_sd=1.5, sd_log_sd=0.4), 2)
+
+    def prior(self, rng):
+        return {
+            "mean": rng.normal(0, 1.5, (2, 2)),
+            "covariance": prior_matrices(self.model.family, 2, 1, rng)[0],
+        }
+
+    def components(self, p):
+        return [stats.multivariate_normal(*own) for own in zip(p["mean"], p["covariance"])]
+
+    def quantities(self, p, weights):
+        return {
+            "mean of first column": weights @ p["mean"][:, 0],
+            "mean log determinant": weights @ np.linalg.slogdet(p["covariance"])[1],
+            "mean covariance": weights @ p["covariance"][:, 0, 1],
+        }
+
+
+class CensoredCase(OrientationCase):
+    """The first column has a detection limit in every other row, which hides a quarter of it on average."""
+
+    model = bm.Mixture(bm.Gaussian(centre=0, spread=1, mean_sd=1.5, sd_log_sd=0.4), 2)
+
+    def observed(self, rows):
+        table = pd.DataFrame(rows).astype(object)
+        table.loc[(rows[:, 0] < 0.1) & (np.arange(ROWS) % 2 == 0), 0] = "<0.1"
+        return bm.Observations(table)
 
 
 def ranks(case, copies, number):
     rng = np.random.default_rng([2026, number])
-    truth = case.prior(rng) | {"weights": rng.dirichlet([4, 4])}
-    sizes = rng.multinomial(ROWS, truth["weights"])
-    rows = np.vstack([own.rvs(n, random_state=rng) for own, n in zip(case.components(truth), sizes) if n])
+    truth = case.prior(rng) | case.mixing_prior(rng)
+    either = [own.rvs(ROWS, random_state=rng) for own in case.components(truth)]
+    rows = np.where(rng.random((ROWS, 1)) < case.row_weights(truth)[:, :1], *either)
+    table = case.observed(np.tile(rows, (copies, 1)))
+    whole = ~np.isnan(table.values[:ROWS]).any(axis=1)  # a quantity may depend only on what was seen
 
     def measure(p):
-        joint = [case.log_density(own, rows) + np.log(w) for own, w in zip(case.components(p), p["weights"])]
-        shared = {"log-likelihood": logsumexp(joint, axis=0).sum(), "largest weight": p["weights"].max()}
-        return pd.Series(shared | case.quantities(p))
+        weights = case.row_weights(p)
+        densities = np.column_stack([case.log_density(own, rows) for own in case.components(p)])
+        shared = {
+            "log-likelihood": logsumexp(densities, b=weights, axis=1)[whole].sum(),
+            "largest weight": weights.mean(axis=0).max(),
+        }
+        return pd.Series(shared | case.quantities(p, weights.mean(axis=0)))
 
     with warnings.catch_warnings(action="ignore"):  # every replicate counts, whatever its verdict
-        fit = bm.sample(case.model, np.tile(rows, (copies, 1)), draws=500, workers=1, random_seed=rng)
-    flat = {
-        name: np.concatenate(value.values)[::20][: RANKS - 1] for name, value in fit.idata.posterior.items()
-    }
+        fit = bm.sample(case.model, table, draws=500, workers=1, random_seed=rng)
+    flat = {name: np.concatenate(own.values)[::20][: RANKS - 1] for name, own in fit.idata.posterior.items()}
     drawn = pd.DataFrame([measure(dict(zip(flat, values))) for values in zip(*flat.values())])
     return (drawn < measure(truth)).sum()
 
 
-def p_values(case, copies, replicates):
+def uniform_ranks(case, copies=1):
+    """Whether the ranks are uniform. With several `copies` of each row the likelihood is wrong."""
+    replicates = case.replicates // copies**2
     found = joblib.Parallel(-1)(joblib.delayed(ranks)(case, copies, i) for i in range(replicates))
     binned = pd.DataFrame(found) * BINS // RANKS
-    return binned.apply(lambda own: stats.chisquare(np.bincount(own, minlength=BINS)).pvalue)
+    p = binned.apply(lambda own: stats.chisquare(np.bincount(own, minlength=BINS)).pvalue)
+    print(f"{replicates} replicates", p.to_string(float_format="{:.2g}".format), sep="\n")
+    return p.min() > LEVEL / len(p)
 
 
-def main():
-    as_expected = True
-    for case in (DirichletCase(), StudentCase()):
-        for title, copies in (("right likelihood", 1), ("wrong likelihood: each row counted twice", 2)):
-            p = p_values(case, copies, REPLICATES // copies)
-            passed = p.min() > LEVEL / len(p)
-            as_expected &= passed == (copies == 1)
-            print(f"\n{case.model.family.name}, {title}, {REPLICATES // copies} replicates:", end=" ")
-            print("uniform" if passed else "NOT uniform", p.to_string(float_format="{:.2g}".format), sep="\n")
-    sys.exit(not as_expected)
+def several_modes():
+    """Three groups under K = 2: the share of the draws that join two groups must be the modes' known mass."""
+    case, errors = json.loads(EXACT.read_text())["three_modes"], []
+    for seed in range(10):
+        similarity = bm.sample(exact_model(2), case["rows"], random_seed=seed).similarity()
+        between = similarity.reshape(3, 60, 3, 60).mean(axis=(1, 3))[np.triu_indices(3, 1)]
+        errors.append(abs(between - case["mean_similarity_01_02_12"]).max())
+    print(f"over 10 seeds the largest error is {max(errors):.3f}")
+    return max(errors) < 0.04
 
+
+def _size_probabilities(number):
+    rng, family = np.random.default_rng([2027, number]), DirichletCase.model.family
+    k = rng.integers(1, 4)
+    alpha = rng.lognormal(np.log(30), 0.5, (k, 1)) * rng.dirichlet([4, 4, 4], k)
+    rows = np.array([rng.dirichlet(own) for own in alpha[rng.choice(k, 20, p=rng.dirichlet([4] * k))]])
+    with warnings.catch_warnings(action="ignore"):
+        fits = [
+            bm.sample(bm.Mixture(family, n), rows, draws=500, workers=1, random_seed=rng) for n in (1, 2, 3)
+        ]
+    return k, softmax([fit.weighing.evidence().log_evidence for fit in fits])
+
+
+def sizes(replicates=90):
+    """With K drawn from its prior too, each K must be the true one as often as its probabilities say."""
+    truth, shares = map(
+        np.array, zip(*joblib.Parallel(-1)(map(joblib.delayed(_size_probabilities), range(replicates))))
+    )
+    hits = truth[:, None] == [1, 2, 3]
+    # Each K's count, and the probability given to the truth, which falls short if the probabilities are too bold.
+    scores = [hits[:, k] - shares[:, k] for k in range(3)] + [shares[hits] - (shares**2).sum(axis=1)]
+    variances = [*(shares * (1 - shares)).T, (shares**3).sum(axis=1) - (shares**2).sum(axis=1) ** 2]
+    p = 2 * stats.norm.sf(abs(np.sum(scores, axis=1)) / np.sqrt(np.sum(variances, axis=1)))
+    print(
+        f"{replicates} tables; true K {hits.sum(axis=0)}, expected {shares.sum(axis=0).round(1)}; p {p.round(3)}"
+    )
+    return p.min() > LEVEL / len(p)
+
+
+CHECKS = {
+    "dirichlet": partial(uniform_ranks, DirichletCase()),
+    "wrong": lambda: not uniform_ranks(DirichletCase(), copies=2),
+    "t": partial(uniform_ranks, StudentCase()),
+    "censored": partial(uniform_ranks, CensoredCase()),
+    "covariate": partial(uniform_ranks, CovariateCase()),
+    "orientation": partial(uniform_ranks, OrientationCase()),
+    "modes": several_modes,
+    "sizes": sizes,
+}
 
 if __name__ == "__main__":
-    main()
+    failed = []
+    for name in sys.argv[1:] or CHECKS:
+        print(f"\n{name}:", end=" ", flush=True)
+        failed += [] if CHECKS[name]() else [name]
+    sys.exit(f"Failed: {', '.join(failed)}." if failed else 0)

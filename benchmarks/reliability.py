@@ -38,6 +38,31 @@ def spurious(families=ONE_COMPONENT):
             print(f"{family}, {n_rows} rows: K = 1 in {sum(picks)} of {replicates}", flush=True)
 
 
+def _one_despite(family, trouble, seed):
+    rng = np.random.default_rng(seed)
+    rows = bm.Mixture(family, 1).simulate(ONE_COMPONENT[family], 200, random_seed=rng)
+    if trouble == "sampling weights":
+        table = bm.Observations(rows, sampling_weights=10 ** rng.uniform(-3, 4) * rng.lognormal(0, 0.7, 200))
+    else:
+        rows = rows.mul(rng.lognormal(0, 0.1, 200), axis=0)  # or the total would give the part away
+        part, limit = rows.columns[0], rows.iloc[:, 0].quantile(rng.uniform(0.1, 0.4))
+        rows.loc[rows[part] < limit, part] = 0
+        table = bm.Observations(rows, detection_limits={part: limit})
+    return bm.select(table, family, range(1, 3), workers=1, random_seed=seed).best.model.n_components == 1
+
+
+def imperfect(replicates=20):
+    for family, trouble in (
+        ("dirichlet", "censoring"),
+        ("logistic_normal", "censoring"),
+        ("gaussian", "sampling weights"),
+    ):
+        picks = joblib.Parallel(-1)(
+            joblib.delayed(_one_despite)(family, trouble, s) for s in range(replicates)
+        )
+        print(f"{family}, with {trouble}: K = 1 in {sum(picks)} of {replicates}", flush=True)
+
+
 def wide_counts(n_groups, seed, n_rows=200, n_parts=150, tau=1.0):
     """Counts whose groups stray by `tau`, in logs, from one uneven profile; and each row's group."""
     rng = np.random.default_rng(seed)
@@ -77,5 +102,6 @@ def chains():
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or ("spurious", "wide", "chains"):
-        {"spurious": spurious, "wide": wide, "chains": chains}[name]()
+    parts = {part.__name__: part for part in (spurious, imperfect, wide, chains)}
+    for name in sys.argv[1:] or parts:
+        parts[name]()

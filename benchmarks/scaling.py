@@ -54,12 +54,16 @@ def parquet():
         ):
             workers = set(client.nthreads())
             seconds, fit = timed(lambda: bm.fit(MODEL, dd.read_parquet(folder), random_seed=0))
+            taken, near = timed(
+                lambda: bm.sample(MODEL, dd.read_parquet(folder), method="laplace", random_seed=0)
+            )
             restarts = len(workers - set(client.nthreads()))
     error = abs(np.sort(fit.params["alpha"], axis=0) / np.sort(ALPHA, axis=0) - 1).max()
     print(
         f"{fit.n_rows:,} rows of Parquet: {seconds:.0f} s, converged "
         f"{fit.converged}, alpha within {error:.2%};"
     )
+    print(f"Laplace's approximation: {taken:.0f} s, with its own search; ok {near.diagnostics.ok};")
     print(f"{restarts} workers were restarted for passing 1 GB")
 
 
