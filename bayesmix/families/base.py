@@ -58,6 +58,28 @@ class Loan(IntEnum):
     ALL = 2  # its whole spread
 
 
+class Support(NamedTuple):
+    """What the components' estimates rest on: their numbers of rows (K,), and their loans (K,)."""
+
+    sizes: Array
+    loans: Array
+
+
+class Margins(NamedTuple):
+    """The components, a column at a time. All arrays are (K, n_columns).
+
+    `centre` and `spread` are of the values or, for parts and counts, of the shares. `location` and `variance`
+    are on the scale where components are compared: of the values, or of the logs of parts and counts.
+    `presence` is 1, but falls to 0 for a count that is nearly always zero.
+    """
+
+    centre: Array
+    spread: Array
+    location: Array
+    variance: Array
+    presence: Array
+
+
 @dataclass(frozen=True, repr=False)
 class Family(ABC):
     """A distribution for the components: options and priors, but no data and no fitted values.
@@ -191,6 +213,17 @@ class Family(ABC):
     def with_absent(self, statistics: Params, params: Params, absent: Array) -> Params:
         """Statistics in which the columns that a component never measures (K, n_columns) have borrowed values."""
         return statistics
+
+    def tail_probability(self, values: Array, params: Params, k: int, support: Support) -> Array | None:
+        """The chance (n_rows,) that a new row of component k lies further out than each of these.
+
+        `values` (n_rows, n_columns) is NaN where a cell is missing. If it is None, the chance is simulated.
+        """
+        return None
+
+    def margins(self, params: Params, total: float) -> Margins | None:
+        """Each column's centre and spread; for counts, in a row of this `total`. If None, they are simulated."""
+        return None
 
     def embed(self, values: Array) -> Array:
         """Euclidean coordinates (n_rows, n_coordinates) for starts, silhouettes and plots."""

@@ -10,8 +10,10 @@ from ..arrays import Array, Params
 from ..data.compositions import closed, clr, from_logs, ilr, ilr_basis, log_closed
 from ..errors import Collapse, positive
 from ..parameters import Declared, Parameter
-from .base import FEW_ROWS, Family, Gaps, Loan
+from .base import FEW_ROWS, Family, Gaps, Loan, Margins, Support
 from .borrowing import location_optimism, log_ratio_prior
+from .margins import dirichlet_margins
+from .outlying import dirichlet_tail
 
 _NO_SPREAD = 1e-11  # the shortfall of identical rows, to within rounding
 
@@ -98,6 +100,12 @@ class Dirichlet(AlphaFamily):
 
     def simulate(self, params: Params, labels: Array, rng: np.random.Generator, totals: Array) -> Array:
         return draw_dirichlet(params["alpha"][labels], rng)
+
+    def tail_probability(self, values: Array, params: Params, k: int, support: Support) -> Array:
+        return dirichlet_tail(values, params["alpha"][k], k, support)
+
+    def margins(self, params: Params, total: float) -> Margins:
+        return dirichlet_margins(params["alpha"])
 
     def embed(self, values: Array) -> Array:
         return clr(values)

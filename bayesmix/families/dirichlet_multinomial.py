@@ -12,7 +12,9 @@ from ..data.compositions import closed
 from ..data.observations import Observations
 from ..errors import DataError
 from . import shrinkage
+from .base import Margins
 from .dirichlet import AlphaFamily, draw_dirichlet, match_moments
+from .margins import count_margins
 
 # The likelihood can peak at either edge: a part absent from a component, or plain multinomial rows.
 _SMALLEST_ALPHA, _LARGEST_PRECISION = 1e-12, 1e8
@@ -165,6 +167,9 @@ class DirichletMultinomial(AlphaFamily):
         if np.isnan(totals).any():
             raise DataError("Counts need their row totals: pass totals, as one number or one for each row.")
         return rng.multinomial(totals.astype(np.int64), draw_dirichlet(params["alpha"][labels], rng))
+
+    def margins(self, params: Params, total: float) -> Margins:
+        return count_margins(params["alpha"], total)
 
     def embed(self, values: Array) -> Array:
         return np.sqrt(closed(values))

@@ -5,7 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..arrays import Array, Params
+from .base import Margins, Support
 from .elliptical import Elliptical, Points
+from .margins import elliptical_margins
+from .outlying import elliptical_distances
 
 
 @dataclass(frozen=True, repr=False)
@@ -54,3 +57,12 @@ class Gaussian(Elliptical):
 
     def simulate(self, params: Params, labels: Array, rng: np.random.Generator, totals: Array) -> Array:
         return self.draw(params, labels, rng, np.ones(len(labels)))
+
+    def tail_probability(self, values: Array, params: Params, k: int, support: Support) -> Array:
+        tail = np.ones(len(values))
+        for rows, squared, dim, error in elliptical_distances(self, values, params, k, support):
+            tail[rows] = error.tail(squared, dim)
+        return tail
+
+    def margins(self, params: Params, total: float) -> Margins:
+        return elliptical_margins(self, params, np.ones(len(params["mean"])))

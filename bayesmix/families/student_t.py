@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.special import psi, zeta
+from scipy.special import ndtr, ndtri, psi, stdtrit, zeta
 
 from ..arrays import Array, Params
 from ..errors import DataError, listing, positive
@@ -12,8 +12,12 @@ from ..kernels import passes
 from ..parameters import NEARLY_GAUSSIAN, SMALLEST_NU, Declared, Degrees, Parameter, degrees_from_inverse
 from ..tails.density import log_constant, nu_information
 from ..tails.nu_priors import Gamma, LossBased, NuPrior
-from .base import Discrete, Loan
+from .base import Discrete, Loan, Margins, Support
 from .elliptical import Elliptical, Points
+from .margins import elliptical_margins
+from .outlying import Widening, elliptical_distances
+
+_NU_LEVELS = (np.arange(16) + 0.5) / 16  # the quantiles of nu's error over which a tail is averaged
 
 
 @dataclass(frozen=True, repr=False)
@@ -129,6 +133,28 @@ class StudentT(Elliptical):
     def simulate(self, params: Params, labels: Array, rng: np.random.Generator, totals: Array) -> Array:
         nu = np.minimum(params["nu"][labels], 1e30)
         return self.draw(params, labels, rng, np.sqrt(nu / np.maximum(rng.chisquare(nu), 1e-200)))
+
+    def tail_probability(self, values: Array, params: Params, k: int, support: Support) -> Array:
+        tail, plausible = np.ones(len(values)), self._plausible_nu(params, k, support)
+        for rows, squared, dim, error in elliptical_distances(self, values, params, k, support):
+            tail[rows] = np.mean([error.times(own).tail(squared, dim) for own in plausible], axis=0)
+        return tail
+
+    def _plausible_nu(self, params: Params, k: int, support: Support) -> list[Widening]:
+        """Equally likely values of nu, given its estimate, each with the scale that would go with it."""
+        if self.nu:
+            return [Widening(1, self.nu)]
+        nu, d = min(params["nu"][k], NEARLY_GAUSSIAN), params["scale"].shape[1]
+        spent = d if self.structure.own_axes else 0  # rows that a matrix of its own fits whatever nu is
+        size = self._pooled(np.maximum(support.sizes - spent, 1))[k]
+        sd = float(size * nu**4 * nu_information(np.array([nu]), d)[0]) ** -0.5
+        cut_off = ndtr(-1 / nu / sd)  # the error of 1 / nu is normal, as far as 1 / nu stays positive
+        inverses = 1 / nu + sd * ndtri(cut_off + (1 - cut_off) * _NU_LEVELS)
+        scales = np.exp(-2 * nu / (nu + d) * (inverses - 1 / nu))
+        return [Widening(scale, 1 / inverse) for scale, inverse in zip(scales, inverses)]
+
+    def margins(self, params: Params, total: float) -> Margins:
+        return elliptical_margins(self, params, stdtrit(np.minimum(params["nu"], 1e12), ndtr(1)))
 
     def remarks(self, params: Params) -> list[str]:
         gaussian = np.flatnonzero(np.isinf(params["nu"])).tolist()

@@ -1,32 +1,39 @@
 """What a point fit and a posterior fit have in common."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from numbers import Real
 from os import PathLike
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from .. import parameters, storage
 from ..arrays import Array, Params, Seed, frozen
-from ..data.frames import as_frame
+from ..blocks import family_part
 from ..data.new_rows import like
 from ..data.observations import Observations, as_observations, is_lazy
 from ..display import Printable, Section, count
 from ..errors import DataError, settle_seed, whole_number
-from ..mixing import mixing_for
+from ..families.base import Support
 from ..mixture import Mixture, declared, labels_of
 from ..outputs import write_bytes
-from ..partitioned import Partitioned
+from ..partitioned import Collection, Partitioned
 from ..storage import Record
+from .covariates import weights_at
 from .doubts import without_own_label
 from .imputing import as_given, filled
+from .profiles import Profiles, profiles_of
+from .refitting import Components, refitted
+from .typicality import Judge
 
 if TYPE_CHECKING:
     import xarray as xr
+
+_PROFILE_DRAWS = 200
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -95,11 +102,14 @@ class Fit(Printable):
 
     @property
     def uncertainty(self) -> Array:
-        """The probability that each row's label is wrong, of shape (n_rows,)."""
+        """The probability that each row's label is wrong, of shape (n_rows,).
+
+        A point fit takes its estimates as exact here. `bootstrap` allows for their error.
+        """
         return 1 - np.take_along_axis(self.memberships, self.labels[:, None], axis=1)[:, 0]
 
-    def predict(self, data: object) -> Any:
-        """Label new rows, by the fit's own rule of allocation.
+    def predict(self, data: object) -> Array | Collection:
+        """Label new rows, by the fit's own rule of allocation. It warns if most of them fit no cluster.
 
         Parameters
         ----------
@@ -111,22 +121,26 @@ class Fit(Printable):
         array of shape (n_rows,)
             A lazy Dask array if `data` is a Dask collection.
         """
-        return self._on_rows(data, 0)
+        if is_lazy(data):
+            return self._on_rows(data, 0)
+        table = like(self.table, data)
+        self._judge.warn_if_alien(table)
+        return self._assess(table)[0]
 
-    def predict_proba(self, data: object) -> Any:
+    def predict_proba(self, data: object) -> Array | Collection:
         """Memberships of new rows, of shape (n_rows, n_components). `data` is as for `predict`."""
         return self._on_rows(data, 1)
 
-    def score_samples(self, data: object) -> Any:
+    def score_samples(self, data: object) -> Array | Collection:
         """Log density of new rows, of shape (n_rows,). `data` is as for `predict`."""
         return self._on_rows(data, 2)
 
-    def _on_rows(self, data: object, which: int) -> Any:
+    def _on_rows(self, data: object, which: int) -> Array | Collection:
         return self._by_row(
             data, self._without_rows()._picker(which) if is_lazy(data) else self._picker(which)
         )
 
-    def _by_row(self, data: object, function: Callable[[Observations], Array]) -> Any:
+    def _by_row(self, data: object, function: Callable[[Observations], Array]) -> Array | Collection:
         """`function` of new rows, now or, for a Dask collection, lazily."""
         if not is_lazy(data):
             return function(like(self.table, data))
@@ -180,17 +194,7 @@ class Fit(Printable):
 
     def _weights_at(self, covariates: object, most: int = 1000) -> Array:
         """The same for each of up to `most` estimates, (n_estimates, n_rows, n_components)."""
-        names = [own.name for own in self.table.recipe.covariates]
-        if isinstance(covariates, Mapping):
-            covariates = pd.DataFrame(
-                dict(zip(covariates, np.broadcast_arrays(*map(np.atleast_1d, covariates.values()))))
-            )
-        frame = as_frame(covariates).rename(columns=str)
-        if not isinstance(covariates, pd.DataFrame) and frame.shape[1] == len(names):
-            frame.columns = names
-        design, mixing = self.table.recipe.design(frame), mixing_for(self.table)
-        weights = np.exp([mixing.log_weights(design, own) for own in self._estimates_for(most)]).mT
-        return np.broadcast_to(weights, (len(weights), len(frame), self.model.n_components))
+        return weights_at(self.table, self._estimates_for(most), covariates)
 
     def impute(self, data: object = None) -> pd.DataFrame:
         """The table in its own units, with only its gaps filled in. A censored cell stays under its limit.
@@ -209,6 +213,47 @@ class Fit(Printable):
         """
         table = self._rows_or(data)
         return as_given(filled(self.model.family, table, self._estimates_for(200), None), table, data)
+
+    def profiles(self, *, ci_prob: float = 0.89) -> Profiles:
+        """Each cluster's centre and spread in the table's units, and the columns that set it apart.
+
+        A posterior adds intervals that hold `ci_prob`.
+        """
+        check_ci_prob(ci_prob)
+        draws = self._estimates_for(_PROFILE_DRAWS)
+        return profiles_of(self.model.family, self.table, self.component_names, self.estimate, draws, ci_prob)
+
+    def typicality(self, data: object = None) -> Array:
+        """Each row's p-value for "it comes from one of the clusters", given its total and its gaps.
+
+        It is the largest of the row's tail probabilities in the components, and allows for the error of the
+        estimates. Known labels and covariates play no part.
+
+        Parameters
+        ----------
+        data : DataFrame or array of shape (n_rows, n_columns), optional
+            New rows. By default the fitted ones, each judged by estimates that were made without it.
+
+        Returns
+        -------
+        array of shape (n_rows,)
+        """
+        return self._own_typicality if data is None else self._judge.of_new(self._rows_or(data))
+
+    @cached_property
+    def _own_typicality(self) -> Array:
+        return frozen(self._judge.of_fitted(self.memberships))
+
+    @cached_property
+    def _judge(self) -> Judge:
+        return Judge(self.model, self.table, self._estimated_components(), self.random_seed)
+
+    def _estimated_components(self) -> Components:
+        """The components as a point method estimates them, since it is the error of those that is known."""
+        numbers = np.arange(self.model.n_components)
+        support = Support(self.weights * self.table.counted.sum(), np.zeros_like(numbers))
+        near = Components(family_part(self.params), support, numbers)
+        return refitted(self.model, self.table, self._assess(self.table)[1], near)
 
     def _rows_or(self, data: object) -> Observations:
         """New rows, or else the fitted ones."""
@@ -238,7 +283,7 @@ class Fit(Printable):
 
     def simulate(
         self, n_rows: int | None = None, *, return_labels: bool = False, random_seed: Seed = None
-    ) -> Any:
+    ) -> pd.DataFrame | tuple[pd.DataFrame, Array]:
         """Make new rows from the fit. Counts take their totals from the fitted rows.
 
         Parameters
@@ -278,13 +323,14 @@ class Fit(Printable):
         rows, components = count(n_rows, "row"), count(model.n_components, f"{model.family.name} component")
         return " ".join([f"{how}: {components}, {rows}.", *self.table.notes])
 
-    def _estimates(self) -> pd.DataFrame:
-        """A row for each scalar in the weights and parameters, and a column for each component."""
-        values = {"weights": self.weights} | self.params
-        rows = {
-            f"{name}[{', '.join(where)}]" if at else name: values[name][:, *at]
-            for name, where, at in scalars(self)
-        }
+    def _estimates(self, of_draws: bool = True) -> pd.DataFrame:
+        """A row for each scalar and a column for each component. Among posterior means, a median says so."""
+        declarations, rows = declared(self.model, self.table), {}
+        for name, where, at in scalars(self):
+            label, own = f"{name}[{', '.join(where)}]" if at else name, declarations[name]
+            if of_draws and own.estimated and own.centre != "mean":
+                label += f" ({own.centre})"
+            rows[label] = self.estimate[name][:, *at]
         table = pd.DataFrame(rows).T
         if self.table.recipe.classes:
             table.columns = self.component_names
@@ -294,6 +340,12 @@ class Fit(Printable):
 def scalars(fit: Fit) -> Iterator[parameters.Scalar]:
     """Each distinct number that describes a component: its parameter, its labels and its position."""
     return parameters.scalars(declared(fit.model, fit.table), labels_of(fit.model, fit.table))
+
+
+def check_ci_prob(ci_prob: object) -> None:
+    """Refuse anything but a probability for an interval to hold."""
+    if not (isinstance(ci_prob, Real) and 0 < float(ci_prob) < 1):
+        raise DataError(f"ci_prob must be between 0 and 1, not {ci_prob!r}.")
 
 
 def require_all_rows(fit: Fit) -> None:

@@ -15,11 +15,15 @@ from ..display import Section, count, number
 from ..em.methods import METHODS, scores
 from ..em.runs import SAME_OPTIMUM
 from ..em.starts import DERIVED
+from ..errors import listing
+from ..families.base import Support
 from ..mixture import Mixture, declared, labels_of
 from ..parameters import take
 from ..storage import Record
 from .base import Fit, require_all_rows
+from .refitting import Components, measured_share
 
+_FLATTERY = np.log(2)  # in a row's log density, which doubles the odds on its own cluster
 _RECORDED = (
     "method",
     "log_likelihood",
@@ -123,16 +127,42 @@ class PointFit(Fit):
         labels, memberships, pointwise = map(np.concatenate, zip(*pieces))
         return labels, memberships, pointwise
 
+    def _estimated_components(self) -> Components:
+        worth = np.average(measured_share(self.table), weights=self.table.counted)
+        support = Support(self.weights * self.n_rows * worth, self.loans)
+        return Components(family_part(self.params), support, np.arange(len(self.weights)))
+
+    def _overconfidence(self) -> list[str]:
+        """A sentence if the memberships are much too sure.
+
+        Fitting p parameters to n rows raises each one's log density by about p / n, as in Akaike's criterion.
+        """
+        n_components = self.model.n_components
+        each = (self.n_parameters - n_components + 1) / n_components
+        vague = np.flatnonzero(each > _FLATTERY * self.weights * self.n_rows).tolist()
+        if n_components == 1 or not vague:
+            return []
+        names = listing([self.component_names[k] for k in vague] if self.table.recipe.classes else vague)
+        subject = f"component {names} has" if len(vague) == 1 else f"components {names} have"
+        return [
+            f"The memberships take the estimates as exact, and are too sure: {subject} few rows for about "
+            f"{each:,.0f} parameters. Use bootstrap or the posterior to learn how sure the labels are."
+        ]
+
     def _renumbered(self, order: Array) -> "PointFit":
         """The fit with its components in this order, also in its remarks."""
-        numbers = np.argsort(order)
+        params, remarks = take(self.params, order), self._renumbered_remarks(np.argsort(order))
+        return replace(
+            self, weights=self.weights[order], params=params, loans=self.loans[order], remarks=remarks
+        )
+
+    def _renumbered_remarks(self, numbers: Array) -> tuple[str, ...]:
+        """The remarks, with `numbers[k]` for component k."""
 
         def renumber(found: re.Match) -> str:
             return found[1] + re.sub(r"\d+", lambda k: str(numbers[int(k[0])]), found[2])
 
-        remarks = tuple(re.sub(r"([Cc]omponents? )(\d+(?:, \d+)*)", renumber, own) for own in self.remarks)
-        params, loans = take(self.params, order), self.loans[order]
-        return replace(self, weights=self.weights[order], params=params, loans=loans, remarks=remarks)
+        return tuple(re.sub(r"([Cc]omponents? )(\d+(?:, \d+)*)", renumber, own) for own in self.remarks)
 
     def _components(self, n_rows: int, rng: np.random.Generator) -> tuple[Params, Array]:
         return family_part(self.params), rng.choice(
@@ -144,7 +174,7 @@ class PointFit(Fit):
 
         What was done to the rows, such as closing them, is in ``attrs["notes"]``.
         """
-        table = self._estimates()
+        table = self._estimates(of_draws=False)
         table.attrs["notes"] = list(self.table.notes)
         return table
 
@@ -159,7 +189,9 @@ class PointFit(Fit):
             f"{count(self.n_iter, 'iteration')}; best of {count(len(self.starts), 'start')}"
             + (f", of which {collapsed} collapsed." if collapsed else ".")
         )
-        status = " ".join([status, *self.model.family.remarks(self.params), *self.remarks])
+        status = " ".join(
+            [status, *self.model.family.remarks(self.params), *self.remarks, *self._overconfidence()]
+        )
         title = method.title[0].upper() + method.title[1:]
         return [
             self._headline(title, len(self.table) if self.all_rows else round(self.n_rows)),

@@ -1,0 +1,53 @@
+"""The components of the built-in families, one column at a time."""
+
+import numpy as np
+from scipy.special import psi, softmax, zeta
+
+from ..arrays import Array, Params
+from ..parameters import variances
+from .base import Margins
+from .borrowing import as_matrices
+from .elliptical import Elliptical
+
+HALF_READ = 0.5  # added to a count before its log is taken
+DEEPEST = 1000  # reads at which counts are compared: a ratio of parts far under 0.1% marks no cluster
+
+
+def elliptical_margins(family: Elliptical, params: Params, stretch: Array) -> Margins:
+    """`stretch` (K,) is half the width of the central 68% of a standard component."""
+    mean = params["mean"]
+    basis, matrices = family.basis(mean.shape[1]), params[family.matrix_name]
+    if len(basis) == basis.shape[1]:
+        sd = np.sqrt(variances(matrices)) * stretch[:, None]
+        return Margins(mean, sd, mean, sd**2, np.ones(mean.shape))
+    of_logs = basis.T @ as_matrices(matrices) @ basis * stretch[:, None, None] ** 2
+    slopes = np.eye(mean.shape[1]) - mean[:, None]  # of each log share in the log parts
+    sd = mean * np.sqrt(((slopes @ of_logs) * slopes).sum(axis=2))
+    return Margins(mean, sd, np.log(mean), variances(of_logs), np.ones(mean.shape))
+
+
+def dirichlet_margins(alpha: Array) -> Margins:
+    """Each share is a beta, and each part a gamma."""
+    precision = alpha.sum(axis=1, keepdims=True)
+    mean = alpha / precision
+    sd = np.sqrt(mean * (1 - mean) / (precision + 1))
+    return Margins(mean, sd, psi(alpha), zeta(2, alpha), np.ones(alpha.shape))
+
+
+def count_margins(alpha: Array, total: float) -> Margins:
+    """Each count is a beta-binomial, whose probabilities follow one from the next."""
+    shares, precision = dirichlet_margins(alpha), alpha.sum(axis=1, keepdims=True)
+    depth = int(min(total, DEEPEST))
+    reads = np.arange(depth + 1)
+    logs, before = np.log(reads + HALF_READ), reads[:-1]
+    location, variance, presence = np.empty((3, *alpha.shape))
+    for k, own in enumerate(alpha[:, :, None]):
+        others = np.maximum(precision[k] - own, np.finfo(float).eps)
+        steps = np.log((own + before) / (others + (depth - 1 - before)) * ((depth - before) / (before + 1)))
+        masses = softmax(np.column_stack([np.zeros(len(own)), steps.cumsum(axis=1)]), axis=1)
+        location[k] = masses @ logs
+        variance[k] = np.maximum(masses @ logs**2 - location[k] ** 2, 0)
+        presence[k] = masses @ (reads / (reads + HALF_READ))
+    return Margins(
+        shares.centre, shares.spread * np.sqrt(1 + precision / total), location, variance, presence
+    )

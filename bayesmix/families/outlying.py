@@ -1,0 +1,120 @@
+"""How far out a new row lies in one component, allowing for the error of that component's estimates.
+
+Each family reduces a row to a squared distance. With known parameters it would be chi-squared. An estimated
+spread divides it by another chi-squared, which makes it a multiple of an F, as in Hotelling's T squared.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import helmert, solve_triangular
+from scipy.special import fdtrc, psi, zeta
+
+from ..arrays import Array, Params
+from ..data.compositions import closed, log_closed
+from .base import Loan, Support
+from .borrowing import as_matrices
+from .elliptical import Elliptical
+
+_EXACT = 1e9  # degrees of freedom at which an F is a chi-squared
+
+
+class Widening(NamedTuple):
+    """A squared distance over its degrees of freedom is `scale` times an F with this `freedom` below."""
+
+    scale: float = 1.0
+    freedom: float = _EXACT
+
+    def times(self, other: "Widening") -> "Widening":
+        """Two independent errors together. The variances of their logs add."""
+        return Widening(self.scale * other.scale, 1 / (1 / self.freedom + 1 / other.freedom))
+
+    def tail(self, squared: Array, dim: float) -> Array:
+        """The probability of a larger squared distance in `dim` dimensions."""
+        return fdtrc(dim, self.freedom, np.maximum(squared, 0) / (dim * self.scale))
+
+
+def patterns(values: Array) -> Iterator[tuple[Array, Array]]:
+    """Each set of measured columns (n_columns,) that occurs, and which rows (n_rows,) have it."""
+    measured = ~np.isnan(values)
+    if measured.all():
+        yield measured[0], np.ones(len(values), bool)
+        return
+    distinct, group = np.unique(measured, axis=0, return_inverse=True)
+    for number, columns in enumerate(distinct):
+        yield columns, group == number
+
+
+def _matrix_error(n_numbers: float, dim: float, freedom: float) -> Widening:
+    """The error of so many numbers of a matrix, estimated without bias on `freedom` rows.
+
+    It is exact for a full matrix and for a sphere. Any other is taken as independent blocks with as many
+    numbers in all, whose sum is matched in mean and, to first order, in variance.
+    """
+    if n_numbers <= 0:
+        return Widening()
+    block = min(2 * n_numbers / dim - 1, dim)
+    of_block, n_blocks = max(freedom - block + 1, 1), (dim + 2) / (block + 2)
+    of_sum = max(2 + (of_block - 2) * n_blocks, 1)
+    return Widening(freedom * n_blocks / of_sum, of_sum)
+
+
+def _widening(own: float, shared: float, dim: float, own_volume: bool, k: int, support: Support) -> Widening:
+    """The error of a mean, and of a spread with so many numbers of its `own` and so many `shared`."""
+    size, total = max(support.sizes[k], 1), support.sizes.sum()
+    own_freedom, shared_freedom = max(size - 1, 1), max(total - len(support.sizes), 1)
+    if support.loans[k] == Loan.ALL:
+        own, shared, own_volume = 0, own + shared, False
+    elif support.loans[k] == Loan.SHAPE:
+        own, shared, own_volume = 1, own + shared - 1, True
+    # Maximum likelihood divides by the rows, and not by what is left of them once the means are fitted.
+    bias = size / own_freedom if own_volume else total / shared_freedom
+    of_mean = Widening(bias * (1 + 1 / size))
+    return of_mean.times(_matrix_error(own, dim, own_freedom)).times(
+        _matrix_error(shared, dim, shared_freedom)
+    )
+
+
+def elliptical_distances(
+    family: Elliptical, values: Array, params: Params, k: int, support: Support
+) -> Iterator[tuple[Array, Array, int, Widening]]:
+    """For each pattern of gaps: its rows, their squared distances, the dimension and the estimates' error."""
+    basis, structure = family.basis(values.shape[1]), family.structure
+    of_parts = len(basis) < basis.shape[1]
+    matrix = as_matrices(params[family.matrix_name][[k]])[0]
+    offsets = np.log(values / params["mean"][k]) if of_parts else values - params["mean"][k]
+    if of_parts:
+        matrix = basis.T @ matrix @ basis
+    for columns, rows in patterns(values):
+        dim = family.dim(int(columns.sum()))
+        if dim < 1:
+            continue
+        points, marginal = offsets[np.ix_(rows, columns)].T, matrix[np.ix_(columns, columns)]
+        if of_parts:  # only the ratios among the measured parts are known
+            contrasts = helmert(dim + 1)
+            points, marginal = contrasts @ points, contrasts @ marginal @ contrasts.T
+        white = solve_triangular(np.linalg.cholesky(marginal), points, lower=True)
+        own = structure.count(2, dim) - structure.count(1, dim)
+        shared = structure.count(1, dim) - own
+        error = _widening(own, shared, dim, not structure.one_volume, k, support)
+        yield rows, (white**2).sum(axis=0), dim, error
+
+
+def dirichlet_tail(values: Array, alpha: Array, k: int, support: Support) -> Array:
+    """Tail probabilities (n_rows,) of the measured parts' deviance from their mean under `alpha` (n_parts,).
+
+    The deviance is Bartlett's statistic, which a scaled chi-squared of its mean and variance fits closely.
+    """
+    tail = np.ones(len(values))
+    for columns, rows in patterns(values):
+        own = alpha[columns]
+        if len(own) < 2:
+            continue
+        total, log_mean = own.sum(), np.log(closed(own))
+        deviance = 2 * (log_mean - log_closed(values[np.ix_(rows, columns)])) @ own
+        mean = 2 * own @ (log_mean - psi(own) + psi(total))
+        variance = 4 * (own**2 @ zeta(2, own) - total**2 * zeta(2, total))
+        dim = 2 * mean**2 / variance
+        tail[rows] = _widening(1, 0, dim, True, k, support).tail(deviance * dim / mean, dim)
+    return tail

@@ -1,0 +1,25 @@
+"""The weights at any values of the covariates."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from ..arrays import Array, Params
+from ..data.frames import as_frame
+from ..data.observations import Observations
+from ..mixing import mixing_for
+
+
+def weights_at(table: Observations, estimates: list[Params], covariates: object) -> Array:
+    """The weights (n_estimates, n_rows, n_components), under each of the `estimates` of a fit to `table`."""
+    names = [own.name for own in table.recipe.covariates]
+    if isinstance(covariates, Mapping):
+        columns = np.broadcast_arrays(*map(np.atleast_1d, covariates.values()))
+        covariates = pd.DataFrame(dict(zip(covariates, columns)))
+    frame = as_frame(covariates).rename(columns=str)
+    if not isinstance(covariates, pd.DataFrame) and frame.shape[1] == len(names):
+        frame.columns = names
+    design, mixing = table.recipe.design(frame), mixing_for(table)
+    weights = np.exp([mixing.log_weights(design, own) for own in estimates]).mT
+    return np.broadcast_to(weights, (len(weights), len(frame), weights.shape[2]))
