@@ -28,6 +28,7 @@ from .fitting import fit as fit
 from .fitting import iterate as iterate
 from .mixture import Mixture as Mixture
 from .report.page import write_report as write_report
+from .studies.bootstrap import bootstrap as bootstrap
 from .studies.comparison import Comparison as Comparison
 from .studies.comparison import compare as compare
 from .studies.predictive import predictive_check as predictive_check

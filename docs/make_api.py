@@ -9,13 +9,16 @@ from pathlib import Path
 import bayesmix as bm
 from bayesmix.draws.diagnostics import Diagnostics
 from bayesmix.fits.base import Fit
+from bayesmix.fits.profiles import Profiles
 from bayesmix.fitting import Step
-from bayesmix.studies import predictive, published, selection, simulation, starts, tail_priors
+from bayesmix.studies import bootstrap, predictive, published, selection, simulation, starts, tail_priors
 
 RESULTS = [
     Fit,
     bm.PointFit,
     bm.PosteriorFit,
+    Profiles,
+    bootstrap.Bootstrap,
     Diagnostics,
     Step,
     bm.Comparison,

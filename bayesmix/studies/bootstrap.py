@@ -1,0 +1,236 @@
+"""How far a point fit would move with another sample."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+import pandas as pd
+
+from ..arrays import Array, Params, Seed, frozen
+from ..blocks import Block
+from ..data.observations import Observations
+from ..display import Printable, Section, count, progress
+from ..em.loop import Settings
+from ..em.methods import labels_by
+from ..em.problem import Problem
+from ..em.runs import run
+from ..em.search import run_start
+from ..em.starts import starter_for
+from ..errors import ConvergenceWarning, DataError, FitError, settle_seed, warn, whole_number
+from ..fits.base import check_ci_prob, require_all_rows, scalars
+from ..fits.point import PointFit
+from ..parallel import Client, Pool
+from ..parameters import take
+from ..partitions.relabelling import match_components
+
+STABLE = 0.75  # the mean Jaccard index from which Hennig (2007) takes a cluster to be recovered
+SURE = 0.8  # of a row's cluster
+_MANY_FAILURES = 0.1  # a share that could fill both tails of an interval
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Bootstrap(Printable):
+    """A point fit, refitted to resampled rows. The components are numbered as in the fit.
+
+    Attributes
+    ----------
+    fit : PointFit
+    replicates : dict from name to array of shape (n_replicates, n_components, ...)
+        The weights and parameters of the replicates that succeeded.
+    n_failed : int
+        The replicates that collapsed, which are left out of everything else.
+    cluster_stability : Series of shape (n_components,)
+        The mean Jaccard index of each cluster with its counterpart. Under 0.75, a cluster is not stable.
+    row_stability : Series of shape (n_rows,)
+        The share of the replicates that keep a row in its cluster, among those that did not draw it.
+    memberships : array of shape (n_rows, n_components)
+        The mean over the same replicates. Unlike the fit's own, they allow for the error of the estimates.
+    random_seed : int
+    """
+
+    fit: PointFit
+    replicates: Params
+    n_failed: int
+    cluster_stability: pd.Series
+    row_stability: pd.Series
+    memberships: Array
+    random_seed: int
+
+    @cached_property
+    def standard_errors(self) -> Params:
+        """Shaped as the fit's `params`, with ``weights``. It is infinite for a nu that ever was."""
+        errors = {}
+        for name, values in self.replicates.items():
+            finite = np.isfinite(values)
+            errors[name] = np.where(
+                finite.all(axis=0), np.where(finite, values, 0).std(axis=0, ddof=1), np.inf
+            )
+        return errors
+
+    def intervals(self, ci_prob: float = 0.89) -> Params:
+        """Percentile intervals: for each name, the lower and upper ends, of shape (2, n_components, ...)."""
+        check_ci_prob(ci_prob)
+        levels, ends = [(1 - ci_prob) / 2, (1 + ci_prob) / 2], {}
+        for name, values in self.replicates.items():
+            # An infinite nu is held at a finite value, between which quantiles can be interpolated.
+            found = np.quantile(np.minimum(values, 1e300), levels, axis=0, method="weibull")
+            ends[name] = np.where(found > 1e290, np.inf, found)
+        return ends
+
+    def summary(self, ci_prob: float = 0.89) -> pd.DataFrame:
+        """A row for each scalar, with its ``estimate``, ``standard_error``, ``lower`` and ``upper``."""
+        ends, rows = self.intervals(ci_prob), {}
+        for name, where, at in scalars(self.fit):
+            columns = (self.fit.estimate[name], self.standard_errors[name], *ends[name])
+            for k, component in enumerate(self.fit.component_names):
+                rows[f"{name}[{', '.join([component, *where])}]"] = [own[k, *at] for own in columns]
+        return pd.DataFrame.from_dict(rows, "index", columns=["estimate", "standard_error", "lower", "upper"])
+
+    def _renumbered(self, order: Array) -> "Bootstrap":
+        """The same with the components in this order."""
+        return replace(
+            self,
+            fit=self.fit._renumbered(order),
+            replicates={name: values[:, order] for name, values in self.replicates.items()},
+            cluster_stability=self.cluster_stability.iloc[order].set_axis(self.cluster_stability.index),
+            memberships=self.memberships[:, order],
+        )
+
+    @property
+    def verdict(self) -> str:
+        """How stable the clusters and the rows are, in plain words."""
+        n_replicates = len(self.replicates["weights"]) + self.n_failed
+        opening = f"In {count(n_replicates, 'refit')} to resampled rows"
+        if self.n_failed:
+            opening += f" ({self.n_failed} of which failed)"
+        weak = self.cluster_stability[self.cluster_stability < STABLE]
+        if weak.empty:
+            clusters = (
+                f"every cluster comes back, with an overlap of {self.cluster_stability.min():.0%} or more"
+            )
+        else:
+            named = ", ".join(f"{name} (overlap {overlap:.0%})" for name, overlap in weak.items())
+            clusters = (
+                f"cluster {named} is not stable" if len(weak) == 1 else f"clusters {named} are not stable"
+            )
+        moving = int((self.row_stability < SURE).sum())
+        return (
+            f"{opening}, {clusters}. Rows that change cluster in over {1 - SURE:.0%} of them: "
+            f"{moving:,} of {len(self.row_stability):,}."
+        )
+
+    def sections(self) -> list[Section]:
+        """The sentences and tables that are printed, in order."""
+        return [self.verdict, self.cluster_stability.to_frame(), "With 89% intervals:", self.summary()]
+
+
+def bootstrap(
+    fit: PointFit,
+    n_replicates: int = 200,
+    *,
+    n_init: int = 1,
+    workers: int | None = None,
+    client: Client | None = None,
+    random_seed: Seed = None,
+) -> Bootstrap:
+    """Refit to resampled rows, for standard errors, intervals and the stability of clusters and rows.
+
+    Each known class keeps its number of labelled rows. A row of frequency 3 is drawn as three rows, and one
+    with a sampling weight as one row that keeps its weight.
+
+    Parameters
+    ----------
+    fit : PointFit
+    n_replicates : int
+    n_init : int
+        The starts for each replicate. The first is the fit itself, so that 1 measures the error of this
+        optimum. More let another optimum win.
+    workers, client
+        As for `fit`. They do not change the result.
+    random_seed : int or Generator, optional
+
+    Returns
+    -------
+    Bootstrap
+
+    Raises
+    ------
+    FitError
+        If fewer than two replicates succeed.
+    """
+    if not isinstance(fit, PointFit):
+        raise DataError("bootstrap takes the result of fit. A posterior has its own intervals, in summary().")
+    require_all_rows(fit)
+    numbers, seed = range(whole_number("n_replicates", n_replicates, 2)), settle_seed(random_seed)
+    task = partial(_replicate, fit, whole_number("n_init", n_init), seed)
+    with progress("Replicates", n_replicates) as bar:
+        ends = Pool(workers, client).map(task, numbers, bar)
+    found = {number: end for number, end in enumerate(ends) if end is not None}
+    n_failed = n_replicates - len(found)
+    advice = "A cluster rests on too few rows to be resampled. Use fewer components, or the posterior."
+    if len(found) < 2:
+        raise FitError(f"{n_failed} of {n_replicates} replicates failed. {advice}")
+    if n_failed > _MANY_FAILURES * n_replicates:
+        message = f"{n_failed} of {n_replicates} replicates failed, so the intervals are too narrow. {advice}"
+        warn(message, ConvergenceWarning)
+    replicates = {name: frozen(np.array([own[name] for own in found.values()])) for name in fit.estimate}
+    return Bootstrap(fit, replicates, n_failed, *_stability(fit, found, seed), seed)
+
+
+def _drawn(table: Observations, seed: int, number: int) -> Array:
+    """How often one replicate draws each row, (n_rows,)."""
+    # A spawned stream: [seed, 0] is the stream of the seed itself, from which the rows may have been simulated.
+    rng, times = (
+        np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(number,))),
+        np.zeros(len(table)),
+    )
+    cases = table.counted if table.recipe.weighting == "frequencies" else (table.counted > 0).astype(float)
+    strata = np.zeros(len(table), int) if table.labels is None else table.labels
+    for stratum in np.unique(strata[cases > 0]):
+        own = cases[strata == stratum]
+        times[strata == stratum] = rng.multinomial(round(own.sum()), own / own.sum())
+    return times
+
+
+def _replicate(fit: PointFit, n_init: int, seed: int, number: int) -> Params | None:
+    """One replicate's estimate, in the fit's order, or None if it collapsed."""
+    times = _drawn(fit.table, seed, number)
+    weights = times if fit.table.recipe.weighting == "frequencies" else times * fit.table.counted
+    problem = Problem(fit.model, fit.table._with(weights=weights).take(times > 0))
+    settings, own_seed = Settings(fit.method), seed + number
+    runs = [run(problem, settings, fit.estimate | {"loans": fit.loans}, own_seed)]
+    for i in range(n_init - 1):
+        runs.append(run_start(problem, settings, own_seed, -np.inf, (i, *starter_for(None, i))))
+    survivors = [end for end in runs if not end.collapsed]
+    if not survivors:
+        return None
+    best = max(survivors, key=lambda end: end.objective).estimate
+    n_named = len(fit.table.recipe.classes)  # these keep their places
+    order = np.arange(fit.model.n_components)
+    if n_named < len(order):
+        memberships = problem.block.e_step(best)[0].T[:, n_named:] * weights[times > 0, None]
+        order[n_named:] = n_named + np.argsort(
+            match_components(memberships, fit.memberships[times > 0, n_named:])
+        )
+    return take({name: best[name] for name in fit.estimate}, order)
+
+
+def _stability(fit: PointFit, estimates: dict[int, Params], seed: int) -> tuple[pd.Series, pd.Series, Array]:
+    """Of the clusters and of the rows, and the rows' mean memberships."""
+    table, n_components = fit.table, fit.model.n_components
+    block, own = Block(fit.model.family, table), np.eye(n_components, dtype=bool)[fit.labels]
+    overlaps, kept, total = [], np.zeros(len(table)), np.zeros((len(table), n_components))
+    for number, estimate in estimates.items():
+        labels = labels_by(fit.method, block, estimate)
+        found = np.eye(n_components, dtype=bool)[labels]
+        overlaps.append(table.counted @ (own & found) / np.maximum(table.counted @ (own | found), 1e-300))
+        # A row that was drawn pulls its cluster towards itself. That counts only if it was never left out.
+        say = np.where(_drawn(table, seed, number) == 0, 1, 1e-12)
+        kept += say * (labels == fit.labels)
+        total += say[:, None] * block.e_step(estimate)[0].T
+    says = total.sum(axis=1)
+    return (
+        pd.Series(np.mean(overlaps, axis=0), pd.Index(fit.component_names, name="cluster"), name="stability"),
+        pd.Series((kept / says).round(9), table.index, name="stability"),
+        frozen(total / says[:, None]),
+    )
