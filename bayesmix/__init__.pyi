@@ -13,6 +13,7 @@ from .errors import ConvergenceWarning as ConvergenceWarning
 from .errors import DataError as DataError
 from .errors import DataWarning as DataWarning
 from .errors import FitError as FitError
+from .estimator import MixtureEstimator as MixtureEstimator
 from .families.base import Family as Family
 from .families.dirichlet import Dirichlet as Dirichlet
 from .families.dirichlet_multinomial import DirichletMultinomial as DirichletMultinomial
