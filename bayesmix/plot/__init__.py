@@ -4,6 +4,7 @@ from .chains import predictive, relabelling, similarity
 from .clustering import animate, clusters
 from .covariates import weights
 from .estimates import density, forest
+from .heat_map import profiles
 from .optima import hit_rates, start_traces, traces, unstable_rows
 from .studies import iterations, nu_sensitivity, selection
 
@@ -16,6 +17,7 @@ __all__ = [
     "iterations",
     "nu_sensitivity",
     "predictive",
+    "profiles",
     "relabelling",
     "selection",
     "similarity",

@@ -2,12 +2,12 @@
 
 import textwrap
 from abc import ABC, abstractmethod
-from typing import Any
 
-import mpltern  # noqa: F401  (registers the ternary projection)
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.collections import PathCollection
 from matplotlib.colors import to_rgb
+from mpltern.ternary import TernaryAxes  # importing it registers the projection
 from scipy.special import softmax
 
 from ..arrays import Array, Params, spread_evenly
@@ -15,11 +15,11 @@ from ..blocks import family_part
 from ..data.compositions import closed
 from ..data.observations import Observations
 from ..families.base import Family
+from .projections import View, principal
 from .style import colour, marker, text
 
 _MOST_POINTS = 5000
 _MASSES = (0.9, 0.5)
-_CONTOUR: dict[str, Any] = {"linewidths": 1, "linestyles": "-", "zorder": 4}
 
 
 class Canvas(ABC):
@@ -46,19 +46,23 @@ class Canvas(ABC):
         """Work out what does not depend on the fit."""
 
     @abstractmethod
-    def label(self, axes: Any) -> None:
+    def label(self, axes: Axes) -> None:
         """Name the axes."""
 
-    def title(self, axes: Any, words: str) -> None:
+    def title(self, axes: Axes, words: str) -> None:
         """Name the panel."""
         axes.set_title(words, loc="left", fontweight="bold")
 
-    def scatter(self, axes: Any, rows: Array, **style: Any) -> Any:
+    def scatter(self, axes: Axes, rows: Array, **style: object) -> PathCollection:
         """Mark the rows at these positions."""
         area = np.clip(400 / np.sqrt(len(self.shown)), 6, 36)
-        return axes.scatter(*self.points[rows].T, **{"s": area, "zorder": 3} | style)
+        return axes.scatter(*self.points[rows].T, **{"s": area, "zorder": 3} | style)  # type: ignore[arg-type]
 
-    def rows(self, axes: Any, labels: Array, uncertainty: Array) -> None:
+    def places(self, axes: Axes) -> Array:
+        """The rows in the axes' own coordinates, (n_rows, 2)."""
+        return self.points
+
+    def rows(self, axes: Axes, labels: Array, uncertainty: Array) -> None:
         """Mark each row in its cluster's colour, paler as its label is less certain."""
         for k in np.unique(labels[self.shown]):
             own, ink = self.shown[labels[self.shown] == k], np.array(to_rgb(colour(k)))
@@ -66,6 +70,10 @@ class Canvas(ABC):
             self.scatter(
                 axes, own, c=faces.clip(0, 1), edgecolors=colour(k), linewidths=0.5, marker=marker(k)
             )
+        self.finish(axes)
+
+    def finish(self, axes: Axes) -> None:
+        """Dot the rows that have gaps, and name the axes."""
         if self.incomplete[self.shown].any():
             self.scatter(
                 axes, self.shown[self.incomplete[self.shown]], s=3, c="black", linewidths=0, zorder=4
@@ -73,7 +81,7 @@ class Canvas(ABC):
         self.label(axes)
 
     @abstractmethod
-    def components(self, axes: Any, family: Family, weights: Array, params: Params, numbers: Array) -> None:
+    def components(self, axes: Axes, family: Family, weights: Array, params: Params, numbers: Array) -> None:
         """Draw component k in the colour of cluster `numbers[k]`."""
 
 
@@ -89,6 +97,22 @@ def _levels(log_density: Array, log_area: Array | float = 0.0) -> Array:
     return np.unique(log_density[order][np.minimum(mass.searchsorted(_MASSES), len(mass) - 1)])
 
 
+def _contour(axes: Axes, grid: Array, height: Array, levels: Array, k: int) -> None:
+    """Cluster k's contours on a `grid` (2, n, n) in the plane of the axes, whatever their projection."""
+    heights = height.reshape(grid.shape[1:])
+    Axes.contour(
+        axes,
+        *grid,
+        heights,
+        levels,
+        colors=colour(k),
+        linewidths=1,
+        linestyles="-",
+        zorder=4,
+        transform=axes.transData,
+    )
+
+
 class Line(Canvas):
     """One column, or two parts: a histogram under the components' densities."""
 
@@ -99,27 +123,29 @@ class Line(Canvas):
         ends = max(x.min(), low - 3 * (high - low)), min(x.max(), high + 3 * (high - low))
         self.edges = np.linspace(*ends, int(np.clip(1.3 * np.sqrt(len(x)), 8, 50)))
         self.points = np.column_stack([x, np.zeros(len(x))])
-        self.caption = "Curves: each component's share of the density." * (self.family.kind != "counts")
+        if self.family.kind != "counts":
+            self.caption = "Curves: each component's share of the density."
 
-    def label(self, axes: Any) -> None:
+    def label(self, axes: Axes) -> None:
         """The histogram is a density."""
-        axes.set(xlabel="share of " * self.parts + self.names[0], ylabel="density")
+        axes.set(xlabel=f"share of {self.names[0]}" if self.parts else self.names[0], ylabel="density")
         pad = 0.03 * np.ptp(self.edges)
         axes.set_xlim(self.edges[0] - pad, self.edges[-1] + pad)
 
-    def rows(self, axes: Any, labels: Array, uncertainty: Array) -> None:
+    def rows(self, axes: Axes, labels: Array, uncertainty: Array) -> None:
         """Stack the clusters in a histogram, with the rows along its foot."""
         present, x = np.unique(labels), self.points[:, 0]
         each = 1 / (len(x) * (self.edges[1] - self.edges[0]))
         groups = [x[labels == k] for k in present]
-        style = {"color": [colour(k) for k in present], "alpha": 0.3, "stacked": True}
-        top = np.max(
-            axes.hist(groups, self.edges, weights=[np.full(len(g), each) for g in groups], **style)[0]
-        )
+        weights, inks = [np.full(len(own), each) for own in groups], [colour(k) for k in present]
+        heights = axes.hist(
+            groups, self.edges.tolist(), weights=weights, color=inks, alpha=0.3, stacked=True
+        )[0]
+        top = float(np.max(heights))
         axes.set_ylim(-0.05 * top, 1.25 * top)
         super().rows(axes, labels, uncertainty)
 
-    def components(self, axes: Any, family: Family, weights: Array, params: Params, numbers: Array) -> None:
+    def components(self, axes: Axes, family: Family, weights: Array, params: Params, numbers: Array) -> None:
         """Weighted densities, and their sum."""
         if family.kind == "counts":
             return
@@ -148,7 +174,7 @@ class Triangle(Canvas):
         self.grid = softmax(np.column_stack([a.ravel(), b.ravel(), np.zeros(a.size)]), axis=1)
         self.caption = "Contours hold 50% and 90% of each component."
 
-    def label(self, axes: Any) -> None:
+    def label(self, axes: TernaryAxes) -> None:
         """Each corner is one pure part. Names run inwards from the corners, so that long ones fit."""
         axes.set_title(self.names[0], y=1, fontweight="normal")
         for x, side, name in zip((0, 1), ("left", "right"), self.names[1:]):
@@ -161,51 +187,55 @@ class Triangle(Canvas):
         for spine in axes.spines.values():
             spine.set_visible(True)
 
-    def title(self, axes: Any, words: str) -> None:
+    def places(self, axes: TernaryAxes) -> Array:
+        """In the plane of the triangle."""
+        return axes.transProjection.transform(self.points)
+
+    def title(self, axes: TernaryAxes, words: str) -> None:
         """Beside the apex, where there is room."""
         axes.text(0, 0.93, textwrap.fill(words, 14), va="top", fontweight="bold", transform=axes.transAxes)
 
-    def components(self, axes: Any, family: Family, weights: Array, params: Params, numbers: Array) -> None:
+    def components(
+        self, axes: TernaryAxes, family: Family, weights: Array, params: Params, numbers: Array
+    ) -> None:
         """Contours of the density on the simplex."""
         if family.kind == "counts":
             return
         flat = axes.transProjection.transform(self.grid).T.reshape(2, 160, 160)
         for height, k in zip(_densities(family, self.grid, params), numbers):
             levels = _levels(height, np.log(self.grid).sum(axis=1))
-            style: Any = _CONTOUR | {"colors": colour(k), "transform": axes.transData}
-            Axes.contour(axes, *flat, height.reshape(160, 160), levels, **style)
+            _contour(axes, flat, height, levels, k)
 
 
 class Plane(Canvas):
-    """Two columns as they are, or more by their first two principal components."""
+    """Two columns as they are, or more by their first two principal components; or else a chosen `view`."""
+
+    def __init__(self, family: Family, table: Observations, view: View | None = None) -> None:
+        self.view = view
+        super().__init__(family, table)
 
     def lay_out(self) -> None:
         """Project the family's own embedding."""
-        self.axis_names = self.names
-        if self.parts or len(self.names) > 2:
-            centred = (points := self.family.embed(self.values)) - points.mean(axis=0)
-            _, singular, axes = np.linalg.svd(centred[self.shown], full_matrices=False)
-            self.points, shares = centred @ axes[:2].T, singular**2 / (singular**2).sum()
-            self.axis_names = [f"principal axis {i + 1} ({shares[i]:.0%} of the variance)" for i in range(2)]
-            self.caption = (
-                f"{len(self.names)} columns are flattened to two, so separate clusters may overlap."
-            )
+        if self.view is None and (self.parts or len(self.names) > 2):
+            self.view = principal(self.family.embed(self.values), self.shown)
+        if self.view is None:
+            self.axis_names, self.caption = self.names, "Contours hold 50% and 90% of each component."
         else:
-            self.caption = "Contours hold 50% and 90% of each component."
+            self.points, self.axis_names, self.caption = self.view
 
-    def label(self, axes: Any) -> None:
+    def label(self, axes: Axes) -> None:
         """Name the axes."""
         axes.set(xlabel=self.axis_names[0], ylabel=self.axis_names[1])
 
-    def components(self, axes: Any, family: Family, weights: Array, params: Params, numbers: Array) -> None:
+    def components(self, axes: Axes, family: Family, weights: Array, params: Params, numbers: Array) -> None:
         """Contours, unless the plane is a projection."""
-        if self.points is not self.shares:
+        if self.view is not None:
             return
         low, high = np.quantile(self.points, [0.01, 0.99], axis=0)
         x, y = np.meshgrid(*np.linspace(2 * low - high, 2 * high - low, 300).T)
         limits = {"xlim": axes.get_xlim(), "ylim": axes.get_ylim()}
         for height, k in zip(_densities(family, np.column_stack([x.ravel(), y.ravel()]), params), numbers):
-            axes.contour(x, y, height.reshape(x.shape), _levels(height), colors=colour(k), **_CONTOUR)
+            _contour(axes, np.array([x, y]), height, _levels(height), k)
         axes.set(**limits)
 
 

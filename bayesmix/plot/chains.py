@@ -1,8 +1,9 @@
 """What a posterior says about labels, and how well it reproduces the data."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
@@ -14,14 +15,17 @@ from ..mixture import declared
 from ..studies.predictive import PredictiveCheck
 from .style import colour, legend, panels, require, styled, text
 
+if TYPE_CHECKING:
+    from ..fits.posterior import PosteriorFit
 
-def _require_posterior(result: Any) -> None:
+
+def _require_posterior(result: object) -> None:
     if not hasattr(result, "idata"):
         raise DataError(f"This plot takes the result of sample or from_idata, not a {type(result).__name__}.")
 
 
 @styled
-def similarity(posterior: Any) -> Figure:
+def similarity(posterior: "PosteriorFit") -> Figure:
     """A PosteriorFit's probability that two rows share a component, with the rows sorted by cluster."""
     _require_posterior(posterior)
     matrix, labels = posterior.similarity(), posterior.labels
@@ -29,18 +33,20 @@ def similarity(posterior: Any) -> Figure:
     figure, (axes,) = panels(1, (6, 4.4))
     image = axes.imshow(matrix[np.ix_(order, order)], cmap="Blues", vmin=0, vmax=1)
     present, sizes = np.unique(labels, return_counts=True)
+    names = [text(posterior.component_names[k], 14) for k in present]
     centres = sizes.cumsum() - sizes / 2 - 0.5
-    axes.set(xticks=centres, xticklabels=present, yticks=centres, yticklabels=present)
+    axes.set(xticks=centres, xticklabels=names, yticks=centres, yticklabels=names)
     axes.set(xlabel="rows, by cluster", ylabel="rows, by cluster")
     figure.colorbar(image, label="probability of sharing a cluster")
     return figure
 
 
 @styled
-def relabelling(posterior: Any) -> Figure:
+def relabelling(posterior: "PosteriorFit") -> Figure:
     """The chains of a PosteriorFit before and after relabelling, in the number that parts components most."""
     _require_posterior(posterior)
-    draws, original = posterior.idata["posterior"], posterior.idata["sample_stats"]["original_label"].values
+    draws = posterior.idata["posterior"].to_dataset()
+    original = np.asarray(posterior.idata["sample_stats"]["original_label"])
     series = {
         f"{name}[{', '.join(map(text, where))}]" if at else name: draws[name].values[:, :, :, *at]
         for name, where, at in scalars(posterior)
@@ -50,17 +56,27 @@ def relabelling(posterior: Any) -> Figure:
     after, kept = series[name], spread_evenly(original.shape[1], 500)
     before = np.take_along_axis(after, np.argsort(original, axis=2), axis=2)
     figure, all_axes = panels(2, (8, 2.2), across=1)
-    key = {}
+    key, names = {}, posterior.component_names
+    if not posterior.table.recipe.classes:
+        names = [f"label {name}" for name in names]
     for axes, values, title in zip(all_axes, (before, after), ("As sampled", "Relabelled")):
         for k, chains in enumerate(values[:, kept].transpose(2, 0, 1)):
             axes.plot(chains.ravel(), ".", color=colour(k), ms=2, alpha=0.7)
-            key[f"label {k}"] = Line2D([], [], color=colour(k), marker="o", ls="")
+            key[text(names[k])] = Line2D([], [], color=colour(k), marker="o", ls="")
         for edge in range(1, len(after)):
             axes.axvline(edge * len(kept), color="0.6", lw=0.7)
         axes.set_xticks((np.arange(len(after)) + 0.5) * len(kept), [f"chain {c}" for c in range(len(after))])
         axes.set(title=title, ylabel=name, xmargin=0)
     legend(figure, key)
     return figure
+
+
+def _on_one_scale(quantiles: pd.DataFrame) -> pd.DataFrame:
+    """Each column's quantiles about its simulated median, in units of its simulated range."""
+    by_column = quantiles["median"].groupby(level=0, sort=False)
+    centre, width = by_column.transform("median"), by_column.transform("max") - by_column.transform("min")
+    scaled = quantiles[["observed", "lower", "upper"]].sub(centre, axis=0).div(width.replace(0, 1), axis=0)
+    return scaled.assign(inside=quantiles["inside"])
 
 
 @styled
@@ -70,13 +86,15 @@ def predictive(check: PredictiveCheck) -> Figure:
     parts, pairs = check.table.index, check.correlations
     free = (abs(pairs["observed"]) < 1 - 1e-9).any()  # two parts always have correlation -1
     figure, all_axes = panels(1 + free, (4.6, max(3.4, 1 + 0.22 * len(parts))))
-    left, quantiles = all_axes[0], check.quantiles
+    left, quantiles, unit = all_axes[0], check.quantiles, check.scale
+    if check.scale == "value":  # the columns have units of their own
+        quantiles, unit = _on_one_scale(quantiles), "distance from the median, in 5 to 95% ranges"
     height = np.repeat(np.arange(len(parts)), 5) + np.tile(np.linspace(-0.28, 0.28, 5), len(parts))
     left.hlines(height, quantiles["lower"], quantiles["upper"], color="0.7", lw=2.5)
     left.scatter(
         quantiles["observed"], height, 9, np.where(quantiles["inside"], colour(0), colour(1)), zorder=3
     )
-    left.set(yticks=range(len(parts)), yticklabels=[text(name, 20) for name in parts], xlabel=check.scale)
+    left.set(yticks=range(len(parts)), yticklabels=[text(name, 20) for name in parts], xlabel=unit)
     left.set(title="5, 25, 50, 75 and 95% quantiles", ylim=(len(parts) - 0.5, -0.5))
     for right in all_axes[1:]:
         right.axline((0, 0), slope=1, color="0.4", lw=0.6)
@@ -84,7 +102,7 @@ def predictive(check: PredictiveCheck) -> Figure:
         right.scatter(
             pairs["observed"], pairs["observed"], 9, np.where(pairs["inside"], colour(0), colour(1)), zorder=3
         )
-        right.set(title=f"Correlations of {check.scale}s", xlabel="observed", ylabel="simulated")
+        right.set(title="Correlations", xlabel="observed", ylabel="simulated")
         right.set_box_aspect(1)
     for axes in all_axes:
         axes.xaxis.set_major_locator(MaxNLocator(5))

@@ -1,22 +1,25 @@
 """The rows by cluster: at the end of a fit, or step by step."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from itertools import islice
-from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.animation import FuncAnimation
+from matplotlib.artist import Artist
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from numpy.typing import ArrayLike
 
 from ..em.methods import METHODS
-from ..errors import DataError, whole_number
+from ..errors import DataError, one_of, whole_number
 from ..fits.base import Fit
 from ..fitting import Step
 from ..studies.comparison import Comparison, as_comparison
-from .canvas import canvas_for
+from .canvas import Canvas, Line, Plane, canvas_for
+from .marks import Marks, name_points, positions_of
+from .projections import discriminant, principal, two_columns
 from .style import caption, colour, legend, marker, panels, styled, text
 
 
@@ -27,30 +30,76 @@ def _key(names: list[str]) -> dict[str, Line2D]:
 
 
 @styled
-def clusters(result: Fit | Comparison) -> Figure:
+def clusters(
+    result: Fit | Comparison,
+    *,
+    columns: Sequence[str] | None = None,
+    projection: str | None = None,
+    colour_by: ArrayLike | None = None,
+    mark_by: ArrayLike | None = None,
+    name_rows: Sequence[Hashable] = (),
+) -> Figure:
     """The rows by cluster, paler where the label is uncertain.
 
-    Three parts are drawn on the simplex with density contours, two parts or one column as a histogram
-    with densities, two columns as they are, and anything wider by its first two principal components.
+    By default three parts are drawn on the simplex with density contours, two parts or one column as a
+    histogram with densities, two columns as they are, and anything wider by its first two principal components.
 
     Parameters
     ----------
     result : fit or Comparison
         A comparison gets a panel for each fit.
+    columns : two of the fitted columns, optional
+        Draw these, in their own units.
+    projection : {"principal", "discriminant"}, optional
+        The discriminant view is chosen to separate the clusters, and so flatters them.
+    colour_by, mark_by : Series or array of shape (n_rows,), optional
+        A column that was not fitted. Whichever of the two is not given shows the cluster.
+    name_rows : sequence of row names
+        Ring these rows, and write their names.
     """
     comparison = as_comparison(result)
-    reference = comparison.fits[comparison.reference]
-    canvas, n_fits = canvas_for(reference.model.family, reference.table), len(comparison.fits)
-    size = canvas.size if n_fits > 1 else (6, 4.6)
+    reference, n_fits = comparison.fits[comparison.reference], len(comparison.fits)
+    canvas, named = _chosen_canvas(reference, columns, projection), positions_of(name_rows, reference.table)
+    marks = None if colour_by is None and mark_by is None else Marks(reference.table, colour_by, mark_by)
+    size = canvas.size if n_fits > 1 else (6.6, 4.8)
     figure, all_axes = panels(n_fits, size, 2 if n_fits == 4 else 3, canvas.projection)
     for axes, (name, fit) in zip(all_axes, comparison.fits.items()):
-        canvas.rows(axes, comparison.labels[name].to_numpy(), fit.uncertainty)
-        if (fit.table.columns, fit.table.kind) == (reference.table.columns, reference.table.kind):
+        labels = comparison.labels[name].to_numpy()
+        if marks:
+            marks.draw(canvas, axes, labels)
+        else:
+            canvas.rows(axes, labels, fit.uncertainty)
+        same_space = (fit.table.columns, fit.table.kind) == (reference.table.columns, reference.table.kind)
+        if same_space:
             canvas.components(axes, fit.model.family, fit.weights, fit.params, comparison.alignment[name])
+        if len(named):
+            name_points(canvas, axes, named, reference.table.index)
         canvas.title(axes, text(name))
-    caption(figure, f"Paler rows are less certain. {canvas.caption}")
-    legend(figure, _key(comparison.names))
+    caption(
+        figure, canvas.caption.strip() if marks else f"Paler rows are less certain. {canvas.caption.strip()}"
+    )
+    legend(figure, marks.key(figure, comparison.names) if marks else _key(comparison.names))
     return figure
+
+
+def _chosen_canvas(fit: Fit, columns: Sequence[str] | None, projection: str | None) -> Canvas:
+    family, table = fit.model.family, fit.table
+    if columns is not None and projection is not None:
+        raise DataError("Give columns or a projection, not both.")
+    if columns is not None:
+        return Plane(family, table, two_columns(table, columns))
+    default = canvas_for(family, table)
+    if projection is None:
+        return default
+    one_of("projection", projection, ("principal", "discriminant"))
+    if isinstance(default, Line):
+        raise DataError(
+            "These rows have one dimension, so there is nothing to project. Leave projection out."
+        )
+    points = family.embed(default.values)
+    if projection == "principal":
+        return Plane(family, table, principal(points, default.shown))
+    return Plane(family, table, discriminant(points, default.shown, fit.labels))
 
 
 class _Animation(FuncAnimation):
@@ -96,7 +145,7 @@ def animate(steps: Iterable[Step], frames: int = 30) -> FuncAnimation:
     right.set_xlim(left=0)
     (climbed,) = right.plot([], [], color="0.1", marker="o", markevery=[-1], clip_on=False)
 
-    def draw(i: int) -> list[Any]:
+    def draw(i: int) -> list[Artist]:
         step, numbers = taken[i], np.arange(first.model.n_components)
         for artist in (*left.collections, *left.lines, *left.patches, *left.texts):
             artist.remove()

@@ -1,10 +1,9 @@
 """What all the figures share: fonts, colours, panels, and users' text kept as text."""
 
 import textwrap
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from functools import wraps
-from typing import Any
 
 import matplotlib as mpl
 import matplotlib.pyplot as plt
@@ -17,6 +16,8 @@ from ..errors import DataError
 _COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#6a3d9a", "#8c564b"]
 _COLOURS += [mpl.colors.to_hex(mpl.colormaps["tab20b"](i % 20)) for i in range(0, 140, 7)]
 _MARKERS = "osD^v<>PX*"
+N_MARKERS = len(_MARKERS)
+_LETTERS_TO_AN_INCH = 12  # at the medium size, with room for a line of wide ones
 _WIDER_FONTS = (
     "Noto Sans CJK JP",
     "Noto Sans CJK SC",
@@ -30,7 +31,7 @@ narrow = ContextVar("narrow", default=False)  # set while drawing for a phone: o
 
 
 class _Figure(Figure):
-    def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
+    def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
         plt.close(self)  # a notebook shows it as the cell's value, and must not show it again as an open one
         return {}
 
@@ -41,7 +42,7 @@ def styled[**P, R](draw: Callable[P, R]) -> Callable[P, R]:
     @wraps(draw)
     def wrapper(*args: P.args, **kwargs: P.kwargs) -> R:
         fallbacks = sorted(set(_WIDER_FONTS) & set(font_manager.get_font_names()))
-        settings: Any = {
+        settings = {
             "font.family": [*mpl.rcParams["font.family"], *fallbacks],
             "axes.spines.top": False,
             "axes.spines.right": False,
@@ -53,7 +54,7 @@ def styled[**P, R](draw: Callable[P, R]) -> Callable[P, R]:
             "text.usetex": False,
             "text.parse_math": True,
         }
-        with mpl.rc_context(settings):
+        with mpl.rc_context(settings):  # type: ignore[arg-type]  # its keys are typed as literals
             return draw(*args, **kwargs)
 
     return wrapper
@@ -61,7 +62,7 @@ def styled[**P, R](draw: Callable[P, R]) -> Callable[P, R]:
 
 def panels(
     n: int, size: tuple[float, float], across: int = 3, projection: str | None = None
-) -> tuple[Figure, list[Any]]:
+) -> tuple[Figure, list]:
     """A figure of `n` axes, each of this `size` in inches, in even rows of at most `across`."""
     n_rows = n if narrow.get() else -(-n // across)
     n_columns = -(-n // n_rows)
@@ -70,16 +71,18 @@ def panels(
     return figure, [figure.add_subplot(n_rows, n_columns, i + 1, projection=projection) for i in range(n)]
 
 
-def legend(figure: Figure, handles: dict[str, Any], across: int = 4) -> None:
+def legend(figure: Figure, handles: Mapping[str, object], across: int = 4) -> None:
     """One legend below all the panels."""
     labels = [f" {label}" for label in handles]  # Matplotlib hides a label that starts with an underscore
-    across = min(across, max(44 // (max(map(len, labels)) + 6), 1)) if narrow.get() else across
-    figure.legend(handles.values(), labels, loc="outside lower center", ncols=min(len(labels), across))
+    room = int(_LETTERS_TO_AN_INCH * figure.get_figwidth())
+    across = min(across, max(room // (max(map(len, labels)) + 8), 1))
+    entries: list = list(handles.values())  # artists, and the containers that bars and error bars are
+    figure.legend(entries, labels, loc="outside lower center", ncols=min(len(labels), across))
 
 
 def caption(figure: Figure, words: str) -> None:
     """How to read the figure, above all the panels."""
-    figure.suptitle(textwrap.fill(words, int(12.5 * figure.get_figwidth())), fontsize="medium")
+    figure.suptitle(textwrap.fill(words, int(_LETTERS_TO_AN_INCH * figure.get_figwidth())), fontsize="medium")
 
 
 def text(name: object, most: int = 26) -> str:
@@ -98,7 +101,7 @@ def marker(k: int) -> str:
     return _MARKERS[k % len(_MARKERS)]
 
 
-def require(result: Any, kind: type, maker: str) -> None:
+def require(result: object, kind: type, maker: str) -> None:
     """Refuse the wrong kind of result."""
     if not isinstance(result, kind):
         raise DataError(f"This plot takes the result of {maker}, not a {type(result).__name__}.")

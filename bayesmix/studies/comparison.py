@@ -3,22 +3,28 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from numbers import Real
-from typing import Any
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from ..arrays import Array, Params, spread_evenly
 from ..data.known import as_words
-from ..data.observations import Observations
 from ..display import Printable, Section, count
 from ..errors import DataError
-from ..fits.base import Fit, require_all_rows, scalars
+from ..fits.base import Fit, check_ci_prob, require_all_rows
 from ..fits.point import PointFit
+from ..fits.profiles import Profiles
 from ..partitions.agreement import adjusted_rand, class_rates, confusion_matrix
 from ..partitions.losses import LOSSES, expected_loss
 from ..partitions.relabelling import match_components
+from .bootstrap import Bootstrap
+from .estimates import estimates_table
+from .matching import classes_of, named_fits, same_rows
+
+if TYPE_CHECKING:
+    from ..fits.posterior import PosteriorFit
 
 _ARI_DRAWS = 400
 
@@ -37,6 +43,7 @@ class Comparison(Printable):
         The common number of each of that fit's components.
     truth : Series of shape (n_rows,) or None
     ci_prob : float
+    bootstrap : Bootstrap or None
     """
 
     fits: dict[str, Fit]
@@ -44,11 +51,13 @@ class Comparison(Printable):
     alignment: dict[str, Array]
     truth: pd.Series | None
     ci_prob: float
+    bootstrap: Bootstrap | None = None
 
     @property
-    def posterior(self) -> Any:
+    def posterior(self) -> "PosteriorFit | None":
         """The reference fit if it is a posterior, or else None."""
-        return None if isinstance(fit := self.fits[self.reference], PointFit) else fit
+        fit = self.fits[self.reference]
+        return None if isinstance(fit, PointFit) else cast("PosteriorFit", fit)
 
     @property
     def names(self) -> list[str]:
@@ -89,7 +98,7 @@ class Comparison(Printable):
     def disagreements(self) -> pd.DataFrame:
         """The rows on which the fits differ: each fit's label, and the reference's probability of each."""
         labels = self.labels.to_numpy()
-        return pd.concat([self.labels, self.probabilities], axis=1)[labels.min(axis=1) < labels.max(axis=1)]
+        return pd.concat([self.named_labels, self.probabilities], axis=1)[np.ptp(labels, axis=1) > 0]
 
     @cached_property
     def table(self) -> pd.DataFrame:
@@ -103,13 +112,13 @@ class Comparison(Printable):
                 "ari": self.agreement.loc[name, self.reference],
             }
         table = pd.DataFrame.from_dict(rows, orient="index")
-        return table if self.truth is None else table.join(self.accuracy)
+        return table if self.truth is None else table.join([self.truth_ari, self.accuracy])
 
     @property
     def comparable(self) -> list[str]:
         """The fits, other than the posterior, whose parameters mean what the reference's do."""
 
-        def form(fit: Fit) -> tuple[Any, ...]:
+        def form(fit: Fit) -> tuple[object, ...]:
             return (
                 fit.model.family.name,
                 fit.model.family.dims,
@@ -121,47 +130,53 @@ class Comparison(Printable):
         like = form(self.fits[self.reference])
         return [name for name, fit in self.fits.items() if fit is not self.posterior and form(fit) == like]
 
+    @property
+    def point_fits(self) -> dict[str, PointFit]:
+        """The fits that are no posteriors."""
+        return {name: fit for name, fit in self.fits.items() if isinstance(fit, PointFit)}
+
+    @property
+    def leading_point_fit(self) -> str | None:
+        """The name of the first point fit that is `comparable`, if there is one."""
+        return next((name for name in self.comparable if name in self.point_fits), None)
+
+    def _renumbered(self, name: str) -> PointFit:
+        """A point fit, with its components in the common order."""
+        return self.point_fits[name]._renumbered(np.argsort(self.alignment[name]))
+
     @cached_property
-    def _scalars(self) -> dict[str, tuple[str, tuple[int, ...]]]:
-        fit = self.fits[self.reference]
-        return {
-            f"{name}[{', '.join([fit.component_names[k], *where])}]": (name, (k, *at))
-            for wanted in ("weights", *fit.params)
-            for k in range(fit.model.n_components)
-            for name, where, at in scalars(fit)
-            if name == wanted
-        }
+    def profiles(self) -> Profiles:
+        """What sets each of the reference fit's clusters apart."""
+        return self.fits[self.reference].profiles(ci_prob=self.ci_prob)
+
+    @property
+    def remarks(self) -> list[str]:
+        """The point fits' remarks, each after the names of the fits that make it."""
+        makers: dict[str, list[str]] = {}
+        for name, fit in self.point_fits.items():
+            for remark in fit._renumbered_remarks(self.alignment[name]):
+                makers.setdefault(remark, []).append(name)
+        return [f"{', '.join(names)}: {remark}" for remark, names in makers.items()]
+
+    @property
+    def _aligned_bootstrap(self) -> Bootstrap | None:
+        if self.bootstrap is None:
+            return None
+        name = next(name for name, fit in self.fits.items() if fit is self.bootstrap.fit)
+        return self.bootstrap._renumbered(np.argsort(self.alignment[name]))
 
     def aligned(self, name: str) -> Params:
         """One fit's weights and parameters, with its components in the common order."""
         fit, order = self.fits[name], np.argsort(self.alignment[name])
         return {key: value[order] for key, value in ({"weights": fit.weights} | fit.params).items()}
 
-    def _draws(self, parameter: str) -> Array:
-        name, at = self._scalars[parameter]
-        return self.posterior.idata["posterior"][name].values[:, :, *at]
-
     @cached_property
     def estimates(self) -> pd.DataFrame:
-        """A row for each scalar: ArviZ's equal-tailed interval, each estimate, and whether it is inside."""
-        table = pd.DataFrame(index=pd.Index(self._scalars, name="parameter"))
-        if self.posterior:
-            from arviz_stats.base import array_stats
-
-            # An infinite nu is held at a finite value, between which quantiles can be interpolated.
-            held = (np.minimum(self._draws(label).ravel(), 1e300) for label in table.index)
-            ends = np.array([[np.median(x), *array_stats.eti(x, self.ci_prob)] for x in held])
-            table[["median", "lower", "upper"]] = np.where(ends > 1e290, np.inf, ends)
-        for name in self.comparable:
-            values = self.aligned(name)
-            estimate = np.array([values[key][at] for key, at in self._scalars.values()])
-            table.insert(table.shape[1], name, estimate, allow_duplicates=True)
-            if self.posterior:
-                close = np.isclose(estimate, ends[:, 0], rtol=1e-9, atol=0)  # fixed values, after rounding
-                table[f"{name} inside"] = close | (ends[:, 1] <= estimate) & (
-                    np.minimum(estimate, 1e300) <= ends[:, 2]
-                )
-        return table
+        """A row for each scalar: the equal-tailed intervals, each estimate, and whether the posterior's holds it."""
+        refits = self._aligned_bootstrap
+        points = {name: self.aligned(name) for name in self.comparable}
+        ends = refits.intervals(self.ci_prob) if refits else None
+        return estimates_table(self.fits[self.reference], self.posterior, points, ends, self.ci_prob)
 
     @cached_property
     def sampled_ari(self) -> pd.DataFrame:
@@ -177,8 +192,8 @@ class Comparison(Printable):
         """A row for each fit: the median and interval of `sampled_ari`, and its expected losses."""
         table = self.sampled_ari.quantile([0.5, (1 - self.ci_prob) / 2, (1 + self.ci_prob) / 2]).T
         table = table.set_axis(["ari_median", "ari_lower", "ari_upper"], axis=1)
+        drawn = self._need(self.posterior, "a posterior among the fits").sampled_labels
         for loss in LOSSES:
-            drawn = self.posterior.sampled_labels
             table[f"expected_{loss}"] = [
                 expected_loss(own.to_numpy(), drawn, loss) for _, own in self.labels.items()
             ]
@@ -212,6 +227,15 @@ class Comparison(Printable):
         return pd.Series(shares, name="accuracy")
 
     @property
+    def truth_ari(self) -> pd.Series:
+        """Each fit's ARI with the known classes. Unlike `accuracy`, it suits any number of clusters."""
+        classes = pd.factorize(self._need(self.truth, "truth"))[0]
+        known = self.labels[classes >= 0]
+        return pd.Series(
+            {name: adjusted_rand(classes[classes >= 0], known[name]) for name in known}, name="truth_ari"
+        )
+
+    @property
     def rates(self) -> pd.DataFrame:
         """True and false positive rates, with a row for each fit and class."""
         tables = {name: class_rates(c.to_numpy())[1].set_axis(c.index) for name, c in self.confusion.items()}
@@ -221,7 +245,7 @@ class Comparison(Printable):
         return self.names[k] if self.fits[self.reference].table.recipe.classes else k
 
     @staticmethod
-    def _need(value: Any, what: str) -> Any:
+    def _need[T](value: T | None, what: str) -> T:
         if value is None:
             raise DataError(f"This part of a comparison needs {what}.")
         return value
@@ -247,27 +271,34 @@ class Comparison(Printable):
         if len(self.disagreements):
             parts += ["Agreement (ARI):", self.agreement, "Rows on which the fits differ:"]
             parts.append(self.disagreements.head(10))
-        estimates = self.estimates
+        parts += [*self.remarks, *self.fits[self.reference]._remarks()]
+        sources, refits = [], self._aligned_bootstrap
         if self.posterior:
             parts += [self.posterior.diagnostics.verdict, "Against partitions drawn from the posterior:"]
             parts.append(self.against_posterior)
-            parts.append(
-                f"Estimates beside the posterior's {self.ci_prob:.1%} intervals:".replace(".0%", "%")
-            )
-        parts.append(estimates)
+            sources.append("the posterior's")
+        if refits:
+            parts.append(refits.verdict)
+            sources.append("the bootstrap's")
+        if sources:
+            parts.append(f"Estimates beside {' and '.join(sources)} {100 * self.ci_prob:g}% intervals:")
+        parts.append(self.estimates)
         if self.truth is not None:
-            unknown = int(self.truth.isna().sum())
-            left_out = f", without the {count(unknown, 'row')} whose class is unknown or was given" * bool(
-                unknown
-            )
-            parts += [f"Against the true classes{left_out}:", self.rates]
+            unknown, heading = int(self.truth.isna().sum()), "Against the true classes"
+            if unknown:
+                heading += f", without the {count(unknown, 'row')} whose class is unknown or was given"
+            parts += [f"{heading}:", self.rates]
             for name, counts in self.confusion.items():
                 parts += [f"Confusion matrix of {name}:", counts]
         return parts
 
 
 def compare(
-    fits: Mapping[str, Fit] | Sequence[Fit], truth: Any = None, *, ci_prob: float = 0.89
+    fits: Mapping[str, Fit] | Sequence[Fit],
+    truth: ArrayLike | None = None,
+    *,
+    ci_prob: float = 0.89,
+    bootstrap: Bootstrap | None = None,
 ) -> Comparison:
     """Align the components of several fits of the same rows, and compare them.
 
@@ -278,22 +309,23 @@ def compare(
     truth : array or Series of shape (n_rows,), optional
         Known classes. A Series with the rows' names is matched by name. Missing classes are left out.
     ci_prob : float
-        The probability inside each posterior interval.
+        The probability inside each interval.
+    bootstrap : Bootstrap, optional
+        Of one of the point fits. Its intervals are set beside the posterior's.
 
     Returns
     -------
     Comparison
     """
-    named = _named(fits)
-    if not (isinstance(ci_prob, Real) and 0 < ci_prob < 1):
-        raise DataError(f"ci_prob must be between 0 and 1, not {ci_prob!r}.")
+    named = named_fits(fits)
+    check_ci_prob(ci_prob)
     reference = next(
         (name for name, fit in named.items() if not isinstance(fit, PointFit)), next(iter(named))
     )
     base = named[reference]
     for name, fit in named.items():
         require_all_rows(fit)
-        if not _same_rows(fit.table, base.table):
+        if not same_rows(fit.table, base.table):
             raise DataError(f"{name!r} and {reference!r} were not fitted to the same rows in the same order.")
     alignment = {name: match_components(fit.memberships, base.memberships) for name, fit in named.items()}
     alignment[reference] = np.arange(base.model.n_components)
@@ -305,58 +337,17 @@ def compare(
         raise DataError(
             "Every row of truth was given as a known label, so none is left to score. Leave truth out."
         )
-    return Comparison(named, reference, alignment, classes, ci_prob)
+    result = Comparison(named, reference, alignment, classes, ci_prob, bootstrap)
+    resampled = getattr(bootstrap, "fit", None)
+    if bootstrap is not None and not any(named[name] is resampled for name in result.comparable):
+        raise DataError(
+            f"bootstrap must be the result of bootstrap for one of these fits, with the model of {reference!r}."
+        )
+    return result
 
 
-def as_comparison(result: Any) -> Comparison:
+def as_comparison(result: Comparison | Mapping[str, Fit] | Sequence[Fit] | Fit) -> Comparison:
     """A comparison, from itself, from one fit or from several."""
     if isinstance(result, Comparison):
         return result
     return compare([result] if isinstance(result, Fit) else result)
-
-
-def _named(fits: Any) -> dict[str, Fit]:
-    given = list(fits.values() if isinstance(fits, Mapping) else fits if isinstance(fits, Sequence) else ())
-    if not given or not all(isinstance(fit, Fit) for fit in given):
-        raise DataError("Give the results of fit or sample, as a dict from name to fit or as a list.")
-    names = (
-        list(map(str, fits))
-        if isinstance(fits, Mapping)
-        else [getattr(f, "method", "posterior") for f in given]
-    )
-    return {
-        name if names.count(name) == 1 else f"{name} {i}": fit
-        for i, (name, fit) in enumerate(zip(names, given))
-    }
-
-
-def _same_rows(first: Observations, second: Observations) -> bool:
-    """Names must agree where both have them. Values may have been rescaled, closed or had zeros replaced."""
-    numbered = [table.index.equals(pd.RangeIndex(len(table))) for table in (first, second)]
-    if len(first) != len(second) or not (any(numbered) or first.index.equals(second.index)):
-        return False
-    if first.columns != second.columns or np.array_equal(first.values, second.values, equal_nan=True):
-        return True
-    a, b = (table.frame().reset_index(drop=True) for table in (first, second))
-    pairs = (a, b), (a.div(a.sum(axis=1), axis=0), b.div(b.sum(axis=1), axis=0))
-    with np.errstate(all="ignore"):
-        return any(x.rank().corrwith(y.rank()).max() > 0.99 for x, y in pairs)
-
-
-def classes_of(truth: Any, table: Observations) -> pd.Series:
-    """Known classes in the order of the table's rows."""
-    by_name = isinstance(truth, pd.Series) and truth.index.is_unique and table.index.isin(truth.index).all()
-    if by_name and (
-        len(truth) != len(table) or not table.index.equals(pd.RangeIndex(len(table))) or table.named
-    ):
-        truth = truth.loc[table.index]
-    if np.shape(truth) != (len(table),):
-        raise DataError(
-            f"truth must give one class for each of the {len(table)} rows, not shape {np.shape(truth)}."
-        )
-    classes = pd.Series(np.asarray(truth, dtype=object), table.index).infer_objects()
-    if not 0 < classes.nunique() <= 200:
-        raise DataError(
-            f"truth has {classes.nunique():,} different values. It must name from 1 to 200 classes."
-        )
-    return classes

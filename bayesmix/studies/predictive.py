@@ -1,7 +1,8 @@
 """Whether tables simulated from a posterior look like the observed one."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -13,10 +14,13 @@ from ..display import Printable, Section
 from ..draws.tree import simulated_tables
 from ..errors import DataError, listing
 
+if TYPE_CHECKING:
+    from ..fits.posterior import PosteriorFit
+
 _LEVELS = [0.05, 0.25, 0.5, 0.75, 0.95]
 _MOST_COLUMNS, _LEAST_TABLES = 30, 100
 _SURPRISING = 0.01
-_VIEWS: dict[str, tuple[str, Any]] = {
+_VIEWS: dict[str, tuple[str, Callable[[Array], Array]]] = {
     "compositional": ("centred log-ratio", clr),
     "counts": ("root share", lambda values: np.sqrt(closed(values))),
     "continuous": ("value", lambda values: values),
@@ -85,7 +89,9 @@ class PredictiveCheck(Printable):
         return parts
 
 
-def predictive_check(posterior: Any, *, draws: int = 400, random_seed: Seed = None) -> PredictiveCheck:
+def predictive_check(
+    posterior: "PosteriorFit", *, draws: int = 400, random_seed: Seed = None
+) -> PredictiveCheck:
     """Check each part's distribution, and the correlations between log-ratios, against the posterior.
 
     Parameters

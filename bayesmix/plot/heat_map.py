@@ -1,0 +1,59 @@
+"""What sets each cluster apart, at a glance."""
+
+import textwrap
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from ..fits.base import Fit
+from ..fits.profiles import Profiles
+from ..studies.comparison import Comparison, as_comparison
+from .style import caption, narrow, panels, styled, text
+
+_DARKEST = 3  # standard deviations, at which two clusters hardly overlap in a column
+_MOST_WRITTEN = 12  # clusters, whose cells still have room for a number
+
+
+@styled
+def profiles(result: Fit | Comparison | Profiles, most: int = 20) -> Figure:
+    """A heat map of the leading markers. A cell gives a cluster's centre, and its colour the contrast.
+
+    Parameters
+    ----------
+    result : fit, Comparison or Profiles
+    most : int
+        The most columns to show.
+    """
+    found = result if isinstance(result, Profiles) else as_comparison(result).profiles
+    shown = found.leading(most)
+    contrasts, centres = found.contrasts.loc[shown].to_numpy(), found.centres.loc[shown].to_numpy()
+    n_clusters, phone = len(found.weights), narrow.get()
+    names = [text(name, 18 if phone else 36) for name in shown]
+    width = 1.6 + 0.085 * max(map(len, names)) + 0.9 * min(n_clusters, _MOST_WRITTEN)
+    figure, (axes,) = panels(1, (width, 1.7 + 0.27 * len(shown)))
+    image = axes.imshow(contrasts, cmap="RdBu_r", vmin=-_DARKEST, vmax=_DARKEST, aspect="auto")
+    if n_clusters <= (_MOST_WRITTEN // 2 if phone else _MOST_WRITTEN):
+        for (j, k), centre in np.ndenumerate(centres):
+            ink = "white" if abs(contrasts[j, k]) > 0.6 * _DARKEST else "black"
+            size = "x-small" if phone else "small"
+            axes.text(k, j, found.amount(centre), ha="center", va="center", color=ink, size=size)
+    headings = [
+        "\n".join(
+            [
+                *(text(line) for line in textwrap.wrap(str(name), 10, max_lines=2, placeholder="…")),
+                f"({weight:.0%})",
+            ]
+        )
+        for name, weight in found.weights.items()
+    ]
+    axes.set_xticks(range(n_clusters), headings, size="x-small" if phone else "small")
+    axes.set_yticks(range(len(shown)), names, size="small")
+    axes.set_xlabel("cluster (weight)")
+    axes.tick_params(length=0)
+    axes.spines[:].set_visible(False)
+    figure.colorbar(image, label="contrast (sd)", extend="both", aspect=8 + len(shown))
+    words = "Each cluster's centre in the model: red where it lies above the other clusters, and blue below."
+    if len(shown) < len(found.columns):
+        words += f" These are the {len(shown)} leading columns of {len(found.columns):,}."
+    caption(figure, words)
+    return figure

@@ -1,0 +1,68 @@
+"""The planes that a user can choose for the rows: two columns, principal components or discriminants."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import eigh
+
+from ..arrays import Array
+from ..data.compositions import closed
+from ..data.observations import Observations
+from ..errors import DataError, one_of
+from .style import text
+
+_MOST_DIRECTIONS = 200  # leading principal components, among which the discriminants are sought
+
+
+class View(NamedTuple):
+    """The rows in a plane (n_rows, 2), the names of its axes, and how to read it."""
+
+    points: Array
+    axis_names: list[str]
+    caption: str
+
+
+def two_columns(table: Observations, columns: Sequence[str]) -> View:
+    """Two of the fitted columns, in their own units. Counts are shown as shares."""
+    if isinstance(columns, str) or len(columns) != 2:
+        raise DataError(f"columns must be a list of two of the fitted columns, not {columns!r}.")
+    for name in columns:
+        one_of("A column", name, table.columns)
+    values, names = table._filled(), [text(name, 40) for name in columns]
+    if table.kind == "counts":
+        values, names = closed(values), [f"share of {name}" for name in names]
+    return View(values[:, [table.columns.index(name) for name in columns]], names, "")
+
+
+def principal(points: Array, shown: Array) -> View:
+    """The first two principal components of `points` (n_rows, n_coordinates), from the `shown` rows."""
+    centred = points - points.mean(axis=0)
+    _, singular, axes = np.linalg.svd(centred[shown], full_matrices=False)
+    shares = singular**2 / (singular**2).sum()
+    names = [f"principal axis {i + 1} ({shares[i]:.0%} of the variance)" for i in range(2)]
+    caption = f"{points.shape[1]} columns are flattened to two, so separate clusters may overlap."
+    return View(centred @ axes[:2].T, names, caption)
+
+
+def discriminant(points: Array, shown: Array, labels: Array) -> View:
+    """Fisher's directions, with the covariance within clusters shrunk as Ledoit and Wolf do."""
+    from sklearn.covariance import ledoit_wolf  # takes a second to import
+
+    _, groups = np.unique(labels[shown], return_inverse=True)
+    if groups.max() == 0:
+        raise DataError("A discriminant view needs two clusters or more. Use projection='principal'.")
+    centred = points - points.mean(axis=0)
+    scores = centred @ np.linalg.svd(centred[shown], full_matrices=False)[2][:_MOST_DIRECTIONS].T
+    means = np.array([scores[shown][groups == k].mean(axis=0) for k in range(groups.max() + 1)])
+    within = ledoit_wolf(scores[shown] - means[groups], assume_centered=True)[0]
+    within += 1e-9 * scores.var() * np.eye(len(within))
+    axes = eigh(np.cov(means[groups].T), within)[1][:, ::-1]
+    plane, names = scores @ axes[:, :2], ["discriminant 1", "discriminant 2"]
+    if len(means) == 2:  # one direction parts two clusters, and the other shows most of what is left
+        rest = scores - np.outer(plane[:, 0], plane[:, 0] @ scores) / (plane[:, 0] @ plane[:, 0])
+        plane[:, 1], names[1] = principal(rest, shown).points[:, 0], "principal axis of what is left"
+    caption = (
+        "This view was chosen to separate the clusters. It separates noise too, so it is no evidence of them."
+    )
+    return View(plane, names, caption)

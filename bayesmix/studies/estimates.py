@@ -1,0 +1,50 @@
+"""The estimates of several fits in one table, with their intervals."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from ..arrays import Params
+from ..fits.base import Fit, scalars
+
+if TYPE_CHECKING:
+    from ..fits.posterior import PosteriorFit
+
+
+def estimates_table(
+    reference: Fit,
+    posterior: "PosteriorFit | None",
+    points: dict[str, Params],
+    bootstrap_ends: Params | None,
+    ci_prob: float,
+) -> pd.DataFrame:
+    """A row for each scalar. All estimates must number their components as the `reference` does."""
+    places = {
+        f"{name}[{', '.join([component, *where])}]": (name, (k, *at))
+        for wanted in reference.estimate
+        for k, component in enumerate(reference.component_names)
+        for name, where, at in scalars(reference)
+        if name == wanted
+    }
+    table = pd.DataFrame(index=pd.Index(places, name="parameter"))
+    if posterior:
+        from arviz_stats.base import array_stats
+
+        draws = {name: np.asarray(posterior.idata["posterior"][name]) for name in reference.estimate}
+        # An infinite nu is held at a finite value, between which quantiles can be interpolated.
+        held = (np.minimum(draws[name][:, :, *at].ravel(), 1e300) for name, at in places.values())
+        ends = np.array([[np.median(x), *array_stats.eti(x, ci_prob)] for x in held])
+        table[["median", "lower", "upper"]] = np.where(ends > 1e290, np.inf, ends)
+    if bootstrap_ends:
+        table[["bootstrap lower", "bootstrap upper"]] = [
+            bootstrap_ends[name][:, *at] for name, at in places.values()
+        ]
+    for fit_name, values in points.items():
+        estimate = np.array([values[name][at] for name, at in places.values()])
+        table.insert(table.shape[1], fit_name, estimate, allow_duplicates=True)
+        if posterior:
+            fixed = np.isclose(estimate, ends[:, 0], rtol=1e-9, atol=0)
+            between = (ends[:, 1] <= estimate) & (np.minimum(estimate, 1e300) <= ends[:, 2])
+            table[f"{fit_name} inside"] = fixed | between
+    return table

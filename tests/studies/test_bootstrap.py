@@ -1,0 +1,73 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+import bayesmix as bm
+from tests.cases import point_fit, posterior, simulated
+
+N = 200
+ERROR = 4 / np.sqrt(2 * N)  # of a standard deviation from N replicates, relatively
+GAUSSIAN = bm.Mixture("gaussian", 2)
+
+
+@pytest.fixture(scope="module")
+def separated():
+    return bm.bootstrap(point_fit("gaussian"), N, workers=1, random_seed=0)
+
+
+def test_separate_clusters_have_the_textbook_errors(separated):
+    data, labels = simulated("gaussian")
+    errors, share = separated.standard_errors, labels.mean()
+    np.testing.assert_allclose(errors["mean"], data.groupby(labels).sem(), rtol=ERROR)
+    np.testing.assert_allclose(errors["weights"], np.sqrt(share * (1 - share) / 300), rtol=ERROR)
+    widths = np.diff(separated.intervals(0.8)["mean"], axis=0)[0]
+    np.testing.assert_allclose(widths, 2 * stats.norm.ppf(0.9) * data.groupby(labels).sem(), rtol=1.3 * ERROR)
+    assert (separated.n_failed, separated.row_stability.median()) == (0, 1)
+    assert "every cluster comes back" in separated.verdict
+
+
+@pytest.mark.xdist_group("gaussian")
+def test_compare_sets_its_intervals_beside_the_posteriors(separated):
+    fit = separated.fit
+    swapped = bm.bootstrap(fit._renumbered(np.array([1, 0])), N, workers=1, random_seed=0)
+    fits = {"em": swapped.fit, "posterior": posterior("gaussian")}
+    means = bm.compare(fits, bootstrap=swapped).estimates.filter(like="mean[", axis=0)
+    np.testing.assert_allclose(means["bootstrap lower"], separated.intervals()["mean"][0].ravel(), atol=1e-4)
+    assert (abs(means["bootstrap upper"] - means["upper"]) < ERROR * (means["upper"] - means["lower"])).all()
+    with pytest.raises(bm.DataError, match="one of these fits"):
+        bm.compare(fits, bootstrap=separated)
+    with pytest.raises(bm.DataError, match="its own intervals"):
+        bm.bootstrap(fits["posterior"])
+
+
+@pytest.mark.parametrize(("weighting", "n_rows"), [("frequencies", 900), ("sampling_weights", 100)])
+def test_a_frequency_is_so_many_rows_and_a_sampling_weight_is_one(weighting, n_rows):
+    rows = np.random.default_rng(0).normal(size=(100, 1))
+    fit = bm.fit(bm.Mixture("gaussian", 1), bm.Observations(rows, **{weighting: np.full(100, 9)}))
+    found = bm.bootstrap(fit, N, workers=1, random_seed=0).standard_errors["mean"]
+    assert found.item() == pytest.approx(rows.std() / np.sqrt(n_rows), rel=ERROR)
+
+
+def test_fresh_starts_are_aligned_with_the_fit():
+    data, labels = simulated("gaussian")
+    fit = bm.fit(GAUSSIAN, data, init=labels)._renumbered(np.array([1, 0]))
+    means = bm.bootstrap(fit, 10, n_init=3, workers=1, random_seed=0).replicates["mean"]
+    assert abs(means - fit.params["mean"]).max() < 5 * data.groupby(labels).sem().max(axis=None)
+
+
+def test_memberships_that_rest_on_few_rows_are_not_called_sure():
+    fit = bm.fit(GAUSSIAN, np.random.default_rng(0).normal(size=(60, 8)), n_init=4, random_seed=0)
+    found = bm.bootstrap(fit, 40, workers=1, random_seed=0)
+    assert "too sure" in " ".join(repr(fit).split())
+    assert "too sure" not in " ".join(repr(point_fit("gaussian")).split())
+    assert fit.uncertainty.mean() < 0.05 < 0.15 < 1 - found.row_stability.mean()
+    assert "not stable" in found.verdict
+
+
+def test_replicates_that_lose_a_cluster_are_counted():
+    data = np.append(np.random.default_rng(0).normal(size=40), 1e3)[:, None]
+    fit = bm.fit(GAUSSIAN, data, init=np.arange(41) // 40)
+    with pytest.warns(bm.ConvergenceWarning, match="replicates failed"):
+        found = bm.bootstrap(fit, 100, workers=1, random_seed=0)
+    assert stats.binomtest(found.n_failed, 100, (40 / 41) ** 41).pvalue > 1e-3
+    assert len(found.replicates["weights"]) == 100 - found.n_failed
