@@ -144,6 +144,8 @@ class StudentT(Elliptical):
         """Equally likely values of nu, given its estimate, each with the scale that would go with it."""
         if self.nu:
             return [Widening(1, self.nu)]
+        if support.loans[k]:  # rows that support no shape say nothing of tails either
+            k = int(np.argmax(support.sizes * (support.loans == support.loans.min())))
         nu, d = min(params["nu"][k], NEARLY_GAUSSIAN), params["scale"].shape[1]
         spent = d if self.structure.own_axes else 0  # rows that a matrix of its own fits whatever nu is
         size = self._pooled(np.maximum(support.sizes - spent, 1))[k]

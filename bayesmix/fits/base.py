@@ -23,9 +23,8 @@ from ..mixture import Mixture, declared, labels_of
 from ..outputs import write_bytes
 from ..partitioned import Collection, Partitioned
 from ..storage import Record
-from .covariates import weights_at
-from .doubts import without_own_label
 from .imputing import as_given, filled
+from .known import doubted_labels, weights_at
 from .profiles import Profiles, profiles_of
 from .refitting import Components, refitted
 from .typicality import Judge
@@ -162,18 +161,7 @@ class Fit(Printable):
 
         It has each one's ``label``, the ``likelier`` class, and the ``probability`` of that.
         """
-        given, names = self.table.labels, np.array(self.component_names)
-        if given is None:
-            return pd.DataFrame(columns=["label", "likelier", "probability"])
-        memberships = without_own_label(self.model, self.table, self.estimate)
-        likeliest = memberships.argmax(axis=1)
-        columns = {
-            "label": names[given],
-            "likelier": names[likeliest],
-            "probability": memberships.max(axis=1),
-        }
-        doubted = pd.DataFrame(columns, self.table.index)[(given >= 0) & (likeliest != given)]
-        return doubted.sort_values("probability", ascending=False)
+        return doubted_labels(self.model, self.table, self.estimate, self.component_names)
 
     def _estimates_for(self, most: int) -> list[Params]:
         """Estimates to average over: the fit's own, or up to `most` draws."""
@@ -253,7 +241,8 @@ class Fit(Printable):
         numbers = np.arange(self.model.n_components)
         support = Support(self.weights * self.table.counted.sum(), np.zeros_like(numbers))
         near = Components(family_part(self.params), support, numbers)
-        return refitted(self.model, self.table, self._assess(self.table)[1], near)
+        memberships = self.memberships if self.all_rows else self._assess(self.table)[1]
+        return refitted(self.model, self.table, memberships, near)
 
     def _rows_or(self, data: object) -> Observations:
         """New rows, or else the fitted ones."""

@@ -15,6 +15,7 @@ from .simulated_tails import SimulatedTails
 
 FALSE_ALARM = 0.05  # the chance that any row of a good table is called odd
 _FOLDS = 20
+_ROWS_FOR_EACH_COLUMN = 1000  # in a cluster with more, no row can hide itself, and none is held out
 _ROWS_CHECKED = 200  # of those given to `predict`
 _ALIEN = 0.001  # a typicality at which even a single new row is worth a warning
 _FAR = 3  # standard deviations of the fitted rows, by which a column has moved
@@ -36,11 +37,14 @@ class Judge:
 
     def of_fitted(self, memberships: Array) -> Array:
         """The same for the fitted rows. Each is held out, since an odd row widens its own cluster."""
-        table, result = self.table, np.empty(len(self.table))
-        folds = np.empty(len(table), int)
-        folds[np.argsort(memberships.argmax(axis=1), kind="stable")] = np.arange(len(table)) % _FOLDS
+        table, labels = self.table, memberships.argmax(axis=1)
+        sizes = table.counted @ memberships
+        pulling = np.flatnonzero(sizes[labels] < _ROWS_FOR_EACH_COLUMN * len(table.columns))
+        result = np.empty(len(table)) if len(pulling) == len(table) else self.of_new(table)
+        folds = np.full(len(table), -1)
+        folds[pulling[np.argsort(labels[pulling], kind="stable")]] = np.arange(len(pulling)) % _FOLDS
         copies = table.counted - 1 if table.recipe.weighting == "frequencies" else np.zeros(len(table))
-        for fold in np.unique(folds):
+        for fold in np.unique(folds[pulling]):
             held_out = folds == fold
             weights = np.where(held_out, copies, table.counted)
             left = weights > 0

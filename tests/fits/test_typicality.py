@@ -101,3 +101,10 @@ def test_predict_names_the_column_whose_unit_changed(name):
     np.testing.assert_array_equal(fit.predict(data), fit.labels)
     with pytest.warns(bm.DataWarning, match=r"fit no cluster.* values: 'c'\. Check the units"):
         fit.predict(data.assign(c=1000 * data["c"]))
+
+
+def test_a_cluster_of_one_row_does_not_make_every_row_typical():
+    data = np.vstack([np.random.default_rng(0).normal(size=(80, 3)), np.full((1, 3), 200.0)])
+    fit = bm.fit(bm.Mixture("student_t", 2), data, init=np.arange(81) // 80)
+    assert fit.typicality(np.full((1, 3), -50.0))[0] < 1e-4
+    assert odd_rows(fit.typicality()).tolist() == [80]

@@ -1,4 +1,4 @@
-"""The weights at any values of the covariates."""
+"""What a fit says of the known labels and the covariates."""
 
 from collections.abc import Mapping
 
@@ -9,6 +9,8 @@ from ..arrays import Array, Params
 from ..data.frames import as_frame
 from ..data.observations import Observations
 from ..mixing import mixing_for
+from ..mixture import Mixture
+from .doubts import without_own_label
 
 
 def weights_at(table: Observations, estimates: list[Params], covariates: object) -> Array:
@@ -23,3 +25,19 @@ def weights_at(table: Observations, estimates: list[Params], covariates: object)
     design, mixing = table.recipe.design(frame), mixing_for(table)
     weights = np.exp([mixing.log_weights(design, own) for own in estimates]).mT
     return np.broadcast_to(weights, (len(weights), len(frame), weights.shape[2]))
+
+
+def doubted_labels(model: Mixture, table: Observations, estimate: Params, names: list[str]) -> pd.DataFrame:
+    """The labelled rows that belong elsewhere without their own label, surest first."""
+    given, classes = table.labels, np.array(names)
+    if given is None:
+        return pd.DataFrame(columns=["label", "likelier", "probability"])
+    memberships = without_own_label(model, table, estimate)
+    likeliest = memberships.argmax(axis=1)
+    columns = {
+        "label": classes[given],
+        "likelier": classes[likeliest],
+        "probability": memberships.max(axis=1),
+    }
+    doubted = pd.DataFrame(columns, table.index)[(given >= 0) & (likeliest != given)]
+    return doubted.sort_values("probability", ascending=False)
