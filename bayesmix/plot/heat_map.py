@@ -14,6 +14,11 @@ _DARKEST = 3  # standard deviations, at which two clusters hardly overlap in a c
 _MOST_WRITTEN = 12  # clusters, whose cells still have room for a number
 
 
+def _two_lines(name: str, width: int) -> str:
+    first, *rest = textwrap.wrap(name, width) or [""]
+    return "\n".join(text(line, width) for line in (first, " ".join(rest)) if line)
+
+
 @styled
 def profiles(result: Fit | Comparison | Profiles, most: int = 20) -> Figure:
     """A heat map of the leading markers. A cell gives a cluster's centre, and its colour the contrast.
@@ -28,24 +33,16 @@ def profiles(result: Fit | Comparison | Profiles, most: int = 20) -> Figure:
     shown = found.leading(most)
     contrasts, centres = found.contrasts.loc[shown].to_numpy(), found.centres.loc[shown].to_numpy()
     n_clusters, phone = len(found.weights), narrow.get()
-    names = [text(name, 18 if phone else 36) for name in shown]
+    names = [_two_lines(name, 18) if phone else text(name, 36) for name in shown]
     width = 1.6 + 0.085 * max(map(len, names)) + 0.9 * min(n_clusters, _MOST_WRITTEN)
-    figure, (axes,) = panels(1, (width, 1.7 + 0.27 * len(shown)))
+    figure, (axes,) = panels(1, (width, 1.7 + (0.36 if phone else 0.27) * len(shown)))
     image = axes.imshow(contrasts, cmap="RdBu_r", vmin=-_DARKEST, vmax=_DARKEST, aspect="auto")
     if n_clusters <= (_MOST_WRITTEN // 2 if phone else _MOST_WRITTEN):
         for (j, k), centre in np.ndenumerate(centres):
             ink = "white" if abs(contrasts[j, k]) > 0.6 * _DARKEST else "black"
             size = "x-small" if phone else "small"
             axes.text(k, j, found.amount(centre), ha="center", va="center", color=ink, size=size)
-    headings = [
-        "\n".join(
-            [
-                *(text(line) for line in textwrap.wrap(str(name), 10, max_lines=2, placeholder="…")),
-                f"({weight:.0%})",
-            ]
-        )
-        for name, weight in found.weights.items()
-    ]
+    headings = [f"{_two_lines(str(name), 10)}\n({weight:.0%})" for name, weight in found.weights.items()]
     axes.set_xticks(range(n_clusters), headings, size="x-small" if phone else "small")
     axes.set_yticks(range(len(shown)), names, size="small")
     axes.set_xlabel("cluster (weight)")

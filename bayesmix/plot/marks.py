@@ -31,14 +31,22 @@ class Carried:
         self.values = in_row_order(option, given, table)
         self.name = text(given.name) if isinstance(given, pd.Series) and given.name is not None else ""
         self.scale: ScalarMappable | None = None
-        if graded and self.values.dtype.kind in "fiu" and self.values.nunique() > N_MARKERS:
+        if graded and self._is_measurement():
             self.scale = ScalarMappable(Normalize(self.values.min(), self.values.max()), "viridis")
             self.scale.set_cmap(self.scale.get_cmap().with_extremes(bad="0.8"))
             return
         self.codes, found = pd.factorize(self.values, sort=True, use_na_sentinel=False)
         self.categories = ["blank" if pd.isna(own) else text(own) for own in found]
+        if self.name:
+            self.categories = [f"{self.name}: {own}" for own in self.categories]
         if len(found) > most:
             raise DataError(f"{option} has {len(found):,} different values. Group them into at most {most}.")
+
+    def _is_measurement(self) -> bool:
+        """A few whole numbers are more likely codes."""
+        if self.values.dtype.kind not in "fiu":
+            return False
+        return self.values.nunique() > N_MARKERS or bool((self.values.dropna() % 1).any())
 
 
 class Marks:
