@@ -10,18 +10,17 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from ..arrays import Array, Params, spread_evenly
-from ..data.known import as_words
 from ..display import Printable, Section, count
 from ..errors import DataError
 from ..fits.base import Fit, check_ci_prob, require_all_rows
 from ..fits.point import PointFit
 from ..fits.profiles import Profiles
-from ..partitions.agreement import adjusted_rand, class_rates, confusion_matrix
+from ..partitions.agreement import adjusted_rand, class_rates
 from ..partitions.losses import LOSSES, expected_loss
 from ..partitions.relabelling import match_components
 from .bootstrap import Bootstrap
 from .estimates import estimates_table
-from .matching import classes_of, named_fits, same_rows
+from .matching import against_classes, classes_of, named_fits, same_rows
 
 if TYPE_CHECKING:
     from ..fits.posterior import PosteriorFit
@@ -202,22 +201,15 @@ class Comparison(Printable):
     @cached_property
     def confusion(self) -> dict[str, pd.DataFrame]:
         """For each fit, true classes (rows) against clusters, with each class's match on the diagonal."""
-        classes, names = pd.factorize(self._need(self.truth, "truth"), sort=True)
-        known, result = classes >= 0, {}
+        truth, result = self._need(self.truth, "truth"), {}
         for name, labels in self.labels.items():
-            n_clusters = int(self.alignment[name].max()) + 1
-            counts, order = confusion_matrix(classes[known], labels.to_numpy()[known], len(names), n_clusters)
-            if set(as_words(pd.Series(names))) <= set(
-                self.names[: len(self.fits[name].table.recipe.classes)]
-            ):
-                # A named class is scored against the component of its own name, not against its best match.
-                own = [self.names.index(word) for word in as_words(pd.Series(names))]
-                wanted = np.concatenate([own, np.setdiff1d(order, own)]).astype(int)
-                counts, order = counts[:, np.argsort(order)[wanted]], wanted
-            clusters = pd.Index(
-                [self._short_name(k) if k < n_clusters else "none" for k in order.tolist()], name="cluster"
+            n_clusters, named = (
+                int(self.alignment[name].max()) + 1,
+                self.names[: len(self.fits[name].table.recipe.classes)],
             )
-            result[name] = pd.DataFrame(counts, pd.Index(names, name="class"), clusters)
+            result[name] = against_classes(
+                truth, labels.to_numpy(), [self._short_name(k) for k in range(n_clusters)], named
+            )
         return result
 
     @property

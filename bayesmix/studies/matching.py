@@ -1,4 +1,4 @@
-"""Lining up fits, and columns that were not fitted, with the same rows."""
+"""Lining up fits, known classes and carried columns with the same rows."""
 
 from collections.abc import Mapping, Sequence
 
@@ -6,9 +6,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from ..arrays import Array
+from ..data.known import as_words
 from ..data.observations import Observations
 from ..errors import DataError
 from ..fits.base import Fit
+from ..partitions.agreement import confusion_matrix
 
 
 def named_fits(fits: object) -> dict[str, Fit]:
@@ -59,3 +62,19 @@ def classes_of(truth: ArrayLike, table: Observations) -> pd.Series:
             f"truth has {classes.nunique():,} different values. It must name from 1 to 200 classes."
         )
     return classes
+
+
+def against_classes(
+    truth: pd.Series, labels: Array, clusters: list[int | str], named: list[str]
+) -> pd.DataFrame:
+    """Counts of true classes (rows) against `clusters`, of which the first are the `named` classes."""
+    classes, names = pd.factorize(truth, sort=True)
+    known, words = classes >= 0, list(as_words(pd.Series(names)))
+    counts, order = confusion_matrix(classes[known], labels[known], len(names), len(clusters))
+    if set(words) <= set(named):
+        # A named class is scored against the component of its own name, not against its best match.
+        own = [named.index(word) for word in words]
+        wanted = np.concatenate([own, np.setdiff1d(order, own)]).astype(int)
+        counts, order = counts[:, np.argsort(order)[wanted]], wanted
+    headings = [clusters[k] if k < len(clusters) else "none" for k in order.tolist()]
+    return pd.DataFrame(counts, pd.Index(names, name="class"), pd.Index(headings, name="cluster"))
