@@ -1,18 +1,17 @@
-"""What a comparison comes to, in plain words and small tables."""
+"""Whether the methods, the starts and the model can be relied on, in plain words."""
 
 from dataclasses import dataclass
 
-import numpy as np
-import pandas as pd
-
 from ..display import count
+from ..em.methods import METHODS
 from ..fits.point import PointFit
+from ..partitions.agreement import confusion_matrix
 from ..studies.comparison import Comparison
 from ..studies.selection import Selection
 from ..studies.starts import StartSensitivity
 
-_CLEARLY = 10  # a difference in BIC that is very strong evidence, by Kass and Raftery's scale
-_UNSURE = 0.2
+CLEARLY = 10  # a difference in BIC that is very strong evidence, by Kass and Raftery's scale
+_SAME_FIT = 0.01  # in the objective
 
 
 @dataclass(frozen=True)
@@ -23,53 +22,6 @@ class Finding:
     answer: str
     sentences: list[str]
     caution: bool = False
-
-
-def _shares(comparison: Comparison) -> pd.DataFrame:
-    fit = comparison.fits[comparison.reference]
-    rows = fit.data.reset_index(drop=True)
-    return rows if fit.model.family.kind == "continuous" else 100 * rows.div(rows.sum(axis=1), axis=0)
-
-
-def _contrasts(comparison: Comparison) -> pd.DataFrame:
-    """Each cluster's mean rank in each column, less that of all rows: from -0.5 to 0.5."""
-    ranks = _shares(comparison).rank(pct=True)
-    return ranks.groupby(comparison.fits[comparison.reference].labels).mean() - ranks.mean()
-
-
-def profiles(comparison: Comparison, most: int = 15) -> pd.DataFrame:
-    """Each cluster's mean in the columns that tell the clusters apart most."""
-    shares = _shares(comparison)
-    telling = shares.columns.isin(_contrasts(comparison).abs().max().nlargest(most).index)
-    means = shares.groupby(comparison.fits[comparison.reference].labels).mean().T.add_prefix("cluster ")
-    return means.assign(**{"all rows": shares.mean()})[telling]
-
-
-def clusters(comparison: Comparison) -> Finding:
-    """The clusters' sizes and what marks each out."""
-    fit, contrasts, sentences = comparison.fits[comparison.reference], _contrasts(comparison), []
-    sizes = np.bincount(fit.labels, minlength=fit.model.n_components)
-    for k, size in enumerate(sizes.tolist()):
-        marks = []
-        if size:
-            for word, sign in (("high", 1), ("low", -1)):
-                leads = (sign * contrasts.loc[k]).nlargest(2)
-                names = list(leads.index[leads > 0.08])
-                if names:
-                    marks.append(f"{word} in {' and '.join(names)}")
-        sentences.append(
-            ", ".join([f"Cluster {k} has {count(size, 'row')} ({size / sizes.sum():.0%})", *marks]) + "."
-        )
-    unsure = int((fit.uncertainty > _UNSURE).sum())
-    sentences.append(
-        f"{unsure:,} of {sizes.sum():,} rows are less than {1 - _UNSURE:.0%} sure of their cluster."
-    )
-    if comparison.truth is not None:
-        sentences.append(
-            f"{comparison.accuracy[comparison.reference]:.0%} of the rows of known class "
-            "lie in their class's cluster."
-        )
-    return Finding("What are the clusters?", count(len(contrasts), "cluster"), sentences)
 
 
 def agreement(comparison: Comparison) -> Finding:
@@ -85,28 +37,57 @@ def agreement(comparison: Comparison) -> Finding:
 
 
 def start(comparison: Comparison, starts: StartSensitivity | None) -> Finding:
-    """Whether one start would have been enough."""
+    """Whether other starts would have changed the clusters that the report shows."""
+    question = "Does the start matter?"
     if starts is None:
-        return Finding("Does the start matter?", "Unknown", ["Every start that was tried collapsed."], True)
-    matters = starts.by_method["optima"] != 1
-    answer = "For some methods" if matters.any() else "No"
-    if matters.all():
-        answer = "Yes"
-    sentences = [*map(starts.finding, starts.by_method.index), starts.posterior_finding]
-    highest = starts.table.groupby("method")["objective"].max()
-    for name, fit in comparison.fits.items():
-        if isinstance(fit, PointFit) and fit.model == starts.model:
-            gain = highest.get(fit.method, -np.inf) - fit.starts["objective"].max()
-            if gain > 0.01:
-                sentences.append(f"One of these starts beat the fit {name} by {gain:,.2f}.")
-    return Finding("Does the start matter?", answer, list(filter(None, sentences)), bool(matters.iloc[0]))
+        return Finding(question, "Unknown", ["Every start that was tried collapsed."], True)
+    tested = {
+        name: fit
+        for name, fit in comparison.point_fits.items()
+        if fit.model == starts.model and fit.method in starts.labels
+    }
+    if not tested:
+        return Finding(question, "See the starts", [starts.posterior_finding or starts.verdict])
+    leader, *others = tested
+    answer, sentences = _search(tested[leader], starts)
+    for name in others:
+        if _search(tested[name], starts)[0] == "Yes":
+            sentences.append(f"For {name}, another start gives a better fit with other clusters.")
+    return Finding(question, answer, sentences, answer != "No")
+
+
+def _search(fit: PointFit, starts: StartSensitivity) -> tuple[str, list[str]]:
+    """Whether the start matters to one fit, and why."""
+    title, best = METHODS[fit.method].title, fit.starts["objective"].max()
+    further = starts.table.loc[starts.table["method"] == fit.method, "objective"]
+    gain, hits = further.max() - best, int((further >= best - _SAME_FIT).sum())
+    tried = f"{len(further)} further starts of {title}"
+    if gain > _SAME_FIT:
+        k = fit.model.n_components
+        counts = confusion_matrix(fit.labels, starts.labels[fit.method].to_numpy(), k, k)[0]
+        moved = int(counts.sum() - counts.trace())
+        beaten = f"the best of {tried} beat it by {gain:,.2f}"
+        if not moved:
+            return "No", [f"The search is reliable for the clusters: {beaten}, but moves no row."]
+        words = f"The search is not reliable here: {beaten}, and moves {count(moved, 'row')}."
+        return "Yes", [words, "Fit again with more starts (n_init) or another seed."]
+    if hits:
+        return "No", [
+            f"The search is reliable here: of {tried}, {hits} reached the same optimum and none a better one."
+        ]
+    unmatched = f"none of {tried} did better, but none did as well"
+    if fit.hit_rate > 0:
+        how = "So few starts lead to this optimum that a better one may exist."
+    else:
+        how = "The search reached it by rearranging other optima, as no plain start does. A better one may exist."
+    return "Perhaps", [f"The search could not be confirmed: {unmatched}. {how}"]
 
 
 def trust(comparison: Comparison) -> Finding:
     """The posterior's verdict."""
     question = "Can the posterior be trusted?"
     if comparison.posterior is None:
-        return Finding(question, "None was sampled", ["These are point estimates, with no intervals."])
+        return Finding(question, "None was sampled", ["These are point estimates."])
     checks = comparison.posterior.diagnostics
     key = (
         "R-hat, which compares the chains, should be under 1.01, and ESS, the "
@@ -137,8 +118,8 @@ def rivals(comparison: Comparison, selection: Selection | None) -> Finding:
     words = (
         f"{tried}, {name} has the best BIC, a score of fit that charges for "
         "complexity. It leads this model by "
-        f"{lead:,.1f}, and {_CLEARLY} is a clear lead."
+        f"{lead:,.1f}, and {CLEARLY} is a clear lead."
     )
-    if lead <= _CLEARLY:
+    if lead <= CLEARLY:
         return Finding(question, "No", [words])
     return Finding(question, "Yes", [words, "Fit that model too before you rely on these clusters."], True)

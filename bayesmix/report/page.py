@@ -7,21 +7,19 @@ from os import PathLike
 from pathlib import Path
 
 import jinja2
-import numpy as np
 import pandas as pd
 
 from ..display import table_html
-from ..errors import DataError, FitError
-from ..families.base import names_for
+from ..errors import DataError
 from ..fits.base import Fit
 from ..fits.point import PointFit
-from ..mixture import MAX_COMPONENTS
 from ..outputs import check_target, write_bytes
 from ..storage import library_versions
+from ..studies.background import background, with_bootstrap
 from ..studies.comparison import Comparison, as_comparison
-from ..studies.selection import Selection, select
-from ..studies.starts import StartSensitivity, start_sensitivity
-from . import findings, sections
+from ..studies.selection import Selection
+from ..studies.starts import StartSensitivity
+from . import findings, reading, sections
 from .spreadsheet import beside, write_csv
 
 
@@ -36,6 +34,7 @@ def write_report(
     notes: Sequence[str] = (),
     command: str | None = None,
     overwrite: bool = False,
+    workers: int | None = None,
 ) -> Path:
     """Write ``report.html``, ``assignments.csv``, the figures and the saved fits into a folder.
 
@@ -47,6 +46,7 @@ def write_report(
     title : str
     rows : DataFrame of shape (n_rows, any), optional
         The rows for ``assignments.csv``, in the fitted order, if they have more columns than were fitted.
+        The clusters are tabulated against those.
     starts : StartSensitivity, optional
         By default it is run now, with the fits' methods.
     selection : Selection, optional
@@ -57,6 +57,8 @@ def write_report(
         How to reproduce the report. By default, the Python calls.
     overwrite : bool
         Also replace files of the same names that bayesmix did not write.
+    workers : int, optional
+        For the further fits: the starts, the other models and, unless the comparison has one, the bootstrap.
 
     Returns
     -------
@@ -71,25 +73,33 @@ def write_report(
     folder = Path(out).expanduser()
     check_folder(folder, comparison.fits, overwrite)
     (folder / "figures").mkdir(parents=True, exist_ok=True)
-    # What is already known is written first, so that nothing later can lose it.
-    saved = _save_fits(comparison, folder, overwrite)
-    ours = pd.concat([comparison.named_labels.add_prefix("cluster_"), comparison.probabilities], axis=1)
-    write_csv(beside(rows, ours), folder / "assignments.csv", overwrite)
+    saved = write_results(comparison, folder, rows, overwrite)  # first, so that nothing later can lose them
 
-    starts, selection = starts or _starts(comparison), selection or _rivals(fit)
+    comparison = with_bootstrap(comparison, workers)
+    if comparison.bootstrap is not None:
+        _write_assignments(comparison, folder, rows, overwrite=True)  # the file was just written
+    context = background(comparison, starts, selection, workers)
     body = {
-        "The clusters": list(sections.clusters(comparison)),
+        "The clusters": list(sections.clusters(comparison, rows)),
+        "What is in doubt": list(sections.doubts(comparison)),
         "The methods side by side": list(sections.methods(comparison)),
         "The estimates": list(sections.estimates(comparison)),
-        "The starts": list(sections.starts(comparison, starts)) if starts else [],
-        "The model against the data": list(sections.fit_quality(comparison, selection)) if selection else [],
+        "The starts": list(sections.starts(comparison, context.starts)) if context.starts else [],
+        "The model against the data": list(sections.fit_quality(context)),
     }
     answers = [
-        findings.clusters(comparison),
+        reading.clusters(comparison),
+        reading.sureness(comparison),
+        reading.oddities(comparison),
+        findings.rivals(comparison, context.selection),
+    ]
+    if context.covariates is not None:
+        answers.append(reading.covariates(context.covariates))
+    answers += reading.cautions(comparison)
+    answers += [
         findings.agreement(comparison),
-        findings.start(comparison, starts),
+        findings.start(comparison, context.starts),
         findings.trust(comparison),
-        findings.rivals(comparison, selection),
     ]
     for block in (block for blocks in body.values() for block in blocks if block.name):
         write_bytes(folder / "figures" / f"{block.name}.png", block.wide, overwrite=overwrite)
@@ -130,36 +140,23 @@ def _file_names(fit_names: Iterable[str]) -> list[str]:
     return files
 
 
-def _save_fits(comparison: Comparison, folder: Path, overwrite: bool) -> list[str]:
+def write_results(comparison: Comparison, folder: Path, rows: pd.DataFrame, overwrite: bool) -> list[str]:
+    """Write the fits and ``assignments.csv``, and give the names of the fits' files."""
     files = _file_names(comparison.fits)
     for file, (name, fit) in zip(files, comparison.fits.items()):
-        if isinstance(fit, PointFit) and name in comparison.comparable:
-            fit = fit._renumbered(
-                np.argsort(comparison.alignment[name])
-            )  # so that predict numbers as the page does
+        if name in comparison.point_fits and name in comparison.comparable:
+            fit = comparison._renumbered(name)  # so that predict numbers as the page does
         fit.save(folder / file, overwrite=overwrite)
+    _write_assignments(comparison, folder, rows, overwrite)
     return files
 
 
-def _starts(comparison: Comparison) -> StartSensitivity | None:
-    fit = comparison.fits[comparison.reference]
-    methods = [getattr(own, "method", "em") for own in comparison.fits.values()]
-    try:
-        return start_sensitivity(
-            fit.model, fit.table, methods, posterior=comparison.posterior, random_seed=fit.random_seed
-        )
-    except FitError:
-        return None
-
-
-def _rivals(fit: Fit) -> Selection | None:
-    own, k = fit.model.family, fit.model.n_components
-    others = [name for name in names_for(own.kind) if name != own.name]
-    sizes = range(max(k - 1, 1), min(k + 1, MAX_COMPONENTS) + 1)
-    try:
-        return select(fit.table, [own, *others], sizes, random_seed=fit.random_seed)
-    except FitError:
-        return None
+def _write_assignments(comparison: Comparison, folder: Path, rows: pd.DataFrame, overwrite: bool) -> None:
+    ours = pd.concat([comparison.named_labels.add_prefix("cluster_"), comparison.probabilities], axis=1)
+    ours.insert(0, "typicality", comparison.fits[comparison.reference].typicality())
+    if comparison.bootstrap is not None:
+        ours.insert(1, "stability", comparison.bootstrap.row_stability.to_numpy())
+    write_csv(beside(rows, ours), folder / "assignments.csv", overwrite)
 
 
 def _calls(comparison: Comparison) -> str:

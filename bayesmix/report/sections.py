@@ -1,100 +1,111 @@
 """The figures and tables of the report, each with the words that it needs."""
 
-import io
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
+from functools import partial
 
-import matplotlib.pyplot as plt
+import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
 
 from .. import plot
 from ..display import number
 from ..em.methods import METHODS
-from ..plot.style import narrow
-from ..studies.comparison import Comparison
-from ..studies.predictive import predictive_check
-from ..studies.selection import Selection
+from ..fits.typicality import odd_rows
+from ..studies.background import Background
+from ..studies.bootstrap import STABLE
+from ..studies.comparison import Comparison, compare
 from ..studies.starts import StartSensitivity
-from .findings import profiles
+from .blocks import Block, figure_block, spelt_out, table_block
+from .carried import carried
 
-FIGURES = ("clusters", "forest", "density", "hit_rates", "traces", "predictive", "selection")
-_MOST_ROWS = 24
-_HEADINGS = {
-    "log_likelihood": "log-likelihood",
-    "ari": "ARI",
-    "ari_median": "ARI, median",
-    "ari_lower": "ARI, lower",
-    "ari_upper": "ARI, upper",
-    "expected_vi": "VI loss",
-    "expected_binder": "Binder loss",
-    "n_components": "K",
-    "bic": "BIC",
-    "tpr": "true positive rate",
-    "fpr": "false positive rate",
-    "hit_rate": "share at best",
-    "chance_of_new": "chance of a new one",
-}
-
-
-@dataclass(frozen=True)
-class Block:
-    """Some words, and then perhaps a table or a named figure, as PNG for a desk and for a phone."""
-
-    words: str
-    table: pd.DataFrame | None = None
-    name: str = ""
-    wide: bytes = b""
-    narrow: bytes = b""
-
-
-def _figure[Result](draw: Callable[[Result], Figure], result: Result, words: str) -> Block:
-    images = []
-    for phone in (False, True):
-        token = narrow.set(phone)
-        try:
-            figure = draw(result)
-        finally:
-            narrow.reset(token)
-        image = io.BytesIO()
-        # The mark by which a later report knows that it may replace the file.
-        figure.savefig(image, format="png", dpi=150 if phone else 120, metadata={"Software": "bayesmix"})
-        plt.close(figure)
-        images.append(image.getvalue())
-    return Block(words, None, draw.__name__, *images)
-
-
-def _table(table: pd.DataFrame, words: str) -> Block:
-    if len(table) > _MOST_ROWS:
-        words += f" The first {_MOST_ROWS} of {len(table):,} rows are shown."
-    shown = table.head(_MOST_ROWS).rename(columns=lambda name: _HEADINGS.get(name, name))
-    return Block(words, shown.rename_axis(index=[None] * shown.index.nlevels, columns=None))
+FIGURES = (
+    "profiles",
+    "clusters",
+    "weights",
+    "methods",
+    "forest",
+    "density",
+    "hit_rates",
+    "traces",
+    "predictive",
+    "selection",
+)
+_MOST_NAMED = 10
 
 
 def _short(value: float) -> str:
     return f"{value:.2g}" if abs(value) < 0.01 else number(value)
 
 
-def _spaced(table: pd.DataFrame) -> pd.DataFrame:
-    """For tables whose headings are all ours."""
-    return table.rename(columns=lambda name: _HEADINGS.get(name, name.replace("_", " ")))
-
-
-def clusters(comparison: Comparison) -> Iterator[Block]:
-    """Where the clusters lie."""
-    family = comparison.fits[comparison.reference].model.family
-    yield _figure(plot.clusters, comparison, "Each mark is a row of the table, coloured by its cluster.")
-    what = "mean" if family.kind == "continuous" else "mean share, in per cent,"
-    yield _table(
-        profiles(comparison), f"Each cluster's {what} in up to 15 columns that tell them apart most."
-    )
+def clusters(comparison: Comparison, rows: pd.DataFrame) -> Iterator[Block]:
+    """What the clusters are, and where they lie."""
+    fit = comparison.fits[comparison.reference]
+    words = "The columns that set the clusters apart."
+    if fit.model.family.kind != "continuous":
+        words += " Colours go by ratios, so a part is not marked merely because another has grown."
+    yield figure_block("profiles", partial(plot.profiles, comparison.profiles), words)
+    if fit.model.n_components > 1:
+        yield _markers(comparison)
+    odd = odd_rows(fit.typicality())[:_MOST_NAMED]
+    named = list(fit.table.index[odd]) if fit.table.index.is_unique else []
+    words = "Each mark is a row of the table, coloured by its cluster."
+    if named:
+        words += " The rings are rows that fit no cluster, which two dimensions may not show."
+    alone = compare({comparison.reference: fit})
+    yield figure_block("clusters", partial(plot.clusters, alone, name_rows=named), words)
+    if fit.table.recipe.covariates:
+        yield figure_block(
+            "weights", partial(plot.weights, comparison), "How the clusters follow the covariates."
+        )
+    yield from carried(comparison, rows)
     if comparison.truth is not None:
         counts = comparison.confusion[comparison.reference]
+        counts = counts.loc[:, counts.columns != "none"]
         words = f"Known classes (rows) against the clusters of {comparison.reference}."
-        yield _table(counts.loc[:, counts.columns != "none"].add_prefix("cluster "), words)
-        yield _table(
-            comparison.rates, "The share of each class that its cluster catches, and of the other rows."
+        yield table_block(counts if fit.table.recipe.classes else counts.add_prefix("cluster "), words)
+        words = "The share of each class that its cluster catches, and of the other rows."
+        yield table_block(spelt_out(comparison.rates), words)
+
+
+def _markers(comparison: Comparison) -> Block:
+    profiles = comparison.profiles
+    markers = profiles.markers(2)
+    table = markers[["centre", "spread", "observed", "others"]].map(profiles.amount)
+    table = table.rename(columns={"observed": "mean of its rows", "others": "other clusters"})
+    table["contrast"] = markers["contrast"].map("{:+.1f}".format)
+    words = "Where each cluster is highest and lowest. The contrast is in standard deviations."
+    if profiles.ci_prob is not None:
+        table[f"its {100 * profiles.ci_prob:g}% interval"] = [
+            f"{lower:+.1f} to {upper:+.1f}"
+            for lower, upper in markers[["contrast_lower", "contrast_upper"]].to_numpy()
+        ]
+    names = dict(zip(profiles.weights.index, comparison.names))
+    return table_block(table.rename(index=names, level="cluster"), words)
+
+
+def doubts(comparison: Comparison) -> Iterator[Block]:
+    """The clusters, rows and labels that are least to be relied on."""
+    fit, refits = comparison.fits[comparison.reference], comparison._aligned_bootstrap
+    if refits is not None and fit.model.n_components > 1:
+        table = refits.cluster_stability.round(2).set_axis(comparison.names[: fit.model.n_components])
+        words = (
+            f"How well each cluster comes back when {METHODS[refits.fit.method].title} is fitted to resampled rows. "
+            f"1 is the very same rows, and under {STABLE} is not stable."
         )
+        yield table_block(table.to_frame().T, words)
+    typicality = fit.typicality()
+    odd = odd_rows(typicality)
+    if len(odd):
+        columns = {
+            "put in": np.array(comparison.names)[fit.labels[odd]],
+            "typicality": map(_short, typicality[odd]),
+        }
+        words = (
+            "The rows that fit no cluster. Typicality is the chance that a cluster's own row lies as far out."
+        )
+        yield table_block(pd.DataFrame(columns, fit.table.index[odd]), words)
+    if len(fit.doubted_labels):
+        words = "The labelled rows that would be put elsewhere if their own label were left out."
+        yield table_block(fit.doubted_labels.round(2), words)
 
 
 def methods(comparison: Comparison) -> Iterator[Block]:
@@ -111,17 +122,19 @@ def methods(comparison: Comparison) -> Iterator[Block]:
     )
     if known:
         words += f" Here {', and '.join(known)}."
-    yield _table(table, words)
+    yield table_block(spelt_out(table), words)
     if len(comparison.disagreements):
+        yield figure_block("methods", partial(plot.clusters, comparison), "The rows under each fit.")
         words = (
             "The rows on which the fits differ, with the probability of each cluster "
             f"under {comparison.reference}."
         )
         differing = comparison.disagreements.round(2)
-        yield _table(differing.rename(columns=lambda name: name.replace("probability_", "cluster ")), words)
+        headings = dict(zip(comparison.probabilities, comparison.names))
+        yield table_block(differing.rename(columns=headings), words)
     if comparison.posterior is not None:
         words = "Each fit's clustering against clusterings drawn from the posterior. Lower losses are closer."
-        yield _table(comparison.against_posterior, words)
+        yield table_block(spelt_out(comparison.against_posterior), words)
 
 
 def estimates(comparison: Comparison) -> Iterator[Block]:
@@ -133,51 +146,58 @@ def estimates(comparison: Comparison) -> Iterator[Block]:
             " A part's alpha over the sum of its cluster's is its mean share; a larger "
             "sum is a tighter cluster."
         )
-    if comparison.posterior is None:
-        yield _table(table, meaning)
-        return
-    yield _figure(
-        plot.forest, comparison, f"The posterior's intervals, with each point estimate below. {meaning}"
-    )
-    yield _figure(plot.density, comparison, "The same as curves, with a line at each point estimate.")
-    for name in comparison.comparable:
-        marks = table[f"{name} inside"].map({True: "", False: " †"})
-        table = table.assign(**{name: table[name].map(_short) + marks}).drop(columns=f"{name} inside")
-    table[["median", "lower", "upper"]] = table[["median", "lower", "upper"]].map(_short)
-    interval = f"{100 * comparison.ci_prob:g}% interval"
-    yield _table(
-        table,
-        f"The posterior's median and {interval}. † marks an estimate outside it. The first "
-        "number in brackets is the cluster.",
-    )
+    if "coefficients" in comparison.fits[comparison.reference].params:
+        meaning += " A coefficient is the change in a cluster's log odds for one unit of a covariate."
+    interval, words = f"{100 * comparison.ci_prob:g}% interval", meaning
+    if comparison.posterior is not None:
+        words = f"The posterior's intervals, with each point estimate below. {meaning}"
+        yield figure_block("forest", partial(plot.forest, comparison), words)
+        words = "The same as curves, with a line at each point estimate."
+        yield figure_block("density", partial(plot.density, comparison), words)
+        for name in comparison.comparable:
+            marks = table[f"{name} inside"].map({True: "", False: " †"})
+            table = table.assign(**{name: table[name].map(_short) + marks}).drop(columns=f"{name} inside")
+        table[["median", "lower", "upper"]] = table[["median", "lower", "upper"]].map(_short)
+        words = f"The posterior's median and {interval}. † marks an estimate outside it."
+    if comparison.bootstrap is not None:
+        ends = ["bootstrap lower", "bootstrap upper"]
+        table[ends] = table[ends].map(_short)
+        words += f" The bootstrap's {interval} is for {METHODS[comparison.bootstrap.fit.method].title}."
+    yield table_block(table, f"{words} The cluster comes first in the brackets.")
 
 
 def starts(comparison: Comparison, found: StartSensitivity) -> Iterator[Block]:
     """What other starts would have given."""
-    yield _table(
-        _spaced(found.by_method).map(lambda value: f"{value:,.0f}" if value >= 1 else f"{value:.2g}").T,
-        "A method climbs from its start to an optimum, an answer that no small change improves. A start "
-        "collapses if a cluster shrinks to too few rows. The starts needed find the "
-        "best with 99% probability.",
+    words = (
+        "A method climbs from its start to an optimum, an answer that no small change improves. These are single "
+        "starts, each by itself, whereas a fit keeps the best of many. The starts needed find the best of these "
+        "with 99% probability."
     )
-    yield _figure(
-        plot.hit_rates, found, "How often each optimum was reached, and how far it is below the best."
-    )
-    if any(hasattr(fit, "traces") for fit in comparison.fits.values()):
-        yield _figure(plot.traces, comparison, "The climbs behind the fits in this report. Higher is better.")
+    table = spelt_out(found.by_method).map(lambda value: f"{value:,.0f}" if value >= 1 else f"{value:.2g}")
+    yield table_block(table.T, words)
+    if found.posterior_finding:
+        yield Block(found.posterior_finding)
+    words = "How often each optimum was reached, and how far it is below the best."
+    if (found.optima["hits"] == 0).any():
+        words += " One with no bar was reached by no start, but by climbing from a draw of the posterior."
+    yield figure_block("hit_rates", partial(plot.hit_rates, found), words)
+    if comparison.point_fits:
+        words = "The climbs behind the fits in this report. Higher is better."
+        yield figure_block("traces", partial(plot.traces, comparison), words)
 
 
-def fit_quality(comparison: Comparison, selection: Selection) -> Iterator[Block]:
+def fit_quality(background: Background) -> Iterator[Block]:
     """Whether the model suits the data."""
-    if comparison.posterior is not None:
-        check = predictive_check(comparison.posterior)
+    check, selection = background.predictive, background.selection
+    if check is not None:
         words = f"If the model is right, tables simulated from it look like the real one. {check.verdict}"
-        yield _figure(plot.predictive, check, words)
-    yield _figure(
-        plot.selection, selection, "The families for this kind of data, at nearby numbers of components."
-    )
+        yield figure_block("predictive", partial(plot.predictive, check), words)
+    if selection is None:
+        return
+    words = "The families for this kind of data, at nearby numbers of components."
+    yield figure_block("selection", partial(plot.selection, selection), words)
     table = selection.table.set_index("family")
     shown = table.filter(["n_components", "log_likelihood", "bic", "elpd", "se"]).dropna()
-    yield _table(shown, "The same, best first. K is the number of components.")
+    yield table_block(spelt_out(shown), "The same, best first. K is the number of components.")
     for family, row in table[table["problem"] != ""].iterrows():
         yield Block(f"{family}, K = {row['n_components']}: {row['problem']}")

@@ -25,6 +25,7 @@ def _as_text(cell: object) -> object:
 def beside(rows: pd.DataFrame, ours: pd.DataFrame) -> pd.DataFrame:
     """The rows, with their names as columns, and then `ours`, renamed where the user has the name already."""
     names = ["row" if name is None else name for name in rows.index.names]
+    rows = rows.copy()  # joins the columns of a wide table, to which pandas otherwise warns of adding more
     table = rows.reset_index(names=[_unused(name, rows) for name in names], allow_duplicates=True)
     for name, column in ours.items():
         table[_unused(name, table)] = column.to_numpy()

@@ -1,0 +1,112 @@
+"""The further fits that put a comparison in context. The report shows them, and fits nothing itself."""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import pandas as pd
+
+from ..blocks import family_part
+from ..data.known import Covariate
+from ..data.new_rows import covariates_of
+from ..errors import FitError
+from ..families.base import names_for
+from ..fits.base import Fit
+from ..fits.point import PointFit
+from ..fitting import fit as point_fit
+from ..mixture import MAX_COMPONENTS
+from .bootstrap import bootstrap
+from .comparison import Comparison
+from .predictive import PredictiveCheck, predictive_check
+from .selection import Selection, select
+from .starts import StartSensitivity, start_sensitivity
+
+
+@dataclass(frozen=True)
+class Background:
+    """Each part is None if it does not apply, or if its fits collapsed.
+
+    `covariates` has a row for each, with the BIC that it gains ``alone`` and ``beside_others``.
+    """
+
+    starts: StartSensitivity | None
+    selection: Selection | None
+    covariates: pd.DataFrame | None
+    predictive: PredictiveCheck | None
+
+
+def background(
+    comparison: Comparison, starts: StartSensitivity | None, selection: Selection | None, workers: int | None
+) -> Background:
+    """Run whatever has not been given."""
+    fit = comparison.fits[comparison.reference]
+    return Background(
+        starts or _starts(comparison, workers),
+        selection or _rivals(fit, workers),
+        covariate_gains(fit, workers),
+        predictive_check(comparison.posterior) if comparison.posterior else None,
+    )
+
+
+def with_bootstrap(comparison: Comparison, workers: int | None) -> Comparison:
+    """The comparison, with a bootstrap of its leading point fit if it has none and one can be made."""
+    name = comparison.leading_point_fit
+    if comparison.bootstrap is not None or name is None:
+        return comparison
+    fit = comparison.point_fits[name]
+    try:
+        return replace(comparison, bootstrap=bootstrap(fit, workers=workers, random_seed=fit.random_seed))
+    except FitError:
+        return comparison
+
+
+def _starts(comparison: Comparison, workers: int | None) -> StartSensitivity | None:
+    fit = comparison.fits[comparison.reference]
+    methods = [own.method if isinstance(own, PointFit) else "em" for own in comparison.fits.values()]
+    try:
+        return start_sensitivity(
+            fit.model,
+            fit.table,
+            methods,
+            posterior=comparison.posterior,
+            workers=workers,
+            random_seed=fit.random_seed
+            + 1,  # the fit's own seed would repeat its starts, and confirm nothing
+        )
+    except FitError:
+        return None
+
+
+def _rivals(fit: Fit, workers: int | None) -> Selection | None:
+    own, k = fit.model.family, fit.model.n_components
+    others = [name for name in names_for(own.kind) if name != own.name]
+    sizes = range(max(k - 1, len(fit.table.recipe.classes), 1), min(k + 1, MAX_COMPONENTS) + 1)
+    try:
+        return select(fit.table, [own, *others], sizes, workers=workers, random_seed=fit.random_seed)
+    except FitError:
+        return None
+
+
+def covariate_gains(fit: Fit, workers: int | None = None) -> pd.DataFrame | None:
+    """How far each covariate lowers EM's BIC: against constant weights, and against all the others."""
+    covariates = fit.table.recipe.covariates
+    if not covariates or fit.model.n_components == 1:
+        return None
+    without = {own: tuple(other for other in covariates if other != own) for own in covariates}
+    subsets = {(), covariates, *without.values(), *((own,) for own in covariates)}
+    try:
+        bic = {subset: _bic_with(fit, subset, workers) for subset in subsets}
+    except FitError:
+        return None
+    gains = {own.name: [bic[()] - bic[own,], bic[without[own]] - bic[covariates]] for own in covariates}
+    return pd.DataFrame.from_dict(gains, "index", columns=["alone", "beside_others"])
+
+
+def _bic_with(fit: Fit, covariates: tuple[Covariate, ...], workers: int | None) -> float:
+    recipe = replace(fit.table.recipe, covariates=covariates)
+    table = fit.table._with(recipe=recipe, design=recipe.design(covariates_of(fit.table)))
+    start = {"weights": fit.weights} | family_part(fit.params)
+    bic = point_fit(fit.model, table, init=start, random_seed=fit.random_seed).bic
+    if not covariates:  # or a covariate could take the credit for a better optimum
+        with suppress(FitError):
+            bic = min(bic, point_fit(fit.model, table, workers=workers, random_seed=fit.random_seed).bic)
+    return bic
