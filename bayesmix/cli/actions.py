@@ -3,6 +3,7 @@
 import re
 import shlex
 import sys
+import textwrap
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,19 +15,21 @@ import bayesmix as bm
 from ..arrays import Array
 from ..data.sheet import Sheet
 from ..em.methods import METHODS
-from ..errors import DataError, FitError, one_of, settle_seed, whole_number
+from ..errors import DataError, FitError, listing, one_of, settle_seed, whole_number
 from ..families.base import Family
 from ..fits.base import Fit
+from ..fits.typicality import odd_rows
 from ..mixture import MAX_COMPONENTS, Mixture, checked_table
 from ..outputs import check_fit_name, check_target
 from ..report.spreadsheet import as_csv, beside, delimiter_for, write_csv
-from ..studies.comparison import classes_of
+from ..studies.background import with_bootstrap
+from ..studies.matching import classes_of
 from . import inputs
 from .inputs import Rows
-from .options import Choice, Source
+from .options import Choice, Plan, Source
 from .output import Output, say
 
-_COMPARED = ("em", "cem", "dynamic", "posterior")
+_POINT_METHODS = ["em", "cem", "dynamic"]
 
 
 def _rows_and_families(source: Source, choice: Choice, truth: str | None = None) -> tuple[Rows, list[Family]]:
@@ -46,13 +49,19 @@ def _rows_and_model(source: Source, choice: Choice, k: int, truth: str | None = 
     return replace(rows, table=checked_table(model, rows.table)), model
 
 
-def _fitted(model: Mixture, rows: Rows, method: str, seed: int, searched: Fit | None = None) -> Fit:
+def _fitted(
+    model: Mixture,
+    rows: Rows,
+    method: str,
+    seed: int,
+    searched: Fit | None = None,
+    workers: int | None = None,
+) -> Fit:
     if method != "posterior":
-        return bm.fit(model, rows.table, method=method, random_seed=seed)
+        return bm.fit(model, rows.table, method=method, workers=workers, random_seed=seed)
     say("Sampling the posterior. The first model of each family is compiled first, which can take a minute.")
-    return bm.sample(
-        model, rows.table, init=searched if isinstance(searched, bm.PointFit) else None, random_seed=seed
-    )
+    init = searched if isinstance(searched, bm.PointFit) else None
+    return bm.sample(model, rows.table, init=init, workers=workers, random_seed=seed)
 
 
 def _record(result: Fit) -> dict[str, object]:
@@ -71,53 +80,80 @@ def _record(result: Fit) -> dict[str, object]:
     return record | {"component_names": result.component_names, "labels": result.labels}
 
 
+def _reading(result: Fit) -> str:
+    """A sentence on each cluster, and one on the rows that fit none."""
+    odd = result.table.index[odd_rows(result.typicality())]
+    oddities = f"Rows that fit no cluster: {listing(odd, 20) or 'none'}."
+    return "\n".join(textwrap.fill(own, 100) for own in [*result.profiles().sentences, oddities])
+
+
+def _reading_record(result: Fit) -> dict[str, object]:
+    odd = result.table.index[odd_rows(result.typicality())]
+    return {
+        "markers": result.profiles().markers(),
+        "typicality": result.typicality(),
+        "odd_rows": odd.tolist(),
+    }
+
+
 def _about(rows: Rows, seed: int) -> dict[str, object]:
     notes = [*rows.notes, *rows.table.notes]
     return {"columns": rows.table.columns, "n_rows": len(rows.table), "notes": notes, "seed": seed}
 
 
-def demo(out: Path, force: bool, seed: int) -> Output:
+def demo(plan: Plan) -> Output:
     """`compare`, on the Arctic lake."""
     lake, parts = bm.load_dataset("arctic_lake"), ["sand", "silt", "clay"]
-    rows = inputs.load(Source(out, ",".join(parts)), Sheet(lake.set_axis(lake.index + 1), parts), parts)
-    return _compared(rows, Mixture("dirichlet", 2), None, out, force, seed, "Arctic lake sediments")
+    rows = inputs.load(Source(plan.out, ",".join(parts)), Sheet(lake.set_axis(lake.index + 1), parts), parts)
+    return _compared(rows, Mixture("dirichlet", 2), None, plan, "Arctic lake sediments")
 
 
-def compare(
-    source: Source, choice: Choice, k: int, truth: str | None, out: Path, force: bool, seed: int
-) -> Output:
-    """Four fits and their report."""
-    inputs.refuse_overwriting(out / "assignments.csv", source.file)
+def compare(source: Source, choice: Choice, k: int, truth: str | None, plan: Plan) -> Output:
+    """The fits and their report."""
+    inputs.refuse_overwriting(plan.out / "assignments.csv", source.file)
     rows, model = _rows_and_model(source, choice, k, truth)
     classes = None
     if truth:
         classes = classes_of(inputs.known_classes(rows.sheet, truth), rows.table).to_numpy()
-    return _compared(rows, model, classes, out, force, seed, source.file.name)
+    return _compared(rows, model, classes, plan, source.file.name)
 
 
-def _compared(
-    rows: Rows, model: Mixture, truth: Array | None, out: Path, force: bool, seed: int, title: str
-) -> Output:
-    from ..report.page import check_folder  # it brings in Matplotlib, which the other commands do without
+def _compared(rows: Rows, model: Mixture, truth: Array | None, plan: Plan, title: str) -> Output:
+    # These bring in Matplotlib, which the other commands do without.
+    from ..report.page import check_folder, write_results
 
-    settle_seed(seed)
-    out = out.expanduser()
-    check_folder(out, _COMPARED, force)
+    seed, out = settle_seed(plan.seed), plan.out.expanduser()
+    if plan.workers is not None:
+        whole_number("--workers", plan.workers)
+    methods = [*_POINT_METHODS, "posterior"] if plan.posterior else _POINT_METHODS
+    check_folder(out, methods, plan.force)  # once, since each later write replaces what an earlier one left
     out.mkdir(parents=True, exist_ok=True)
     fits: dict[str, Fit] = {}
-    for method in _COMPARED:
+    for method in methods:
+        if method == "posterior" and fits:  # sampling is long, and may be interrupted
+            write_results(bm.compare(fits, truth), out, rows.whole, overwrite=True)
+            say(f"Wrote the point fits and their assignments into {out}.")
         try:
-            fits[method] = _fitted(model, rows, method, seed, fits.get("em"))
+            fits[method] = _fitted(model, rows, method, seed, fits.get("em"), plan.workers)
         except FitError as error:
-            if method == "posterior" and not fits:
+            if method == methods[-1] and not fits:
                 raise
             rows.note(f"There is no fit by {method}. {error}")
     comparison = bm.compare(fits, truth)
-    say("Trying other starts and other models, and drawing the report.")
-    command = shlex.join(["bayesmix", *sys.argv[1:]])
+    write_results(comparison, out, rows.whole, overwrite=True)
+    say("Resampling the rows, trying other starts and other models, and drawing the report.")
+    comparison = with_bootstrap(comparison, plan.workers)
     page = bm.write_report(
-        comparison, out, title=title, rows=rows.whole, notes=rows.notes, command=command, overwrite=force
+        comparison,
+        out,
+        title=title,
+        rows=rows.whole,
+        notes=rows.notes,
+        command=shlex.join(["bayesmix", *sys.argv[1:]]),
+        overwrite=True,
+        workers=plan.workers,
     )
+    reference = fits[comparison.reference]
     record = _about(rows, seed) | {
         "verdict": comparison.verdict,
         "table": comparison.table.rename_axis("fit"),
@@ -125,9 +161,16 @@ def _compared(
         "estimates": comparison.estimates,
         "labels": comparison.labels.to_dict("list"),
         "diagnostics": _record(fits["posterior"])["diagnostics"] if "posterior" in fits else None,
+        "remarks": comparison.remarks,
+        "doubted_labels": reference.doubted_labels.rename_axis("row"),
         "report": str(page),
     }
-    return Output(comparison, record, f"\nWrote {page}, with the figures, assignments and fits beside it.")
+    record |= _reading_record(reference)
+    return Output(
+        f"{comparison!r}\n\n{_reading(reference)}",
+        record,
+        f"\nWrote {page}, with the figures, assignments and fits beside it.",
+    )
 
 
 def fit(
@@ -143,8 +186,8 @@ def fit(
     result = _fitted(model, rows, method, seed)
     if out is not None:
         result.save(out, overwrite=force)
-    record = _about(rows, seed) | {"method": method} | _record(result)
-    return Output(result, record, f"Saved the fit as {out}." if out else "")
+    record = _about(rows, seed) | {"method": method} | _record(result) | _reading_record(result)
+    return Output(f"{result!r}\n\n{_reading(result)}", record, f"Saved the fit as {out}." if out else "")
 
 
 def predict(saved: Path, source: Source, out: Path | None, force: bool) -> Output:
@@ -158,7 +201,11 @@ def predict(saved: Path, source: Source, out: Path | None, force: bool) -> Outpu
     labels, names = result.predict(rows.table), result.component_names
     ours = pd.DataFrame(result.predict_proba(rows.table), columns=names).add_prefix("probability_")
     ours.insert(0, "cluster", np.array(names)[labels] if result.table.recipe.classes else labels)
+    ours.insert(0, "typicality", result.typicality(rows.table))
     table = beside(rows.whole, ours)
+    if isinstance(result, bm.PointFit):
+        for sentence in result._overconfidence():
+            say(sentence)
     if out is None:
         return Output(as_csv(table).rstrip(), {"rows": table})
     write_csv(table, out, force)

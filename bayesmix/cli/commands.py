@@ -5,7 +5,19 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from .options import Choice, Components, FamilyName, Force, Json, Kind, Matrix, Seed, Source, reads_a_file
+from .options import (
+    Choice,
+    Components,
+    FamilyName,
+    Force,
+    Json,
+    Kind,
+    Matrix,
+    Plan,
+    Seed,
+    Source,
+    reads_a_file,
+)
 
 app = Typer(
     help="Mixture models: the posterior beside EM, classification EM and dynamic clustering.",
@@ -23,7 +35,7 @@ def demo(
     """Cluster the Arctic lake sediments in four ways, and write a report."""
     from . import actions
 
-    actions.demo(out, force, seed).show(json)
+    actions.demo(Plan(out, force, seed)).show(json)
 
 
 @app.command()
@@ -36,6 +48,8 @@ def compare(
     kind: Kind = None,
     matrix: Matrix = None,
     truth: Annotated[str | None, Option(help="A column of known classes.")] = None,
+    posterior: Annotated[bool, Option(help="Without it, the bootstrap says how sure the rows are.")] = True,
+    workers: Annotated[int | None, Option(help="The cores to use.", show_default="all")] = None,
     force: Force = False,
     seed: Seed = 0,
     json: Json = False,
@@ -43,7 +57,8 @@ def compare(
     """Fit by posterior, EM, classification EM and dynamic clustering, and write a report."""
     from . import actions
 
-    actions.compare(source, Choice(family, kind, matrix), k, truth, out, force, seed).show(json)
+    plan = Plan(out, force, seed, posterior, workers)
+    actions.compare(source, Choice(family, kind, matrix), k, truth, plan).show(json)
 
 
 @app.command()
@@ -75,7 +90,7 @@ def predict(
     force: Force = False,
     json: Json = False,
 ) -> None:
-    """Give the rows of a file their clusters under a saved fit, as CSV."""
+    """Give the rows of a file their clusters and typicality under a saved fit, as CSV."""
     from . import actions
 
     actions.predict(saved, source, out, force).show(json)

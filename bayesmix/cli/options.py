@@ -37,6 +37,17 @@ class Choice:
 
 
 @dataclass(frozen=True)
+class Plan:
+    """Where a comparison is written, and how it is run."""
+
+    out: Path
+    force: bool
+    seed: int
+    posterior: bool = True
+    workers: int | None = None
+
+
+@dataclass(frozen=True)
 class Source:
     """A file, and how to read it."""
 

@@ -10,26 +10,7 @@ import pandas as pd
 import pytest
 
 import bayesmix as bm
-from bayesmix import cli
 from tests.cases import DIRICHLET, simulated
-
-
-@pytest.fixture
-def run(tmp_path, monkeypatch, capsys, lake):
-    """Run a command in a folder that holds lake.csv. Gives its exit status, output and messages."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("PYTHONWARNINGS", "")
-    monkeypatch.setattr(sys, "unraisablehook", sys.unraisablehook)
-    bm.load_dataset("arctic_lake").to_csv("depths.csv", index=False)
-    lake.to_csv("lake.csv", index=False)
-
-    def command(line):
-        monkeypatch.setattr(sys, "argv", ["bayesmix", *line.split()])
-        with pytest.raises(SystemExit) as stop:
-            cli.main()
-        return stop.value.code, *capsys.readouterr()
-
-    return command
 
 
 @pytest.mark.xdist_group("dirichlet")
@@ -183,7 +164,7 @@ def test_help_imports_nothing_heavy():
     assert "numpy" not in done.stderr
 
 
-def test_ctrl_c_stops_without_a_traceback_or_a_partial_file(tmp_path, lake):
+def test_ctrl_c_keeps_the_point_results_and_shows_no_traceback(tmp_path, lake):
     lake.to_csv(tmp_path / "lake.csv", index=False)
     line = [sys.executable, "-m", "bayesmix", "compare", "lake.csv", "-k", "2", "--out", "out"]
 
@@ -197,4 +178,11 @@ def test_ctrl_c_stops_without_a_traceback_or_a_partial_file(tmp_path, lake):
         running.send_signal(signal.SIGINT)
         assert running.stderr.read().strip() == "Interrupted."
     assert running.returncode == 130
-    assert not any((tmp_path / "out").iterdir())
+    assert {file.name for file in (tmp_path / "out").iterdir()} == {
+        "assignments.csv",
+        "em.nc",
+        "cem.nc",
+        "dynamic.nc",
+    }
+    kept = pd.read_csv(tmp_path / "out" / "assignments.csv")
+    np.testing.assert_array_equal(kept["cluster_em"], bm.load(tmp_path / "out" / "em.nc").labels)

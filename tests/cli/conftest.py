@@ -1,0 +1,24 @@
+import sys
+
+import pytest
+
+import bayesmix as bm
+from bayesmix import cli
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys, lake):
+    """Run a command in a folder that holds lake.csv. Gives its exit status, output and messages."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PYTHONWARNINGS", "")
+    monkeypatch.setattr(sys, "unraisablehook", sys.unraisablehook)
+    bm.load_dataset("arctic_lake").to_csv("depths.csv", index=False)
+    lake.to_csv("lake.csv", index=False)
+
+    def command(line):
+        monkeypatch.setattr(sys, "argv", ["bayesmix", *line.split()])
+        with pytest.raises(SystemExit) as stop:
+            cli.main()
+        return stop.value.code, *capsys.readouterr()
+
+    return command
