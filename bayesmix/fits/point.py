@@ -151,16 +151,16 @@ class PointFit(Fit):
 
     def _renumbered(self, order: Array) -> "PointFit":
         """The fit with its components in this order, also in its remarks."""
-        params, remarks = take(self.params, order), self._renumbered_remarks(np.argsort(order))
+        params, remarks = take(self.params, order), self._renamed_remarks(np.argsort(order).tolist())
         return replace(
             self, weights=self.weights[order], params=params, loans=self.loans[order], remarks=remarks
         )
 
-    def _renumbered_remarks(self, numbers: Array) -> tuple[str, ...]:
-        """The remarks, with `numbers[k]` for component k."""
+    def _renamed_remarks(self, names: list[int | str]) -> tuple[str, ...]:
+        """The remarks, with `names[k]` for component k."""
 
         def renumber(found: re.Match) -> str:
-            return found[1] + re.sub(r"\d+", lambda k: str(numbers[int(k[0])]), found[2])
+            return found[1] + re.sub(r"\d+", lambda k: str(names[int(k[0])]), found[2])
 
         return tuple(re.sub(r"([Cc]omponents? )(\d+(?:, \d+)*)", renumber, own) for own in self.remarks)
 

@@ -153,7 +153,7 @@ class Comparison(Printable):
         """The point fits' remarks, each after the names of the fits that make it."""
         makers: dict[str, list[str]] = {}
         for name, fit in self.point_fits.items():
-            for remark in fit._renumbered_remarks(self.alignment[name]):
+            for remark in fit._renamed_remarks([self._short_name(k) for k in self.alignment[name].tolist()]):
                 makers.setdefault(remark, []).append(name)
         return [f"{', '.join(names)}: {remark}" for remark, names in makers.items()]
 
@@ -278,7 +278,9 @@ class Comparison(Printable):
         if self.truth is not None:
             unknown, heading = int(self.truth.isna().sum()), "Against the true classes"
             if unknown:
-                heading += f", without the {count(unknown, 'row')} whose class is unknown or was given"
+                given = any(fit.table.labels is not None for fit in self.fits.values())
+                which = "whose class is unknown or was given" if given else "of unknown class"
+                heading += f", without the {count(unknown, 'row')} {which}"
             parts += [f"{heading}:", self.rates]
             for name, counts in self.confusion.items():
                 parts += [f"Confusion matrix of {name}:", counts]
