@@ -1,6 +1,6 @@
 """Whether typicality is uniform on good rows, and whether the bootstrap's errors and intervals are right.
 
-python -m benchmarks.reading_clusters [typicality] [bootstrap]
+python -m benchmarks.reading_clusters [typicality] [bootstrap] [oils]
 """
 
 import sys
@@ -8,6 +8,7 @@ import sys
 import numpy as np
 import pandas as pd
 from scipy import stats
+from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
 
 import bayesmix as bm
 from bayesmix.partitions.relabelling import match_components
@@ -133,7 +134,20 @@ def bootstrap():
     return pd.DataFrame([bootstrap_row(design) for design in BOOTSTRAPPED])
 
 
+def oils():
+    """Every fourth oil's area is known. Some areas then have too few rows for QDA without shrinkage."""
+    table = bm.load_dataset("olive_oil")
+    acids, areas, given = table.select_dtypes("number"), table["area"], np.arange(len(table)) % 4 == 0
+    peer = QuadraticDiscriminantAnalysis(solver="eigen", shrinkage="auto", tol=0)
+    accuracy = {"QDA": peer.fit(acids[given], areas[given]).score(acids[~given], areas[~given])}
+    rows = bm.Observations(acids, known_labels=areas.where(given), detection_limits="smallest")
+    for name in ("dirichlet", "logistic_normal"):
+        fit = bm.fit(bm.Mixture(name, 9), rows, workers=1, random_seed=0)
+        accuracy[name] = (np.array(fit.component_names)[fit.labels] == areas)[~given].mean()
+    return pd.DataFrame([accuracy])
+
+
 if __name__ == "__main__":
-    for part in (typicality, bootstrap):
+    for part in (typicality, bootstrap, oils):
         if part.__name__ in sys.argv or len(sys.argv) == 1:
             print(part().round(3).to_string(index=False), flush=True)
