@@ -1,7 +1,8 @@
 """Pictures of results. Each function returns a Matplotlib figure, and none fits anything."""
 
+from .animation import animate
 from .chains import predictive, relabelling, similarity
-from .clustering import animate, clusters
+from .clustering import clusters
 from .covariates import weights
 from .estimates import density, forest
 from .heat_map import profiles

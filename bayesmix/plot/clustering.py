@@ -1,21 +1,13 @@
-"""The rows by cluster: at the end of a fit, or step by step."""
+"""The rows by cluster."""
 
-import re
-from collections.abc import Hashable, Iterable, Sequence
-from itertools import islice
+from collections.abc import Hashable, Sequence
 
-import matplotlib.pyplot as plt
-import numpy as np
-from matplotlib.animation import FuncAnimation
-from matplotlib.artist import Artist
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from numpy.typing import ArrayLike
 
-from ..em.methods import METHODS
-from ..errors import DataError, one_of, whole_number
+from ..errors import DataError, one_of
 from ..fits.base import Fit
-from ..fitting import Step
 from ..studies.comparison import Comparison, as_comparison
 from .canvas import Canvas, Line, Plane, canvas_for
 from .marks import Marks, name_points, positions_of
@@ -100,64 +92,3 @@ def _chosen_canvas(fit: Fit, columns: Sequence[str] | None, projection: str | No
     if projection == "principal":
         return Plane(family, table, principal(points, default.shown))
     return Plane(family, table, discriminant(points, default.shown, fit.labels))
-
-
-class _Animation(FuncAnimation):
-    def _repr_html_(self) -> str:
-        # Matplotlib's player fetches its icons from the web, and has blank buttons without it.
-        player = re.sub(r"<link[^>]*>", "", self.to_jshtml(default_mode="once"))
-        player = player.replace("width: 36px", "padding: 0 6px")
-        return re.sub(r'(aria-label="([^"]+)"[^>]*>)\s*<i class[^>]*></i>', r"\1\2", player)
-
-
-@styled
-def animate(steps: Iterable[Step], frames: int = 30) -> FuncAnimation:
-    """Play the steps of `iterate`: the components moving, the labels changing and the objective climbing.
-
-    Parameters
-    ----------
-    steps : iterable of Step
-        Up to 10,000 are read.
-    frames : int
-        The most to show. The early steps, where most happens, are shown most densely.
-
-    Returns
-    -------
-    matplotlib.animation.FuncAnimation
-        It plays in a notebook, and ``save("steps.gif")`` writes it to a file.
-    """
-    taken = list(islice(steps, 10_000)) if isinstance(steps, Iterable) else []
-    if not taken or not isinstance(taken[0], Step):
-        raise DataError("animate takes the steps that iterate yields. They can be read only once.")
-    first, objectives = taken[0], [step.objective for step in taken]
-    spaced = (
-        np.geomspace(1, len(taken), min(whole_number("frames", frames, 2), len(taken))).round().astype(int)
-    )
-    chosen = np.maximum(spaced - 1, np.arange(len(spaced)))
-    canvas = canvas_for(first.model.family, first.table)
-    figure, (left, right) = panels(2, (3.9, 3.3))
-    figure.set_dpi(80)
-    left.remove()
-    left = figure.add_subplot(1, 2, 1, projection=canvas.projection)
-    right.plot(objectives, color="0.8")
-    right.set(xlabel="iteration", ylabel=f"objective of {METHODS[first.method].title}")
-    right.set_xscale("symlog" if len(taken) > 60 else "linear")
-    right.set_xlim(left=0)
-    (climbed,) = right.plot([], [], color="0.1", marker="o", markevery=[-1], clip_on=False)
-
-    def draw(i: int) -> list[Artist]:
-        step, numbers = taken[i], np.arange(first.model.n_components)
-        for artist in (*left.collections, *left.lines, *left.patches, *left.texts):
-            artist.remove()
-        canvas.rows(left, step.labels, 1 - step.memberships[np.arange(len(step.labels)), step.labels])
-        canvas.components(left, step.model.family, step.weights, step.params, numbers)
-        climbed.set_data(range(i + 1), objectives[: i + 1])
-        right.set_title(f"step {i}: {objectives[i]:,.2f}")
-        return []
-
-    draw(0)
-    figure.draw_without_rendering()
-    for axes in figure.axes:  # or they would jump between frames
-        axes.set_position(axes.get_position(original=True))
-    plt.close(figure)
-    return _Animation(figure, draw, chosen.tolist(), interval=350)

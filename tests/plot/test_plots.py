@@ -47,15 +47,6 @@ def test_plots_of_studies_show_their_tables(lake):
     assert {"EM", "dynamic clustering"} <= texts(bm.plot.iterations(bm.reproduce(8, posterior=False)))
 
 
-@pytest.mark.parametrize("parts", [["sand", "silt"], ["sand", "silt", "clay"]])
-def test_an_animation_plays_its_frames(lake, parts):
-    animation = bm.plot.animate(bm.iterate(DIRICHLET, lake[parts], random_seed=1), frames=3)
-    player = animation._repr_html_()
-    assert player.count("data:image/png") == 3
-    assert ">Play</button>" in player
-    assert "<link" not in player
-
-
 def test_the_wrong_result_is_explained():
     for draw in (bm.plot.forest, bm.plot.similarity, bm.plot.hit_rates, bm.plot.selection, bm.plot.animate):
         with pytest.raises(bm.DataError, match=r"takes|needs"):
