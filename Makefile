@@ -19,7 +19,8 @@ check: $(READY)
 
 notebooks: $(READY)
 	TQDM_DISABLE=1 $(BIN)/jupyter nbconvert --to notebook --execute --inplace \
-		--ExecutePreprocessor.timeout=600 --ExecutePreprocessor.record_timing=False notebooks/*.ipynb
+		--ExecutePreprocessor.timeout=600 --ExecutePreprocessor.record_timing=False \
+		notebooks/*.ipynb notebooks/solutions/*.ipynb
 
 lab: $(READY)
 	$(BIN)/jupyter lab notebooks
