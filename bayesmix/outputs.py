@@ -16,8 +16,14 @@ _NOT_NETCDF = re.compile(
     r"(?i)\.(csv|tsv|txt|xls[xmb]?|ods|parquet|pq|json|html?|md|png|jpe?g|svg|pdf|docx?|zip|gz|bz2|xz|zarr"
     r"|pkl|pickle|joblib|np[yz]|rds|py|ipynb)"
 )
-# Our tables end with the clusters, and then their probabilities.
-_OUR_HEADER = re.compile(rb'.*[,\t]"?cluster(_.*)?([,\t]probability_\d+_*)+\r?\n', re.S)
+# Our tables end with the clusters and then their probabilities: by number or, after a typicality, by class.
+_CLUSTERS = rb'[,\t]"?cluster(_.*)?'
+_BY_NUMBER = rb"([,\t]probability_\d+_*)+"
+_BY_CLASS = rb'(,probability_[^,"]*|\tprobability_[^\t"]*|[,\t]"probability_([^"]|"")*")+'
+_OUR_HEADER = re.compile(
+    rb".*(%b%b|[,\t]typicality_*(,stability_*)?%b%b)\r?\n" % (_CLUSTERS, _BY_NUMBER, _CLUSTERS, _BY_CLASS),
+    re.S,
+)
 _READ_BYTES = 4_000_000  # more than the header of the widest table
 
 

@@ -19,6 +19,7 @@ def test_files_of_the_first_release_are_known_as_ours(tmp_path):
         "figures/clusters.png": image,
         "report.html": b"<!doctype html>" + b64encode(image) + b'<p class="quiet">Made with bayesmix 0.1.0',
         "assignments.csv": b'\xef\xbb\xbfrow,"a\nb",cluster_em,cluster_cem,probability_0,probability_1\r\n',
+        "classes.csv": b'row,typicality,cluster,"probability_Crete, west",probability_Egypt\n',
         "rows.csv": b"\xef\xbb\xbfrow,a,cluster,probability_0\n1,2,0,1.0\n",
     }
     for name, content in contents.items():
@@ -32,6 +33,8 @@ def test_files_of_the_first_release_are_known_as_ours(tmp_path):
     [
         b"sample,cluster\n1,2\n",
         b"row,cluster,probability_0,my notes\n",
+        b"row,typicality,cluster,probability_Egypt,my notes\n",
+        b"row,cluster,probability_high\n",
         b"<!doctype html><p>Mine",
         b"\x89PNG of my own",
         bytes(xr.Dataset({"a": 1}).to_netcdf(engine="h5netcdf")),
