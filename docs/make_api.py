@@ -8,6 +8,7 @@ from pathlib import Path
 
 import bayesmix as bm
 from bayesmix.draws.diagnostics import Diagnostics
+from bayesmix.draws.modes import Evidence
 from bayesmix.fits.base import Fit
 from bayesmix.fits.profiles import Profiles
 from bayesmix.fitting import Step
@@ -20,6 +21,7 @@ RESULTS = [
     Profiles,
     bootstrap.Bootstrap,
     Diagnostics,
+    Evidence,
     Step,
     bm.Comparison,
     selection.Selection,

@@ -6,6 +6,7 @@ import sys
 import textwrap
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -24,6 +25,7 @@ from ..outputs import check_fit_name, check_target
 from ..report.spreadsheet import as_csv, beside, delimiter_for, write_csv
 from ..studies.background import with_bootstrap
 from ..studies.matching import classes_of
+from ..studies.selection import Selection
 from . import inputs
 from .inputs import Rows
 from .options import Choice, Plan, Source
@@ -40,28 +42,52 @@ def _rows_and_families(source: Source, choice: Choice, truth: str | None = None)
     return rows, families
 
 
-def _rows_and_model(source: Source, choice: Choice, k: int, truth: str | None = None) -> tuple[Rows, Mixture]:
-    whole_number("-k", k, 1, MAX_COMPONENTS)
-    if len(inputs.split(choice.family)) > 1:
-        raise DataError("Name one family. To rank several, use bayesmix select.")
-    rows, families = _rows_and_families(source, choice, truth)
-    model = Mixture(families[0], k)
-    return replace(rows, table=checked_table(model, rows.table)), model
+def _selected(
+    rows: Rows, choice: Choice, families: list[Family], sizes: list[int] | None, **options: Any
+) -> Selection:
+    return bm.select(rows.table, None if choice.open else families, sizes, kind=families[0].kind, **options)
 
 
-def _fitted(
-    model: Mixture,
-    rows: Rows,
-    method: str,
+def _rows_and_model(
+    source: Source,
+    choice: Choice,
+    k: int | None,
     seed: int,
-    searched: Fit | None = None,
+    truth: str | None = None,
     workers: int | None = None,
-) -> Fit:
+) -> tuple[Rows, Mixture, Selection | None]:
+    """The model as given or, without `k`, as `select` chooses it."""
+    if k is not None:
+        whole_number("-k", k, 1, MAX_COMPONENTS)
+        if len(inputs.split(choice.family)) > 1:
+            raise DataError("Name one family. To rank several, leave out -k, or use bayesmix select.")
+    rows, families = _rows_and_families(source, choice, truth)
+    if k is not None:
+        model = Mixture(families[0], k)
+        return replace(rows, table=checked_table(model, rows.table)), model, None
+    if truth:
+        inputs.known_classes(rows.sheet, truth)  # a mistake there should not wait for the search
+    say("Choosing the model, since there is no -k.")
+    selection = _selected(rows, choice, families, None, workers=workers, random_seed=seed)
+    say(selection.verdict)
+    return replace(rows, table=selection.best.table), selection.best.model, selection
+
+
+def _fitted(model: Mixture, rows: Rows, method: str, plan: Plan, by_em: Fit | None) -> Fit:
+    """`by_em` is EM's fit, if its search has been run."""
+    if method == "em" and by_em is not None:
+        return by_em
     if method != "posterior":
-        return bm.fit(model, rows.table, method=method, workers=workers, random_seed=seed)
+        return bm.fit(model, rows.table, method=method, workers=plan.workers, random_seed=plan.seed)
     say("Sampling the posterior. The first model of each family is compiled first, which can take a minute.")
-    init = searched if isinstance(searched, bm.PointFit) else None
-    return bm.sample(model, rows.table, init=init, workers=workers, random_seed=seed)
+    return bm.sample(
+        model,
+        rows.table,
+        method="laplace" if plan.approximate else "nuts",
+        init=by_em if isinstance(by_em, bm.PointFit) else None,
+        workers=plan.workers,
+        random_seed=plan.seed,
+    )
 
 
 def _record(result: Fit) -> dict[str, object]:
@@ -77,6 +103,7 @@ def _record(result: Fit) -> dict[str, object]:
         record["remarks"] = result.remarks
     elif isinstance(result, bm.PosteriorFit):
         record["diagnostics"] = result.diagnostics.as_dict() | {"ok": result.diagnostics.ok}
+        record["modes"] = result.modes
     return record | {"component_names": result.component_names, "labels": result.labels}
 
 
@@ -105,28 +132,48 @@ def demo(plan: Plan) -> Output:
     """`compare`, on the Arctic lake."""
     lake, parts = bm.load_dataset("arctic_lake"), ["sand", "silt", "clay"]
     rows = inputs.load(Source(plan.out, ",".join(parts)), Sheet(lake.set_axis(lake.index + 1), parts), parts)
+    _check_plan(plan)
     return _compared(rows, Mixture("dirichlet", 2), None, plan, "Arctic lake sediments")
 
 
-def compare(source: Source, choice: Choice, k: int, truth: str | None, plan: Plan) -> Output:
+def compare(source: Source, choice: Choice, k: int | None, truth: str | None, plan: Plan) -> Output:
     """The fits and their report."""
     inputs.refuse_overwriting(plan.out / "assignments.csv", source.file)
-    rows, model = _rows_and_model(source, choice, k, truth)
+    _check_plan(plan)
+    rows, model, selection = _rows_and_model(source, choice, k, plan.seed, truth, plan.workers)
     classes = None
     if truth:
         classes = classes_of(inputs.known_classes(rows.sheet, truth), rows.table).to_numpy()
-    return _compared(rows, model, classes, plan, source.file.name)
+    return _compared(rows, model, classes, plan, source.file.name, selection)
 
 
-def _compared(rows: Rows, model: Mixture, truth: Array | None, plan: Plan, title: str) -> Output:
-    # These bring in Matplotlib, which the other commands do without.
-    from ..report.page import check_folder, write_results
+def _methods(plan: Plan) -> list[str]:
+    return [*_POINT_METHODS, "posterior"] if plan.posterior else _POINT_METHODS
 
-    seed, out = settle_seed(plan.seed), plan.out.expanduser()
+
+def _check_plan(plan: Plan) -> None:
+    """Once, before any work, since each later write replaces what an earlier one left."""
+    from ..report.page import check_folder  # it brings in Matplotlib, which the other commands do without
+
+    settle_seed(plan.seed)
     if plan.workers is not None:
         whole_number("--workers", plan.workers)
-    methods = [*_POINT_METHODS, "posterior"] if plan.posterior else _POINT_METHODS
-    check_folder(out, methods, plan.force)  # once, since each later write replaces what an earlier one left
+    if plan.approximate and not plan.posterior:
+        raise DataError("--approximate asks for a posterior, and --no-posterior for none. Leave out one.")
+    check_folder(plan.out.expanduser(), _methods(plan), plan.force)
+
+
+def _compared(
+    rows: Rows,
+    model: Mixture,
+    truth: Array | None,
+    plan: Plan,
+    title: str,
+    selection: Selection | None = None,
+) -> Output:
+    from ..report.page import write_results
+
+    seed, out, methods = plan.seed, plan.out.expanduser(), _methods(plan)
     out.mkdir(parents=True, exist_ok=True)
     fits: dict[str, Fit] = {}
     for method in methods:
@@ -134,7 +181,7 @@ def _compared(rows: Rows, model: Mixture, truth: Array | None, plan: Plan, title
             write_results(bm.compare(fits, truth), out, rows.whole, overwrite=True)
             say(f"Wrote the point fits and their assignments into {out}.")
         try:
-            fits[method] = _fitted(model, rows, method, seed, fits.get("em"), plan.workers)
+            fits[method] = _fitted(model, rows, method, plan, selection.best if selection else fits.get("em"))
         except FitError as error:
             if method == methods[-1] and not fits:
                 raise
@@ -148,6 +195,7 @@ def _compared(rows: Rows, model: Mixture, truth: Array | None, plan: Plan, title
         out,
         title=title,
         rows=rows.whole,
+        selection=selection,
         notes=rows.notes,
         command=shlex.join(["bayesmix", *sys.argv[1:]]),
         overwrite=True,
@@ -163,6 +211,7 @@ def _compared(rows: Rows, model: Mixture, truth: Array | None, plan: Plan, title
         "diagnostics": _record(fits["posterior"])["diagnostics"] if "posterior" in fits else None,
         "remarks": comparison.remarks,
         "doubted_labels": reference.doubted_labels.rename_axis("row"),
+        "selection": selection.verdict if selection else None,
         "report": str(page),
     }
     record |= _reading_record(reference)
@@ -174,19 +223,34 @@ def _compared(rows: Rows, model: Mixture, truth: Array | None, plan: Plan, title
 
 
 def fit(
-    source: Source, choice: Choice, k: int, method: str, out: Path | None, force: bool, seed: int
+    source: Source,
+    choice: Choice,
+    k: int | None,
+    method: str,
+    approximate: bool,
+    out: Path | None,
+    force: bool,
+    seed: int,
 ) -> Output:
     """One fit, saved if asked."""
     one_of("--method", method, [*METHODS, "posterior"])
+    if approximate and method != "posterior":
+        raise DataError("--approximate is for the posterior. Add --method posterior, or leave it out.")
     if out is not None:
         inputs.refuse_overwriting(out, source.file)
         check_fit_name(out)
         check_target(out, force)
-    rows, model = _rows_and_model(source, choice, k)
-    result = _fitted(model, rows, method, seed)
+    rows, model, selection = _rows_and_model(source, choice, k, seed)
+    plan = Plan(Path(), force, seed, approximate=approximate)
+    result = _fitted(model, rows, method, plan, selection.best if selection else None)
     if out is not None:
         result.save(out, overwrite=force)
-    record = _about(rows, seed) | {"method": method} | _record(result) | _reading_record(result)
+    record = (
+        _about(rows, seed)
+        | {"method": method, "selection": selection.verdict if selection else None}
+        | _record(result)
+        | _reading_record(result)
+    )
     return Output(f"{result!r}\n\n{_reading(result)}", record, f"Saved the fit as {out}." if out else "")
 
 
@@ -212,23 +276,27 @@ def predict(saved: Path, source: Source, out: Path | None, force: bool) -> Outpu
     return Output("", {"rows": table}, f"Wrote {out}.")
 
 
-def select(source: Source, choice: Choice, k: str, criterion: str, seed: int) -> Output:
-    """The ranked grid."""
+def _sizes(k: str) -> list[int]:
     k = k.replace(" ", "")
     if not re.fullmatch(r"\d+(-\d+)?(,\d+(-\d+)?)*", k):
         raise DataError(f"-k must be numbers or ranges, such as 1-5 or 2,4,8, not {k!r}.")
     spans = [
         [whole_number("-k", int(end), 1, MAX_COMPONENTS) for end in own.split("-")] for own in k.split(",")
     ]
-    sizes = [size for span in spans for size in range(min(span), max(span) + 1)]
+    return [size for span in spans for size in range(min(span), max(span) + 1)]
+
+
+def select(source: Source, choice: Choice, k: str | None, criterion: str, seed: int) -> Output:
+    """The ranked grid."""
+    sizes = None if k is None else _sizes(k)
     rows, families = _rows_and_families(source, choice)
-    result = bm.select(rows.table, families, sizes, criterion=criterion, random_seed=seed)
+    result = _selected(rows, choice, families, sizes, criterion=criterion, random_seed=seed)
     return Output(result, _about(rows, seed) | {"verdict": result.verdict, "table": result.table})
 
 
 def starts(source: Source, choice: Choice, k: int, methods: str, n_init: int, seed: int) -> Output:
     """The map of optima."""
-    rows, model = _rows_and_model(source, choice, k)
+    rows, model, _ = _rows_and_model(source, choice, k, seed)
     result = bm.start_sensitivity(model, rows.table, inputs.split(methods), n_init, random_seed=seed)
     tables = {name: getattr(result, name) for name in ("verdict", "by_method", "optima", "table")}
     return Output(result, _about(rows, seed) | tables)

@@ -6,6 +6,8 @@ from typing import Annotated
 from typer import Argument, Option, Typer
 
 from .options import (
+    AnyComponents,
+    Approximate,
     Choice,
     Components,
     FamilyName,
@@ -14,6 +16,7 @@ from .options import (
     Kind,
     Matrix,
     Plan,
+    Rank,
     Seed,
     Source,
     reads_a_file,
@@ -42,13 +45,15 @@ def demo(
 @reads_a_file
 def compare(
     source: Source,
-    k: Components,
     out: Folder,
+    k: AnyComponents = None,
     family: FamilyName = None,
     kind: Kind = None,
     matrix: Matrix = None,
+    rank: Rank = None,
     truth: Annotated[str | None, Option(help="A column of known classes.")] = None,
     posterior: Annotated[bool, Option(help="Without it, the bootstrap says how sure the rows are.")] = True,
+    approximate: Approximate = False,
     workers: Annotated[int | None, Option(help="The cores to use.", show_default="all")] = None,
     force: Force = False,
     seed: Seed = 0,
@@ -57,19 +62,21 @@ def compare(
     """Fit by posterior, EM, classification EM and dynamic clustering, and write a report."""
     from . import actions
 
-    plan = Plan(out, force, seed, posterior, workers)
-    actions.compare(source, Choice(family, kind, matrix), k, truth, plan).show(json)
+    plan = Plan(out, force, seed, posterior, workers, approximate)
+    actions.compare(source, Choice(family, kind, matrix, rank), k, truth, plan).show(json)
 
 
 @app.command()
 @reads_a_file
 def fit(
     source: Source,
-    k: Components,
+    k: AnyComponents = None,
     method: Annotated[str, Option(help="em, cem, dynamic, sem, mcem or posterior.")] = "em",
     family: FamilyName = None,
     kind: Kind = None,
     matrix: Matrix = None,
+    rank: Rank = None,
+    approximate: Approximate = False,
     out: Annotated[Path | None, Option(help="Save the fit here, such as fit.nc, for predict.")] = None,
     force: Force = False,
     seed: Seed = 0,
@@ -78,7 +85,9 @@ def fit(
     """Fit one mixture by one method."""
     from . import actions
 
-    actions.fit(source, Choice(family, kind, matrix), k, method, out, force, seed).show(json)
+    actions.fit(source, Choice(family, kind, matrix, rank), k, method, approximate, out, force, seed).show(
+        json
+    )
 
 
 @app.command()
@@ -100,18 +109,27 @@ def predict(
 @reads_a_file
 def select(
     source: Source,
-    k: Annotated[str, Option("--components", "-k", help="The numbers to try, as 1-5 or 2,4,8.")] = "1-5",
+    k: Annotated[
+        str | None,
+        Option(
+            "--components",
+            "-k",
+            help="The numbers to try, as 1-5 or 2,4,8.",
+            show_default="1-5, and on if need be",
+        ),
+    ] = None,
     family: Annotated[str | None, Option(help="Families, as a,b.", show_default="all of the kind")] = None,
     kind: Kind = None,
     matrix: Matrix = None,
-    criterion: Annotated[str, Option(help="bic, aic, icl or loo.")] = "bic",
+    rank: Rank = None,
+    criterion: Annotated[str, Option(help="bic, aic, icl, loo or evidence.")] = "bic",
     seed: Seed = 0,
     json: Json = False,
 ) -> None:
     """Rank families and numbers of components."""
     from . import actions
 
-    actions.select(source, Choice(family, kind, matrix), k, criterion, seed).show(json)
+    actions.select(source, Choice(family, kind, matrix, rank), k, criterion, seed).show(json)
 
 
 @app.command()
@@ -122,6 +140,7 @@ def starts(
     family: FamilyName = None,
     kind: Kind = None,
     matrix: Matrix = None,
+    rank: Rank = None,
     methods: Annotated[str, Option(help="Any of em, cem, dynamic, sem and mcem.")] = "em,cem,dynamic",
     n_init: Annotated[int, Option(help="The number of starts.")] = 100,
     seed: Seed = 0,
@@ -130,7 +149,7 @@ def starts(
     """Find out whether the answer depends on the start."""
     from . import actions
 
-    actions.starts(source, Choice(family, kind, matrix), k, methods, n_init, seed).show(json)
+    actions.starts(source, Choice(family, kind, matrix, rank), k, methods, n_init, seed).show(json)
 
 
 @app.command()

@@ -4,6 +4,7 @@ import csv
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -39,9 +40,11 @@ def chosen_families(choice: Choice, table: Observations) -> list[Family]:
     other = [family for family in families if family.kind != choice.kind]
     if choice.kind and other:
         raise DataError(f"{other[0].name} is for {other[0].kind} data, not {choice.kind}.")
+    if choice.matrix is None and choice.rank is not None:
+        raise DataError("--rank needs --matrix factor or --matrix tied_factor.")
     if choice.matrix is None:
         return families
-    options: dict[str, str] = {"matrix": choice.matrix}
+    options: dict[str, Any] = {"matrix": choice.matrix, "rank": choice.rank}
     shaped = [replace(own, **options) for own in families if hasattr(own, "matrix")]
     if not shaped:
         raise DataError(f"--matrix does not apply to {families[0].name}, which has no matrix.")
@@ -217,15 +220,13 @@ def new_rows(source: Source, sheet: Sheet, fitted: Observations) -> Rows:
         limits = {fitted.columns[columns.index(name)]: own for name, own in limits.items() if name in columns}
     elif limits is not None:
         limits = dict.fromkeys(fitted.columns, limits)  # type: ignore[arg-type]
-    if fitted.detection_limit and (numbers == 0).any(
-        axis=None
-    ):  # the fitted zeros were filled in, so these are too
+    # The fitted zeros were filled in, so these are too.
+    if fitted.detection_limit and (numbers == 0).any(axis=None):
         unit = in_its_unit(replace(with_total(fitted).recipe, limits=fitted.detection_limit), numbers)
         numbers = replace_zeros(numbers, unit.limits)
         sheet.notes.append("Each zero was replaced by 0.65 of its limit, as in the fitted rows.")
-    least = dict(
-        zip(fitted.columns, smallest_positive(fitted.values))
-    )  # of the fitted rows, not of these few
+    # Of the fitted rows, not of these few.
+    least = dict(zip(fitted.columns, smallest_positive(fitted.values)))
     stated = {
         n: fitted.recipe.limits.get(n, least[n]) for n, own in (limits or {}).items() if own == SMALLEST
     }

@@ -12,16 +12,25 @@ from typer import Argument, Option
 _FILE, _KNOWN = "Reading the file", "What else is known"
 
 Components = Annotated[int, Option("--components", "-k", help="The number of components.")]
+AnyComponents = Annotated[
+    int | None,
+    Option("--components", "-k", help="The number of components.", show_default="select chooses the model"),
+]
 FamilyName = Annotated[
     str | None,
     Option(
         "--family",
         help="dirichlet, logistic_normal, logistic_t, gaussian, student_t or dirichlet_multinomial.",
-        show_default="dirichlet, if the rows have a constant sum",
+        show_default="with -k, the simplest of the kind",
     ),
 ]
 Kind = Annotated[str | None, Option(help="compositional, continuous or counts, if no family is named.")]
-Matrix = Annotated[str | None, Option(help="full, tied or diagonal, for the Gaussian and t families.")]
+Matrix = Annotated[
+    str | None,
+    Option(help="full, tied, diagonal, factor, tied_factor or a code such as VVE, for Gaussian and t."),
+]
+Rank = Annotated[int | None, Option(help="The number of factors in a factor matrix.", show_default="1")]
+Approximate = Annotated[bool, Option("--approximate", help="Laplace's posterior, for large tables.")]
 Seed = Annotated[int, Option(help="The same seed gives the same result.")]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 Force = Annotated[bool, Option("--force", help="Also replace files that bayesmix did not write.")]
@@ -34,6 +43,12 @@ class Choice:
     family: str | None
     kind: str | None
     matrix: str | None
+    rank: int | None
+
+    @property
+    def open(self) -> bool:
+        """Whether it is left to `select` to search the families and their structures."""
+        return self.family is None and self.matrix is None
 
 
 @dataclass(frozen=True)
@@ -45,6 +60,7 @@ class Plan:
     seed: int
     posterior: bool = True
     workers: int | None = None
+    approximate: bool = False
 
 
 @dataclass(frozen=True)

@@ -110,10 +110,11 @@ def rivals(comparison: Comparison, selection: Selection | None) -> Finding:
     name = f"{best['family']} with {count(best['n_components'], 'component')}"
     tried = f"Of the {count(int(table['bic'].count()), 'model')} tried"
     if lead == 0:
+        runners_up = selection.leads if selection.criterion == "bic" else []
         return Finding(
             question,
             "No",
-            [f"{tried}, this one has the best BIC, a score of fit that charges for complexity."],
+            [f"{tried}, this one has the best BIC, a score of fit that charges for complexity.", *runners_up],
         )
     words = (
         f"{tried}, {name} has the best BIC, a score of fit that charges for "
@@ -123,3 +124,12 @@ def rivals(comparison: Comparison, selection: Selection | None) -> Finding:
     if lead <= CLEARLY:
         return Finding(question, "No", [words])
     return Finding(question, "Yes", [words, "Fit that model too before you rely on these clusters."], True)
+
+
+def wrong_family(comparison: Comparison, selection: Selection | None) -> bool:
+    """Whether another family or structure, with the same number of components, is clearly better."""
+    model = comparison.fits[comparison.reference].model
+    if selection is None or "bic" not in selection.table:
+        return False
+    alike = selection.table[selection.table["n_components"] == model.n_components].set_index("family")["bic"]
+    return bool(alike.get(model.family.label, -float("inf")) - alike.min() > CLEARLY)

@@ -50,7 +50,7 @@ def write_report(
     starts : StartSensitivity, optional
         By default it is run now, with the fits' methods.
     selection : Selection, optional
-        By default it is run now: every family for this kind of data, with one component fewer and one more.
+        By default it is run now: the default search, from one component fewer to one more.
     notes : sequence of str
         What the reader should know about the data.
     command : str, optional
@@ -87,11 +87,12 @@ def write_report(
         "The starts": list(sections.starts(comparison, context.starts)) if context.starts else [],
         "The model against the data": list(sections.fit_quality(context)),
     }
+    rivals = findings.rivals(comparison, context.selection)
     answers = [
         reading.clusters(comparison),
         reading.sureness(comparison),
         reading.oddities(comparison),
-        findings.rivals(comparison, context.selection),
+        rivals,
     ]
     if context.covariates is not None:
         answers.append(reading.covariates(context.covariates))
@@ -101,6 +102,8 @@ def write_report(
         findings.start(comparison, context.starts),
         findings.trust(comparison),
     ]
+    if findings.wrong_family(comparison, context.selection):  # it puts all the other answers in doubt
+        answers.insert(0, answers.pop(answers.index(rivals)))
     for block in (block for blocks in body.values() for block in blocks if block.name):
         write_bytes(folder / "figures" / f"{block.name}.png", block.wide, overwrite=overwrite)
     pages = jinja2.Environment(loader=jinja2.PackageLoader("bayesmix.report", "."), autoescape=True)

@@ -41,11 +41,9 @@ def _against_truth(comparison: Comparison, n_classes: int) -> str:
 
 def sureness(comparison: Comparison) -> Finding:
     """How firmly the rows belong to their clusters, allowing for the error of the estimates."""
-    question, fit, refits = (
-        "How sure are they?",
-        comparison.fits[comparison.reference],
-        comparison._aligned_bootstrap,
-    )
+    question = "How sure are they?"
+    fit = comparison.fits[comparison.reference]
+    refits = comparison._aligned_bootstrap
     if fit.model.n_components == 1:
         return Finding(question, "There is only one", [])
     if comparison.posterior is not None:

@@ -9,7 +9,6 @@ from ..blocks import family_part
 from ..data.known import Covariate
 from ..data.new_rows import covariates_of
 from ..errors import FitError
-from ..families.base import names_for
 from ..fits.base import Fit
 from ..fits.point import PointFit
 from ..fitting import fit as point_fit
@@ -41,7 +40,7 @@ def background(
     fit = comparison.fits[comparison.reference]
     return Background(
         starts or _starts(comparison, workers),
-        selection or _rivals(fit, workers),
+        selection or _rivals(comparison, workers),
         covariate_gains(fit, workers),
         predictive_check(comparison.posterior) if comparison.posterior else None,
     )
@@ -76,12 +75,16 @@ def _starts(comparison: Comparison, workers: int | None) -> StartSensitivity | N
         return None
 
 
-def _rivals(fit: Fit, workers: int | None) -> Selection | None:
-    own, k = fit.model.family, fit.model.n_components
-    others = [name for name in names_for(own.kind) if name != own.name]
+def _rivals(comparison: Comparison, workers: int | None) -> Selection | None:
+    fit = comparison.fits[comparison.reference]
+    k, seed = fit.model.n_components, fit.random_seed
     sizes = range(max(k - 1, len(fit.table.recipe.classes), 1), min(k + 1, MAX_COMPONENTS) + 1)
+    known = [own for own in comparison.point_fits.values() if own.model == fit.model and own.method == "em"]
     try:
-        return select(fit.table, [own, *others], sizes, workers=workers, random_seed=fit.random_seed)
+        known = known or [point_fit(fit.model, fit.table, workers=workers, random_seed=seed)]
+        return select(
+            fit.table, None, sizes, kind=fit.model.family.kind, known=known, workers=workers, random_seed=seed
+        )
     except FitError:
         return None
 

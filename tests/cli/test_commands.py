@@ -186,3 +186,27 @@ def test_ctrl_c_keeps_the_point_results_and_shows_no_traceback(tmp_path, lake):
     }
     kept = pd.read_csv(tmp_path / "out" / "assignments.csv")
     np.testing.assert_array_equal(kept["cluster_em"], bm.load(tmp_path / "out" / "em.nc").labels)
+
+
+def test_without_k_the_model_is_chosen_first(run, tmp_path):
+    simulated("dirichlet", 120)[0].to_csv("rows.csv", index=False)
+    status, out, said = run("compare rows.csv --family dirichlet --no-posterior --out here --json")
+    assert (status, len(set(json.loads(out)["labels"]["em"]))) == (0, 2)
+    assert "the best model is dirichlet with 2 components. It leads" in " ".join(said.split())
+    assert "It leads dirichlet with 3" in (tmp_path / "here" / "report.html").read_text(encoding="utf-8")
+
+
+def test_a_family_that_is_far_worse_than_another_opens_the_report(run, tmp_path):
+    simulated("logistic_normal", 200)[0].to_csv("rows.csv", index=False)
+    assert run("compare rows.csv -k 1 --family dirichlet --no-posterior --out here")[0] == 0
+    page = (tmp_path / "here" / "report.html").read_text(encoding="utf-8")
+    assert page.index("<strong>") == page.index("clearly better? <strong>Yes") + len("clearly better? ")
+
+
+@pytest.mark.xdist_group("dirichlet")
+def test_the_approximate_posterior_and_a_factor_matrix(run):
+    simulated("dirichlet", 1500)[0].to_csv("rows.csv", index=False)
+    result = json.loads(run("fit rows.csv -k 2 --method posterior --approximate --json")[1])
+    assert (result["diagnostics"]["ok"], "approximate" in result["diagnostics"]["notes"]) == (True, True)
+    result = json.loads(run("fit rows.csv -k 1 --family logistic_normal --matrix factor --rank 0 --json")[1])
+    assert result["family"] == "logistic_normal(matrix='factor', rank=0)"
