@@ -132,11 +132,9 @@ class Logit(Mixing):
 
     def statistics(self, design: Array | None, memberships: Array, estimate: Params) -> Params:
         assert design is not None
-        weights, counted, terms = (
-            np.exp(self.log_weights(design, estimate)),
-            memberships.sum(axis=0),
-            design / self.units,
-        )
+        weights = np.exp(self.log_weights(design, estimate))
+        counted = memberships.sum(axis=0)
+        terms = design / self.units
         spread = (weights[:, None] * terms.T).reshape(-1, len(terms))
         own = ((spread * counted) @ terms).reshape(len(weights), terms.shape[1], -1)
         return {

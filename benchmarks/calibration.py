@@ -20,6 +20,7 @@ import bayesmix as bm
 from .evidence import EXACT, exact_model, prior_matrices
 
 ROWS, RANKS, BINS, LEVEL = 80, 100, 10, 0.01
+SHORT = {"draws": 500, "tune": 300, "chains": 2, "workers": 1}
 
 
 class Case:
@@ -147,8 +148,8 @@ def ranks(case, copies, number):
         return pd.Series(shared | case.quantities(p, weights.mean(axis=0)))
 
     with warnings.catch_warnings(action="ignore"):  # every replicate counts, whatever its verdict
-        fit = bm.sample(case.model, table, draws=500, workers=1, random_seed=rng)
-    flat = {name: np.concatenate(own.values)[::20][: RANKS - 1] for name, own in fit.idata.posterior.items()}
+        fit = bm.sample(case.model, table, **SHORT, random_seed=rng)
+    flat = {name: np.concatenate(own.values)[::10][: RANKS - 1] for name, own in fit.idata.posterior.items()}
     drawn = pd.DataFrame([measure(dict(zip(flat, values))) for values in zip(*flat.values())])
     return (drawn < measure(truth)).sum()
 
@@ -180,9 +181,7 @@ def _size_probabilities(number):
     alpha = rng.lognormal(np.log(30), 0.5, (k, 1)) * rng.dirichlet([4, 4, 4], k)
     rows = np.array([rng.dirichlet(own) for own in alpha[rng.choice(k, 20, p=rng.dirichlet([4] * k))]])
     with warnings.catch_warnings(action="ignore"):
-        fits = [
-            bm.sample(bm.Mixture(family, n), rows, draws=500, workers=1, random_seed=rng) for n in (1, 2, 3)
-        ]
+        fits = [bm.sample(bm.Mixture(family, n), rows, **SHORT, random_seed=rng) for n in (1, 2, 3)]
     return k, softmax([fit.weighing.evidence().log_evidence for fit in fits])
 
 

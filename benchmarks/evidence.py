@@ -64,10 +64,8 @@ def matrices():
     families += [bm.Gaussian(name, rank=1, **priors) for name in ("factor", "tied_factor")]
     for family, k in [(families[13], 1), *((own, 2) for own in families)]:
         model = bm.Mixture(family, k)
-        found, expected = (
-            bm.sample(model, few_rows(), random_seed=0).weighing.evidence(),
-            by_monte_carlo(model, 1_000_000),
-        )
+        found = bm.sample(model, few_rows(), random_seed=0).weighing.evidence()
+        expected = by_monte_carlo(model, 1_000_000)
         ours = f"{found.log_evidence:.3f} ({found.standard_error:.3f})"
         print(f"{family.matrix}, K = {k}: {ours} against {expected[0]:.3f} ({expected[1]:.3f})", flush=True)
 
@@ -75,10 +73,8 @@ def matrices():
 def errors():
     for name, case in json.loads(EXACT.read_text()).items():
         found = [bm.sample(exact_model(2), case["rows"], random_seed=seed).evidence() for seed in range(30)]
-        spread, stated = (
-            np.std([own.log_evidence for own in found], ddof=1),
-            np.mean([own.standard_error for own in found]),
-        )
+        spread = np.std([own.log_evidence for own in found], ddof=1)
+        stated = np.mean([own.standard_error for own in found])
         print(f"{name}: over 30 seeds the sd is {spread:.4f}, and the stated error {stated:.4f}", flush=True)
 
 
@@ -105,10 +101,8 @@ def laplace():
         timed(lambda how=how: bm.sample(model, x, method=how, random_seed=0).summary())
         for how in ("nuts", "laplace")
     )
-    shift, ratio = (
-        (abs(ours["mean"] - theirs["mean"]) / theirs["sd"]).max(),
-        abs(ours["sd"] / theirs["sd"] - 1).max(),
-    )
+    shift = (abs(ours["mean"] - theirs["mean"]) / theirs["sd"]).max()
+    ratio = abs(ours["sd"] / theirs["sd"] - 1).max()
     print(
         f"60,000 rows: means within {shift:.2f} sd, sds within {ratio:.0%}; {quick:.0f} s against {slow:.0f} s"
     )

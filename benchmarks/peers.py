@@ -47,9 +47,8 @@ def python_peer(name, x):
 
 
 def our_fit(model, x, repeats=5, **options):
-    bm.fit(
-        model, x, n_init=1, max_iter=2, random_seed=0
-    )  # loads the kernels, as the peers' imports are untimed
+    # Loads the kernels, as the peers' imports are untimed.
+    bm.fit(model, x, n_init=1, max_iter=2, random_seed=0)
     return timed(lambda: bm.fit(model, x, random_seed=0, **options).log_likelihood, repeats)
 
 

@@ -27,9 +27,8 @@ def build(data, limits, n_components):
     x, limits = np.asarray(data, dtype=float), np.asarray(limits, dtype=float)
     measured, censored = ~np.isnan(x), ~np.isnan(limits)
     centre, spread = np.nanmean(x, axis=0), np.nanstd(x, axis=0)
-    at = np.where(
-        measured, x, np.where(censored, limits, centre)
-    )  # the centre only keeps NaN out of the graph
+    # The centre only keeps NaN out of the graph.
+    at = np.where(measured, x, np.where(censored, limits, centre))
     with pm.Model(coords={"component": range(n_components), "axis": range(x.shape[1])}) as model:
         weights = pm.Dirichlet("weights", np.full(n_components, 4.0), dims="component")
         mean = pm.StudentT("mean", 3, mu=centre, sigma=5 * spread, dims=("component", "axis"))

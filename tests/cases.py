@@ -52,9 +52,8 @@ def simulated(name, n_rows=300, seed=0, width=None):
         truth | {"weights": WEIGHTS}, n_rows, totals=totals, return_labels=True, random_seed=seed
     )
     if width and name in ("dirichlet", "logistic_normal", "logistic_t"):
-        data = data.mul(
-            np.random.default_rng(seed).uniform(50, 150, n_rows), axis=0
-        )  # so that it is not closed
+        # So that it is not closed.
+        data = data.mul(np.random.default_rng(seed).uniform(50, 150, n_rows), axis=0)
     return data.set_axis(list("abcdefghij")[: data.shape[1]], axis=1), labels
 
 

@@ -35,9 +35,8 @@ def weigh(target: Target, chains: Array, rng: np.random.Generator) -> tuple[Weig
     failed = ~np.isfinite(log_masses + errors)
     if failed.all():
         return None
-    for home in np.flatnonzero(
-        failed
-    ):  # it has too few draws for a bridge, so until there are more it is guessed
+    # It has too few draws for a bridge, so until there are more it is guessed.
+    for home in np.flatnonzero(failed):
         best = np.nanargmax(np.where(failed, np.nan, log_masses))
         heights = [target.many(points[homes == own][-50:])[0].mean() for own in (home, best)]
         log_masses[home], errors[home] = log_masses[best] + heights[0] - heights[1], _GUESS_ERROR

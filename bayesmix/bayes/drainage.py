@@ -31,10 +31,8 @@ def drained(posterior: PosteriorFit, optima: Sequence[Params]) -> pd.DataFrame:
         peaks, homes = peaks_from(target, target.many, optima)
     # Densities at the rows do not depend on the labels or on the sampler's coordinates.
     probe = Block(model.family, table.take(spread_evenly(len(table), _PROBE_ROWS)))
-    modes, draws = (
-        np.ravel(chains["sample_stats/mode"]),
-        flat_draws(model, table, chains["posterior"]),
-    )
+    modes = np.ravel(chains["sample_stats/mode"])
+    draws = flat_draws(model, table, chains["posterior"])
     bands = {}
     for mode in np.unique(modes).tolist():
         own = np.flatnonzero(modes == mode)

@@ -86,11 +86,9 @@ def _callers(kernel: str, from_python: bool = False) -> dict[type, Callable]:
 
     @numba_basic.numba_njit
     def once(theta: Array, by_row: Array, weights: Array, data: Array, more: Array, grid: Array) -> tuple:
-        pointwise, slopes, by_row_slopes = (
-            np.zeros(weights.size),
-            np.zeros(theta.shape),
-            np.zeros(by_row.shape),
-        )
+        pointwise = np.zeros(weights.size)
+        slopes = np.zeros(theta.shape)
+        by_row_slopes = np.zeros(by_row.shape)
         shapes = np.array(
             [*theta.shape, by_row.shape[1], weights.size, *data.shape, *more.shape, grid.shape[1]]
         )

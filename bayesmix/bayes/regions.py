@@ -42,9 +42,8 @@ class Regions:
         self.n_components = target.definition.model.n_components
         halves = [self._settled(self.features(own)) for chain in chains for own in np.array_split(chain, 2)]
         self.centres: list[Centre] = []
-        for centre in sorted(
-            halves, key=lambda own: np.log(own.spread).sum()
-        ):  # one that changed mode is wide
+        # One that changed mode is wide.
+        for centre in sorted(halves, key=lambda own: np.log(own.spread).sum()):
             if all(self._apart(centre, other) for other in self.centres):
                 self.centres.append(centre)
         features = self.features(np.concatenate(chains))

@@ -138,9 +138,8 @@ class _Run:
 
     def _suggest_laplace(self, n_draws: int) -> None:
         seconds = min(timeit.repeat(partial(self.target, self.starts[0]), number=1, repeat=3))
-        seconds *= (
-            20 * (n_draws + self.nuts.tune) * len(self.starts) / self.nuts.workers
-        )  # 20 steps to a draw
+        # 20 steps to a draw.
+        seconds *= 20 * (n_draws + self.nuts.tune) * len(self.starts) / self.nuts.workers
         if seconds > _VERY_LONG and len(self.target.definition.table) > 100 * self.starts.shape[1]:
             warn(
                 f"NUTS will take about {seconds / 60:,.0f} minutes. With this many rows, method='laplace' "

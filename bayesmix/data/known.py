@@ -93,10 +93,8 @@ class Covariate:
 def _terms(column: pd.Series, name: str, categories: tuple[str, ...]) -> Array:
     if categories:
         codes = coded(column, categories, f"The covariate {name!r}")
-        terms, missing = (
-            pd.get_dummies(pd.Categorical(codes, range(len(categories)))).to_numpy(float)[:, 1:],
-            codes < 0,
-        )
+        terms = pd.get_dummies(pd.Categorical(codes, range(len(categories)))).to_numpy(float)[:, 1:]
+        missing = codes < 0
     else:
         terms = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)[:, None]
         missing = ~np.isfinite(terms[:, 0])

@@ -26,10 +26,8 @@ def seeded_groups(
 ) -> Array:
     """Group rows around k-means++ seeds. Seeds that gather under `least` rows are drawn again."""
     for attempt in range(10):
-        labels, nearest = (
-            np.zeros(len(points), int),
-            squared_distances(points, points[draw_row(weights, rng)]),
-        )
+        labels = np.zeros(len(points), int)
+        nearest = squared_distances(points, points[draw_row(weights, rng)])
         for group in range(1, n_groups):
             pull = nearest if attempt < 5 else nearest**0.25
             distance = squared_distances(points, points[draw_row(weights * pull, rng)])

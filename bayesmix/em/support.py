@@ -31,9 +31,8 @@ def needed_loans(problem: Problem, state: State) -> Array:
     if no_copies and state.sums["size"].min() >= few:
         return loans
     own = loop.evaluate(state.estimate)
-    chosen = np.arange(len(loans)) >= len(
-        problem.table.recipe.classes
-    )  # a named class did not choose its rows
+    # A named class did not choose its rows.
+    chosen = np.arange(len(loans)) >= len(problem.table.recipe.classes)
     for k in np.flatnonzero((own.sums["size"] < few) & (loans < Loan.ALL) & chosen).tolist():
         loans[k] = _needed_loan(loop, own, k)
     return loans

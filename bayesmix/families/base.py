@@ -109,10 +109,8 @@ class Family(ABC):
     @property
     def label(self) -> str:
         """The name, with any options that are not the defaults."""
-        name, options = (
-            self.name if "name" in vars(type(self)) else type(self).__name__,
-            self._changed_options(),
-        )
+        name = self.name if "name" in vars(type(self)) else type(self).__name__
+        options = self._changed_options()
         return f"{name}({options})" if options else name
 
     @cached_property

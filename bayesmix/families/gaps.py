@@ -121,11 +121,9 @@ class EllipticalGaps(RawGaps):
         found = elliptical_gaps.expect(self.cells, *raw, len(self.basis))
 
         def statistics(memberships: Array) -> Params:
-            first, second, sums = (
-                np.zeros(raw[0].shape),
-                np.zeros(raw[1].shape),
-                np.zeros((len(memberships), 2)),
-            )
+            first = np.zeros(raw[0].shape)
+            second = np.zeros(raw[1].shape)
+            sums = np.zeros((len(memberships), 2))
             elliptical_gaps.add_moments(
                 self.cells, found, np.ascontiguousarray(memberships), first, second, sums
             )
@@ -159,10 +157,8 @@ class EllipticalGaps(RawGaps):
             offsets = np.where(states == MEASURED, self.raw[rows] - means[k], 0)
             covariance = np.linalg.inv(precisions[k][np.ix_(gaps, gaps)])
             offsets[:, gaps] = -offsets @ precisions[k][:, gaps] @ covariance
-            centre, squared = (
-                means[k, gaps] + offsets[:, gaps],
-                ((offsets @ precisions[k]) * offsets).sum(axis=1),
-            )
+            centre = means[k, gaps] + offsets[:, gaps]
+            squared = ((offsets @ precisions[k]) * offsets).sum(axis=1)
             room = np.where(states[gaps] == CENSORED, self.raw[np.ix_(rows, gaps)] - centre, np.inf)
             v, n_candidates = min(nu[k], 1e12), _CANDIDATES if (states == CENSORED).any() else 1
             freedom = v + len(self.basis) - len(gaps)

@@ -235,11 +235,9 @@ def expect(
     gaps, most = np.empty(width, np.int64), 0
     for i in range(n):
         most = max(most, gap_columns(cells[i, width:], gaps)[1])
-    log_density, weight, tail = (
-        np.empty((n_components, n)),
-        np.empty((n_components, n)),
-        np.empty((n_components, n)),
-    )
+    log_density = np.empty((n_components, n))
+    weight = np.empty((n_components, n))
+    tail = np.empty((n_components, n))
     offsets, spread = np.empty((n_components, n, width)), np.empty((n_components, n, most, most))
     levels = np.zeros((n_components, d + 1, SCALE_LEVELS.size))
     for i in range(n):

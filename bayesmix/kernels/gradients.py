@@ -85,18 +85,14 @@ def counts_pass(theta: Array, cells: Array, entries: Array, rows: Rows, slopes: 
             if cells[1, c] - reads <= _SHORT_RISE:
                 product = 1.0
                 while reads < cells[1, c]:
-                    product, slope, reads = (
-                        product * (alpha + reads),
-                        slope + 1.0 / (alpha + reads),
-                        reads + 1.0,
-                    )
+                    product = product * (alpha + reads)
+                    slope = slope + 1.0 / (alpha + reads)
+                    reads = reads + 1.0
                 value += math.log(product)
             else:
                 reads = cells[1, c]
-                value, slope = (
-                    math.lgamma(alpha + reads) - math.lgamma(alpha),
-                    psi(alpha + reads, 0) - psi(alpha, 0),
-                )
+                value = math.lgamma(alpha + reads) - math.lgamma(alpha)
+                slope = psi(alpha + reads, 0) - psi(alpha, 0)
             sign = 1.0 if column < n_parts else -1.0
             rise[c, k], rise_slope[c, k] = sign * value, sign * slope
     joint, sizes = np.zeros((n_components, rows[1].size)), np.zeros(n_components)

@@ -193,7 +193,14 @@ class Triangle(Canvas):
 
     def title(self, axes: TernaryAxes, words: str) -> None:
         """Beside the apex, where there is room."""
-        axes.text(0, 0.93, textwrap.fill(words, 14), va="top", fontweight="bold", transform=axes.transAxes)
+        axes.text(
+            0,
+            1,
+            textwrap.fill(words, 12, break_long_words=False),
+            va="top",
+            fontweight="bold",
+            transform=axes.transAxes,
+        )
 
     def components(
         self, axes: TernaryAxes, family: Family, weights: Array, params: Params, numbers: Array

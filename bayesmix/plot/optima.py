@@ -102,7 +102,7 @@ def hit_rates(result: StartSensitivity) -> Figure:
             )
             key["posterior mass of the mode that it drains into"] = diamond
         axes.set_yticks(places, ["best", *(f"{gap:,.2f} lower" for gap in top["gap"].iloc[1:])])
-        shown = f"\n{n_bars} of {len(optima)} optima" * bool(len(optima) > n_bars)
+        shown = f"\n{n_bars} of {len(optima)} optima" if len(optima) > n_bars else ""
         axes.set(xlabel="share of starts", ylim=(n_bars - 0.4, -0.6))
         axes.set_title(METHODS[method].title + shown)
         axes.xaxis.set_major_formatter(PercentFormatter(1, 0))

@@ -180,10 +180,8 @@ def bootstrap(
 def _drawn(table: Observations, seed: int, number: int) -> Array:
     """How often one replicate draws each row, (n_rows,)."""
     # A spawned stream: [seed, 0] is the stream of the seed itself, from which the rows may have been simulated.
-    rng, times = (
-        np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(number,))),
-        np.zeros(len(table)),
-    )
+    rng = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(number,)))
+    times = np.zeros(len(table))
     cases = table.counted if table.recipe.weighting == "frequencies" else (table.counted > 0).astype(float)
     strata = np.zeros(len(table), int) if table.labels is None else table.labels
     for stratum in np.unique(strata[cases > 0]):

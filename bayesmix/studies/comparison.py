@@ -61,10 +61,8 @@ class Comparison(Printable):
     @property
     def names(self) -> list[str]:
         """What each cluster is called in tables and figures."""
-        fit, n_clusters = (
-            self.fits[self.reference],
-            max(int(own.max()) for own in self.alignment.values()) + 1,
-        )
+        fit = self.fits[self.reference]
+        n_clusters = max(int(own.max()) for own in self.alignment.values()) + 1
         named = fit.component_names if fit.table.recipe.classes else []
         return [*named, *(f"cluster {k}" for k in range(len(named), n_clusters))]
 
@@ -203,10 +201,8 @@ class Comparison(Printable):
         """For each fit, true classes (rows) against clusters, with each class's match on the diagonal."""
         truth, result = self._need(self.truth, "truth"), {}
         for name, labels in self.labels.items():
-            n_clusters, named = (
-                int(self.alignment[name].max()) + 1,
-                self.names[: len(self.fits[name].table.recipe.classes)],
-            )
+            n_clusters = int(self.alignment[name].max()) + 1
+            named = self.names[: len(self.fits[name].table.recipe.classes)]
             result[name] = against_classes(
                 truth, labels.to_numpy(), [self._short_name(k) for k in range(n_clusters)], named
             )

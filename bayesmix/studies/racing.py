@@ -36,9 +36,8 @@ class Cell:
 
     problem: Problem
     runs: list[Run] = field(default_factory=list)
-    begun: set[bytes] = field(
-        default_factory=set
-    )  # the partitions from which it has started, or at which it ended
+    # The partitions from which it has started, or at which it ended.
+    begun: set[bytes] = field(default_factory=set)
     searched: Exploration | None = None
     best: Run | None = None
     memberships: Array = field(default_factory=lambda: np.empty((0, 0)))

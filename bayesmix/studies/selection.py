@@ -76,7 +76,7 @@ class Selection(Printable):
             if self.criterion == "loo":
                 enough = max(4, 2 * second["dse"])
             elif self.criterion == "evidence":
-                enough = CLOSE / 2
+                enough = np.log(3)  # a probability follows, so only a near tie is called one
             ending = ", which is too little to decide between them." if lead < enough else "."
             words.append(f"It leads {second.family} with {second.n_components} by {lead:,.1f}{ending}")
         return words
@@ -282,9 +282,8 @@ def _families(
 def _fit_cell(table: Observations, criterion: str, n_init: int | None, seed: int, cell: Key) -> Fit | str:
     """The cell's fit, or why it has none."""
     try:
-        with warnings.catch_warnings(
-            action="ignore", category=ConvergenceWarning
-        ):  # the table says so instead
+        # The table says so instead.
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             if criterion not in _SAMPLED:
                 return fit(Mixture(*cell), table, n_init=n_init, random_seed=seed)
             from ..bayes.sampling import sample

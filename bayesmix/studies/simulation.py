@@ -99,10 +99,8 @@ class SimulationStudy(Printable):
         """The start's mean distance from the truth in the fastest and slowest quarters, by iterations."""
         rows = {}
         for method, own in self._point_runs.groupby("method", sort=False):
-            distance, quarter = (
-                own.sort_values("iterations", kind="stable")["start_distance"],
-                max(len(own) // 4, 1),
-            )
+            distance = own.sort_values("iterations", kind="stable")["start_distance"]
+            quarter = max(len(own) // 4, 1)
             rows[method] = (
                 distance.head(quarter).mean(),
                 distance.tail(quarter).mean(),
@@ -221,10 +219,11 @@ def _replicate(design: _Design, number: int) -> list[dict[str, Any]]:
         began = time.perf_counter()
         try:
             with warnings.catch_warnings():
+                # The table says so, and the rows are simulated.
                 for category in (
                     ConvergenceWarning,
                     DataWarning,
-                ):  # the table says so, and the rows are simulated
+                ):
                     warnings.simplefilter("ignore", category)
                 fitter = _by_posterior if method == "posterior" else partial(_by_point_method, method)
                 labels, measures = fitter(design, data, prepared, seed, **options)

@@ -97,11 +97,18 @@ class StartSensitivity(Printable):
         row, title = next(self.by_method.loc[[method]].itertuples()), METHODS[method].title
         if not row.optima:
             return f"All {row.starts} starts of {title} collapsed."
-        lost = f" ({row.collapsed} collapsed)" * bool(row.collapsed)
+        lost = f" ({row.collapsed} collapsed)" if row.collapsed else ""
         if row.optima == 1:
             ended = f"{row.starts - row.collapsed} of {row.starts} starts{lost}"
             return f"The start does not change the answer of {title}: {ended} ended at one optimum."
-        doubt = " New optima are still turning up, so a better one may exist." * bool(row.chance_of_new > 0.1)
+        doubt = (
+            " New optima are still turning up, so a better one may exist." if row.chance_of_new > 0.1 else ""
+        )
+        if not row.unstable_rows:
+            return (
+                f"The start does not change the clusters of {title}: {row.starts} starts{lost} ended at "
+                f"{row.optima} optima, which label every row alike.{doubt}"
+            )
         return (
             f"The start matters to {title}: {row.starts} starts{lost} ended at {row.optima} optima, and "
             f"{row.unstable_rows:,} of {len(self.rows):,} rows can change cluster. "
@@ -130,7 +137,7 @@ class StartSensitivity(Printable):
                 "them. Their shares reflect "
                 "where they started: each mode's log density is given, and its mass is unknown."
             )
-        others = " The mass of the others is unknown." * (len(self.optima.loc["em"]) > 1)
+        others = " The mass of the others is unknown." if len(self.optima.loc["em"]) > 1 else ""
         return f"Every chain stays around EM's {places.replace('optimum 0', 'best optimum')}.{others}"
 
     def _starts_against_masses(self) -> str:
@@ -226,10 +233,8 @@ def start_sensitivity(
             if method == "em" and posterior is not None:
                 visits = _visits(places, posterior, pool)
             if places.ends:
-                hits, partitions = (
-                    np.bincount(numbers[numbers >= 0], minlength=len(places.ends)),
-                    places.labels(),
-                )
+                hits = np.bincount(numbers[numbers >= 0], minlength=len(places.ends))
+                partitions = places.labels()
                 optima[method] = _optima_table(places.ends, hits, n_init, partitions)
                 if posterior is not None and posterior.weighing is not None:
                     from ..bayes.drainage import drained
@@ -321,9 +326,8 @@ def _visits(places: Optima, posterior: Any, pool: Pool) -> pd.DataFrame:
     free = len(crossings) == draws.sizes["chain"] and (crossings >= 2).all()
     free = free and not {"modes", "draws"} & set(posterior.diagnostics.trouble)
     shares = table["draws"] / len(followed) if free else np.nan
-    if (
-        posterior.sampled is not None
-    ):  # each mode's mass is shared out among the draws that were followed from it
+    # Each mode's mass is shared out among the draws that were followed from it.
+    if posterior.sampled is not None:
         modes = stats["mode"].values[:, chosen].ravel()
         shares = (
             pd.Series(posterior.weighing.masses[modes] / np.bincount(modes)[modes])

@@ -65,7 +65,8 @@ def evidence_notes(table: pd.DataFrame) -> tuple[str, ...]:
     else:
         notes.append(f"Under priors about twice and half as wide, a probability moves by up to {shift:.2f}.")
     by_size = ranked.groupby("n_components")["log_evidence"].max()
-    if len(by_size) > 1 and by_size.iloc[-1] > by_size.iloc[-2]:
+    at_the_edge = by_size.index[-1] == table["n_components"].max()
+    if at_the_edge and len(by_size) > 1 and by_size.iloc[-1] > by_size.iloc[-2]:
         notes.append(
             f"The evidence is still rising at K = {by_size.index[-1]}. It ranks densities, and on real data "
             "often asks for more components than there are kinds."

@@ -32,10 +32,10 @@ def test_the_evidence_and_similarities_of_twelve_rows():
 
 
 def test_another_prior_moves_the_evidence_as_a_refit_does():
-    wider = bm.Dirichlet(precision_median=30, precision_log_sd=2, mean_concentration=0.5)
+    off_centre = bm.Dirichlet(precision_median=100, precision_log_sd=1, mean_concentration=1)
+    wider = bm.Dirichlet(precision_median=100, precision_log_sd=2, mean_concentration=0.5)
     own, refit = (
-        bm.sample(bm.Mixture(f, 1), TWELVE["rows"], random_seed=0).evidence()
-        for f in (exact_model(1).family, wider)
+        bm.sample(bm.Mixture(f, 1), TWELVE["rows"], random_seed=0).evidence() for f in (off_centre, wider)
     )
     assert own.under_wider_prior == pytest.approx(refit.log_evidence, abs=0.2)
     assert abs(own.log_evidence - refit.log_evidence) > 0.4
@@ -83,10 +83,8 @@ def test_the_evidence_is_refused_where_it_cannot_be_trusted(lake):
 @pytest.mark.filterwarnings("ignore::bayesmix.ConvergenceWarning")
 def test_the_copies_of_a_shared_orientation_are_counted():
     model = bm.Mixture(bm.Gaussian("VVE", centre=0, spread=1, mean_sd=1, sd_log_sd=0.5), 2)
-    found, (expected, error) = (
-        bm.sample(model, few_rows(), random_seed=0).evidence(),
-        by_monte_carlo(model, 200_000),
-    )
+    found = bm.sample(model, few_rows(), random_seed=0).evidence()
+    (expected, error) = by_monte_carlo(model, 200_000)
     assert found.log_evidence == pytest.approx(expected, abs=4 * np.hypot(error, found.standard_error))
 
 

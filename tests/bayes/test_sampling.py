@@ -174,10 +174,8 @@ def test_draws_from_pm_sample_come_back_through_from_idata(build):
     data = simulated("dirichlet")[0]
     idata = pm.sample(model=build(data), chains=4, random_seed=0, progressbar=False)
     untouched = idata.copy(deep=True)
-    theirs, ours = (
-        bm.from_idata(DIRICHLET, data, idata).summary(var_names=["weights", "alpha"]),
-        posterior("dirichlet").summary(),
-    )
+    theirs = bm.from_idata(DIRICHLET, data, idata).summary(var_names=["weights", "alpha"])
+    ours = posterior("dirichlet").summary()
     assert (abs(theirs["mean"] - ours["mean"]) < 4 * np.hypot(theirs["mcse_mean"], ours["mcse_mean"])).all()
     assert idata.equals(untouched)
 

@@ -73,10 +73,8 @@ def test_a_wrong_label_is_doubted_even_where_its_row_pulls_its_class():
 
 
 def test_a_spare_component_finds_a_new_class_and_truth_is_scored_on_the_other_rows():
-    x, kinds = (
-        np.random.default_rng(0).normal(size=(150, 2)) + np.repeat([0, 8, 16], 50)[:, None],
-        np.repeat(list("cab"), 50),
-    )
+    x = np.random.default_rng(0).normal(size=(150, 2)) + np.repeat([0, 8, 16], 50)[:, None]
+    kinds = np.repeat(list("cab"), 50)
     table = bm.Observations(x, known_labels=np.where((np.arange(150) % 5 == 0) & (kinds != "b"), kinds, None))
     fit = bm.fit(bm.Mixture("gaussian", 3), table, random_seed=0)
     assert (fit.component_names, fit.labels.tolist()) == (["a", "c", "new 1"], [1] * 50 + [0] * 50 + [2] * 50)
@@ -167,10 +165,8 @@ def test_em_finds_the_effects_that_an_optimiser_finds_and_never_falls(name):
     )
     design = np.column_stack([np.ones(200), data["depth"], data["rock"] == "shale"])
     design[:, 1:] -= design[:, 1:].mean(axis=0)
-    density, units = (
-        scipy_log_density(name, data.iloc[:, :-2], fit.params),
-        np.array([1, design[:, 1].std(), 1]),
-    )
+    density = scipy_log_density(name, data.iloc[:, :-2], fit.params)
+    units = np.array([1, design[:, 1].std(), 1])
 
     def loss(half):
         log_weights = log_softmax(np.outer([1, -1], design @ (half / units)), axis=0)

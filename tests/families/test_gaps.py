@@ -55,11 +55,9 @@ def test_the_dirichlet_at_any_scale_against_quadrature(seed):
 @pytest.mark.parametrize("n_under", [0, 1, 2, 3, 5])
 @pytest.mark.parametrize("name", GAPPY[1:])
 def test_gaussians_and_ts_against_scipy(name, n_under):
-    rng, nu, parts = (
-        np.random.default_rng(n_under),
-        4.0 if name.endswith("_t") else np.inf,
-        "logistic" in name,
-    )
+    rng = np.random.default_rng(n_under)
+    nu = 4.0 if name.endswith("_t") else np.inf
+    parts = "logistic" in name
     d = 3 + n_under  # two measured coordinates, then the censored ones, then a missing one
     matrix, mean = stats.wishart(2 * d, np.eye(d) / (2 * d)).rvs(random_state=rng), rng.normal(size=d)
     at = mean + rng.normal(size=d)
@@ -68,10 +66,8 @@ def test_gaussians_and_ts_against_scipy(name, n_under):
     expected = stats.multivariate_t(mean[seen], matrix[seen, seen], nu).logpdf(at[seen])
     if n_under:
         squared = (at - mean)[seen] @ np.linalg.solve(matrix[seen, seen], (at - mean)[seen])
-        centre, spread = (
-            mean[under] + slopes @ (at - mean)[seen],
-            matrix[under, under] - slopes @ matrix[seen, under],
-        )
+        centre = mean[under] + slopes @ (at - mean)[seen]
+        spread = matrix[under, under] - slopes @ matrix[seen, under]
         if nu < np.inf:
             given = stats.multivariate_t(centre, spread * (nu + squared) / (nu + 2), nu + 2)
             expected += np.log(given.cdf(at[under], maxpts=200_000, random_state=0))

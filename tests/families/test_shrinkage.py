@@ -23,10 +23,8 @@ def test_half_of_the_microbiomes_predict_the_other_half():
     fit = bm.fit(counts(5), seen[::2], n_init=8, random_seed=0)
     assert seen.shape[1] == 471
     assert fit.score_samples(seen[1::2]).mean() >= -127
-    own, new = (
-        adjusted_rand_score(groups[::2], fit.labels),
-        adjusted_rand_score(groups[1::2], fit.predict(seen[1::2])),
-    )
+    own = adjusted_rand_score(groups[::2], fit.labels)
+    new = adjusted_rand_score(groups[1::2], fit.predict(seen[1::2]))
     assert new == pytest.approx(own, abs=0.1)
 
 

@@ -32,10 +32,8 @@ def built_from(family, vector):
 
     if family.rank:
         basis = linalg.helmert(D + 1) if family.kind == "compositional" else np.eye(D)
-        loadings, noise = (
-            take("E", basis.shape[1]),
-            np.exp(take("V" if family.matrix == "factor" else "E", basis.shape[1])),
-        )
+        loadings = take("E", basis.shape[1])
+        noise = np.exp(take("V" if family.matrix == "factor" else "E", basis.shape[1]))
         return np.array(
             [basis @ (np.outer(own, own) + np.diag(psi)) @ basis.T for own, psi in zip(loadings, noise)]
         )

@@ -35,10 +35,8 @@ def test_chosen_columns_are_marked_coloured_and_named_by_row_name(fit, birds):
 
 
 def test_the_discriminant_view_is_fishers_and_says_that_it_flatters(fit, birds):
-    figure, ordered = (
-        bm.plot.clusters(fit, projection="discriminant"),
-        birds.sort_values("species", kind="stable"),
-    )
+    figure = bm.plot.clusters(fit, projection="discriminant")
+    ordered = birds.sort_values("species", kind="stable")
     ours = np.vstack([own.get_offsets() for own in drawn(figure)])
     theirs = LinearDiscriminantAnalysis().fit_transform(ordered.iloc[:, 2:6], ordered["species"])
     assert abs(np.corrcoef(ours[:, 0], theirs[:, 0])[0, 1]) > 0.99

@@ -23,12 +23,13 @@ from .factors import Factored
 from .matrices import MatrixPrior, Separated
 
 _MEAN_SD = 5.0
+# Dimensions with one entry for all components, or one for each.
 _COPIES = (
     "matrix",
     "volume",
     "shape",
     "tail",
-)  # dimensions with one entry for all components, or one for each
+)
 
 
 def prior_for(structure: Structure, dim: int) -> type[MatrixPrior]:
