@@ -1,6 +1,7 @@
 """A PyMC model's log density as a function of one flat vector, compiled once for every shape."""
 
 import math
+import warnings
 from collections import OrderedDict
 from functools import cached_property
 
@@ -54,7 +55,8 @@ class _Compiled:
             outputs = graph_replace(outputs, givens)
             # With fast maths, a model loaded from the disk cache rounds differently from a fresh one.
             # A C compiler would be run only to fold constants, which Python does far sooner.
-            with pytensor.config.change_flags(numba__fastmath=False, cxx=""):
+            with pytensor.config.change_flags(numba__fastmath=False, cxx=""), warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "Loop fusion failed")  # it changes no result
                 function = pm.compile([point, layout, *givens.values()], outputs, mode="NUMBA")
                 # Called directly it has no storage of its own, and without the GIL chains run side by side.
                 own = function.vm.jit_fn
