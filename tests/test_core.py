@@ -85,8 +85,8 @@ if __name__ == "__main__":
     truth = {"shares": [[0.6, 0.3, 0.1], [0.2, 0.3, 0.5]]}
     reads = model.simulate(truth, [60, 40], totals=50, random_seed=1)
     print(bm.fit(model, reads, workers=2).weights.round(1))
-    methods = {"posterior": {"draws": 50, "chains": 1}}
-    study = bm.simulation_study(model, truth, [60, 40], methods, 2, totals=50, workers=2)
+    options = {"posterior": {"draws": 50, "chains": 1}}
+    study = bm.simulation_study(model, truth, [60, 40], ["posterior"], 2, options=options, totals=50, workers=2)
     print(study.table["accuracy"].min() > 0.9)
 """
     assert run_python(family + use, tmp_path).split("\n")[:2] == ["[0.6 0.4]", "True"]

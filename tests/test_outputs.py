@@ -39,7 +39,7 @@ def test_files_of_the_first_release_are_known_as_ours(tmp_path):
         b"\x89PNG of my own",
         bytes(xr.Dataset({"a": 1}).to_netcdf(engine="h5netcdf")),
     ],
-    ids=["table", "annotated", "page", "figure", "netCDF"],
+    ids=["table", "annotated", "annotated classes", "look-alike", "page", "figure", "netCDF"],
 )
 def test_another_file_is_replaced_only_when_asked(tmp_path, content):
     file = tmp_path / "mine"

@@ -37,7 +37,8 @@ class Factors(Structure):
 
     def count(self, n_components: int, dim: int) -> int:
         copies = 1 if self.tied else n_components
-        free = dim * self.rank - self.rank * (self.rank - 1) // 2 + copies * (dim + self.parts)
+        rank = min(self.rank, dim)  # a row with gaps may have fewer dimensions than there are factors
+        free = dim * rank - rank * (rank - 1) // 2 + copies * (dim + self.parts)
         return min(free, copies * dim * (dim + 1) // 2)
 
     def basis(self, dim: int) -> Array:
