@@ -90,12 +90,22 @@ class StudentT(Elliptical):
         passes.t_weights(weight, np.ascontiguousarray(memberships), nu, len(rows.coordinates), sums)
         return self.moments(rows, weight, params) | dict(zip(("weight", "distance", "tail"), sums.T))
 
-    def _loans_for(self, params: Params, sizes: Array, reference: Params) -> Array:
-        # Under these tails the scale can shrink onto one row without limit (Kent and Tyler, 1991).
-        unbounded = params["nu"] * (sizes - 1) < params["scale"].shape[1]
-        return np.maximum(
-            super()._loans_for(params, sizes, reference), np.where(unbounded, Loan.ALL, Loan.NONE)
-        )
+    def regularised(
+        self, statistics: Params, params: Params, loans: Array, reference: Params
+    ) -> tuple[Params, Array]:
+        # Under this nu, the density can shrink onto one row without limit (Kent and Tyler, 1991).
+        least = degrees_from_inverse(np.maximum(statistics["size"] - 1, 0) / params["scale"].shape[1])
+        needed = np.where((params["nu"] < least) & (len(loans) > 1), Loan.ALL, loans)
+        if (needed != loans).any():
+            statistics = statistics | {"lend_anew": np.array(True)}
+        lending = needed * (not self.structure.shared or needed.min() == Loan.ALL)  # or it has theirs already
+        statistics, lent = super().regularised(statistics, params, lending, reference)
+        needed = np.maximum(needed * self.structure.shared, lent)
+        # A falling nu sharpens the peak as a falling scale does, so a borrower's is held too.
+        held = np.maximum(params["nu"], least) if "lend_anew" in statistics else params["nu"]
+        return statistics | {
+            "held_nu": np.where((needed == Loan.ALL) & (not self.shared_nu), held, 0)
+        }, needed
 
     def _pooled(self, values: Array) -> Array:
         return np.full_like(values, values.sum()) if self.shared_nu else values
@@ -111,7 +121,8 @@ class StudentT(Elliptical):
         for _ in range(4):
             half = 1 / (1 / half - (np.log(half) - psi(half) - target) / (half**2 * zeta(2, half) - half))
         nu = np.clip(2 * half, SMALLEST_NU, NEARLY_GAUSSIAN)
-        return result | {"nu": np.where(np.isinf(params["nu"]), np.inf, nu)}
+        nu, held = np.where(np.isinf(params["nu"]), np.inf, nu), statistics.get("held_nu", 0)
+        return result | {"nu": np.where(held > 0, held, nu)}
 
     def leap(self, statistics: Params, params: Params) -> Params:
         # EM crawls in nu and never reaches the Gaussian. This scores in 1 / nu, and moves the scale with it.

@@ -88,6 +88,16 @@ def test_heavy_tails_do_not_shrink_a_small_component_onto_one_row():
     assert volumes.min() > 0.01 * volumes.max()
 
 
+def test_heavy_tails_make_no_spike_of_a_row_under_a_shared_scale():
+    jars = real_table("kommos").loc[:, "Sm":].dropna()
+    t, normal = (
+        bm.fit(bm.Mixture(family("tied_factor", rank=0), 12), jars, n_init=12, random_seed=0)
+        for family in (bm.LogisticT, bm.LogisticNormal)
+    )
+    assert t.params["scale"][0].trace() > 0.1 * normal.params["covariance"][0].trace()
+    assert t.params["nu"].min() > 19 / 82
+
+
 def test_the_steps_of_a_rounded_part_do_not_become_clusters():
     rng = np.random.default_rng(0)
     rows = 100 * softmax(
