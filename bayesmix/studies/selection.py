@@ -123,6 +123,10 @@ class Selection(Printable):
             problems += [
                 f"{f}, K = {k}: LOO is unreliable (high Pareto k) in rows {listing(r)}." for (f, k), r in high
             ]
+        if "hit_rate" in table and (table["hit_rate"] == 0).any():
+            more.append(
+                "A hit rate of 0 means that the search reached that optimum only by rearranging others."
+            )
         shown = table.drop(columns=["problem", "converged"], errors="ignore").dropna(how="all")
         return [" ".join([self.verdict, *self.best.table.notes]), shown, *more, *problems]
 
