@@ -80,7 +80,7 @@ def errors():
 
 def size():
     """Groups so far apart that the evidence of the mixture follows from that of each group alone."""
-    for n_parts, k in ((10, 5), (40, 5), (110, 5)):
+    for n_parts, k in ((40, 5), (110, 5)):  # with 10 parts, two of the groups overlap
         x, groups = dirichlet_problem(500, n_parts, k, 0, precision=1000)
         alone = sum(
             bm.sample(exact_model(1), x[groups == g], random_seed=0).evidence().log_evidence for g in range(k)

@@ -1,7 +1,11 @@
-"""Cells of real tables are hidden, and each way of dealing with that is followed by our own fit."""
+"""Cells of real tables are hidden, and each way of dealing with that is followed by our own fit.
+
+Name tables to run only those.
+"""
 
 import shutil
 import subprocess
+import sys
 import warnings
 
 import joblib
@@ -96,7 +100,7 @@ def trial(name, share, censored, seed):
 if __name__ == "__main__":
     trials = [
         joblib.delayed(trial)(name, share, censored, seed)
-        for name in PROBLEMS
+        for name in sys.argv[1:] or PROBLEMS
         for share in (0.1, 0.3)
         for censored in (False, True)
         for seed in range(REPLICATES)
