@@ -69,6 +69,11 @@ def asked_limits(given: Limits, frame: pd.DataFrame, smallest: Array) -> tuple[A
         return np.full(len(names), np.nan), ~everywhere
     if given is True or isinstance(given, str):
         given = dict.fromkeys(names, given)
+    if isinstance(given, Mapping):  # columns that are only numbered have been named x0, x1 and so on
+        given = {
+            f"x{key}" if str(key) not in names and f"x{key}" in names else key: own
+            for key, own in given.items()
+        }
     if isinstance(given, Mapping | pd.Series | pd.DataFrame):
         unknown = [name for name in map(str, given.keys()) if name not in names]
         if unknown:

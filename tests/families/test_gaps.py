@@ -237,3 +237,8 @@ def test_the_glass_converges_to_finite_estimates():
     fit = bm.fit(bm.Mixture("logistic_normal", 3), table, n_init=2, random_seed=0)
     assert fit.converged
     assert 1e-12 < fit.params["mean"].min() <= np.abs(fit.params["covariance"]).max() < 1e3
+
+
+def test_numbered_columns_take_their_limits_by_number():
+    table = bm.Observations(pd.DataFrame([[0.0, 2], [3, 0]]), detection_limits={0: 0.5})
+    np.testing.assert_array_equal(table.limits, [[0.5, np.nan], [np.nan, np.nan]])
