@@ -23,9 +23,9 @@ def test_the_examples_run_without_a_warning_from_us(page, tmp_path, monkeypatch)
 
 
 def test_the_api_reference_is_up_to_date():
-    assert (ROOT / "docs/api.md").read_text(encoding="utf-8") == runpy.run_path(ROOT / "docs/make_api.py")[
-        "page"
-    ]()
+    assert (ROOT / "docs/api.md").read_text(encoding="utf-8") == runpy.run_path(
+        str(ROOT / "docs/make_api.py")
+    )["page"]()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
