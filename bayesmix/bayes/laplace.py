@@ -24,7 +24,7 @@ from ..parallel import Pool
 from ..parameters import take
 from .bridge import prior_shifts
 from .model import Definition
-from .peaks import MOST_DIMENSIONS, NEGLIGIBLE_MASS, Peak, log_copies, peaks_from, worth_sampling
+from .peaks import MOST_DIMENSIONS, Peak, log_copies, peaks_from, worth_climbing, worth_sampling
 from .target import Target, groups_at
 
 _CHECKED_DRAWS = 200  # of each mode
@@ -57,11 +57,7 @@ def approximate(
     with np.errstate(all="ignore"):
         if len(optima) > 1:
             heights = np.nan_to_num(density(points)[0], nan=-np.inf)
-            optima = [
-                own
-                for own, height in zip(optima, heights)
-                if height > heights.max() - 4 * NEGLIGIBLE_MASS - points.shape[1] / 2
-            ]
+            optima = [optima[i] for i in np.flatnonzero(worth_climbing(heights, points.shape[1]))]
         peaks = worth_sampling(peaks_from(target, density, optima)[0], len(optima))
         if not peaks:
             raise FitError("The posterior has no density at EM's optima. Try fewer components.")

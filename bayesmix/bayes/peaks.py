@@ -99,6 +99,12 @@ def peaks_from(target: Target, density: Density, estimates: Sequence[Params]) ->
     return peaks, homes
 
 
+def worth_climbing(heights: Array, n_dim: int) -> Array:
+    """Which of these log densities (n,) may lead to a peak whose mass matters."""
+    # A lower peak can have more mass only by being wider, which is worth a few nats in each direction at most.
+    return heights > heights.max() - 4 * NEGLIGIBLE_MASS - n_dim / 2
+
+
 def worth_sampling(peaks: Sequence[Peak], most: int) -> list[Peak]:
     """Up to `most` peaks whose mass may matter, the largest first."""
     ranked = sorted(peaks, key=lambda peak: -peak.log_mass)

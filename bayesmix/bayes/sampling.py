@@ -26,7 +26,7 @@ from .halves.base import half_of
 from .laplace import approximate
 from .model import Definition, prior_draws
 from .nuts import Chains, Nuts
-from .peaks import MOST_DIMENSIONS, NEGLIGIBLE_MASS, peaks_from, worth_sampling
+from .peaks import MOST_DIMENSIONS, peaks_from, worth_climbing, worth_sampling
 from .target import Target, groups_at
 
 FIRST_DRAWS, MOST_DRAWS = 1000, 8000  # for each chain
@@ -204,8 +204,7 @@ def _starts(target: Target, optima: list[Params], n_chains: int) -> Array:
     points = np.array([target.point(estimate) for estimate in optima])
     heights = np.nan_to_num(target.many(points)[0], nan=-np.inf)
     order, n_dim = np.argsort(-heights), points.shape[1]
-    # A lower peak can have more mass only by being wider, which is worth a few nats in each direction at most.
-    hopeful = order[heights[order] > heights[order[0]] - 4 * NEGLIGIBLE_MASS - n_dim / 2]
+    hopeful = order[worth_climbing(heights[order], n_dim)]
     if len(hopeful) > 1 and n_dim <= MOST_DIMENSIONS:
         with np.errstate(all="ignore"):
             peaks = worth_sampling(
