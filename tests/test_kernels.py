@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
-from scipy.special import logsumexp, softmax
+from scipy.special import log_ndtr, logsumexp, ndtri_exp, softmax
 
-from bayesmix.kernels import passes
+from bayesmix.kernels import normal, passes
 
 SIZES = [1, 7, 511, 512, 513, 1500]
 
@@ -42,3 +42,13 @@ def test_the_t_exponent_is_accurate_over_the_whole_range():
     squared, nu = np.tile(np.geomspace(1e-280, 1e280, 1001), (3, 1)), np.array([0.1, 4, 1e4])
     passes.t_exponent(squared, nu, 3, out := np.empty_like(squared))
     np.testing.assert_allclose(out, -(nu[:, None] + 3) / 2 * np.log1p(squared / nu[:, None]), rtol=1e-12)
+
+
+def test_the_normal_functions_are_scipys_far_into_both_tails():
+    scores = np.concatenate([-np.geomspace(1e-9, 1e6, 2000), [0], np.geomspace(1e-9, 50, 2000)])
+    normal.log_ndtr(scores, out := np.empty_like(scores))
+    np.testing.assert_allclose(out, log_ndtr(scores), rtol=1e-12, atol=1e-13)
+    values = -np.geomspace(1e-7, 1e4, 4000)
+    expected = ndtri_exp(values)
+    normal.ndtri_exp(values)
+    np.testing.assert_allclose(values, expected, rtol=1e-8, atol=1e-8)

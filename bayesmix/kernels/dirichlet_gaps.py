@@ -13,7 +13,7 @@ from ..arrays import Array
 from . import passes
 from .compiling import kernel
 from .elliptical_gaps import CENSORED, MEASURED, NEGLIGIBLE
-from .rules import SCALE_LEVELS, SCALE_WEIGHTS
+from .rules import WIDE_SCALE
 from .special import betainc, gammainc, gammaincinv, hyp1f1, psi
 
 _UNDERFLOW = 1e-280
@@ -52,9 +52,9 @@ def _under_limits(
                     alpha[j] * math.log(x) - x - math.lgamma(alpha[j]) - log_gammainc(alpha[j], x)
                 )
     top, mass, mean_log, own = -np.inf, 0.0, 0.0, np.zeros(width)
-    for node in range(1 if rough else SCALE_LEVELS.size):
-        total = tilted if rough else max(gammaincinv(tilted, SCALE_LEVELS[node], 0), 1e-250)
-        log_weight = (0.0 if rough else math.log(SCALE_WEIGHTS[node])) + (shape - tilted) * math.log(total)
+    for node in range(1 if rough else WIDE_SCALE.shape[1]):
+        total = tilted if rough else max(gammaincinv(tilted, WIDE_SCALE[0, node], 0), 1e-250)
+        log_weight = (0.0 if rough else math.log(WIDE_SCALE[1, node])) + (shape - tilted) * math.log(total)
         for j in range(width):
             if cells[width + j] == CENSORED:
                 x, step = total * math.exp(cells[j]), _step(alpha[j])

@@ -7,7 +7,8 @@ import numpy as np
 from ..arrays import Array
 from . import dirichlet_gaps, elliptical_gaps
 from .compiling import kernel
-from .gradients import Rows, add_dirichlet_slopes, add_elliptical_slopes, allocate, product, whitened
+from .gradients import Rows, add_dirichlet_slopes, add_elliptical_slopes, allocate, whitened
+from .passes import product
 from .special import psi
 
 

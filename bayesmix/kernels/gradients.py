@@ -12,7 +12,7 @@ import numpy as np
 from ..arrays import Array
 from . import passes
 from .compiling import kernel
-from .passes import TILE
+from .passes import TILE, product
 from .special import psi
 
 _SHORT_RISE = 8  # up to this many reads, a product is cheaper than the special functions
@@ -83,12 +83,12 @@ def counts_pass(theta: Array, cells: Array, entries: Array, rows: Rows, slopes: 
                 column, reads, value, slope = int(cells[0, c]), 0.0, 0.0, 0.0
                 alpha = theta[k, column + 1] if column < n_parts else passes.add_up(theta[k, 1:])
             if cells[1, c] - reads <= _SHORT_RISE:
-                product = 1.0
+                rising = 1.0
                 while reads < cells[1, c]:
-                    product = product * (alpha + reads)
+                    rising = rising * (alpha + reads)
                     slope = slope + 1.0 / (alpha + reads)
                     reads = reads + 1.0
-                value += math.log(product)
+                value += math.log(rising)
             else:
                 reads = cells[1, c]
                 value = math.lgamma(alpha + reads) - math.lgamma(alpha)
@@ -135,19 +135,6 @@ def whitened(theta: Array, d: int) -> tuple[Array, Array]:
         if least[k] == 0.0:
             log_determinant[k] = np.nan
     return whiten, log_determinant
-
-
-@kernel
-def product(left: Array, right: Array) -> Array:
-    """Of two small matrices."""
-    result = np.zeros((len(left), right.shape[1]))
-    for a in range(len(left)):
-        row = result[a]
-        for c in range(len(right)):
-            slope, other = left[a, c], right[c]
-            for b in range(row.size):
-                row[b] += slope * other[b]
-    return result
 
 
 @kernel

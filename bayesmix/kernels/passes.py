@@ -7,56 +7,13 @@ function that takes `lo` works on ``rows[:, lo : lo + m]``, where m is the width
 import math
 
 import numpy as np
-from llvmlite import ir
-from numba import njit, types
-from numba.extending import intrinsic
 
 from ..arrays import Array
 from ..parameters import NEARLY_GAUSSIAN
 from .compiling import kernel, summing_kernel
+from .elementary import exp, log1p
 
 TILE = 512  # rows that stay in the fastest cache
-
-_LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
-_EXP_TERMS = tuple(1 / math.factorial(n) for n in range(13, -1, -1))
-_LOG_TERMS = tuple(2 / n for n in range(21, 0, -2))
-
-
-@intrinsic
-def _as_float(_: object, bits: object) -> tuple:
-    return types.float64(types.int64), lambda _c, builder, _s, args: builder.bitcast(args[0], ir.DoubleType())
-
-
-@intrinsic
-def _as_bits(_: object, value: object) -> tuple:
-    return types.int64(types.float64), lambda _c, builder, _s, args: builder.bitcast(args[0], ir.IntType(64))
-
-
-@njit(inline="always")
-def _exp(x: float) -> float:
-    """exp(x) for x <= 0, as a polynomial: a call to the C library would stop the loop vectorising."""
-    held = -700.0 if x < -700.0 else x
-    shifted = held * 1.4426950408889634 + 6755399441055744.0  # adding 1.5 * 2**52 rounds to an integer
-    power = shifted - 6755399441055744.0
-    rest = held - power * _LN2_HIGH - power * _LN2_LOW
-    total = 0.0
-    for term in _EXP_TERMS:
-        total = total * rest + term
-    return 0.0 if x < -700.0 else total * _as_float((_as_bits(shifted) + 1023) << 52)
-
-
-@njit(inline="always")
-def _log1p(x: float) -> float:
-    """log(1 + x) for x >= 0, likewise."""
-    y = 1.0 + x
-    exponent = (_as_bits(y) - 0x3FE6A09E667F3BCD) >> 52  # leaves a mantissa within sqrt(2) of one
-    mantissa = _as_float(_as_bits(y) - (exponent << 52))
-    excess = x if exponent == 0 else mantissa - 1.0
-    ratio = excess / (2.0 + excess)
-    total = 0.0
-    for term in _LOG_TERMS:
-        total = total * (ratio * ratio) + term
-    return np.int32(exponent) * 0.6931471805599453 + ratio * total if x < np.inf else x
 
 
 @kernel
@@ -72,10 +29,10 @@ def normalise(joint: Array, offset: Array, pointwise: Array) -> None:
     for k in range(n_components):
         row = joint[k]
         for i in range(m):
-            row[i] = _exp(row[i] - top[i])
+            row[i] = exp(row[i] - top[i])
             total[i] += row[i]
     for i in range(m):
-        pointwise[i] += top[i] + _log1p(total[i] - 1.0)
+        pointwise[i] += top[i] + log1p(total[i] - 1.0)
         total[i] = 1.0 / total[i]
     for k in range(n_components):
         row = joint[k]
@@ -214,7 +171,7 @@ def t_exponent(squared: Array, nu: Array, d: int, out: Array) -> None:
                 target[i] = -0.5 * q[i]
         else:
             for i in range(q.size):
-                target[i] = power * _log1p(q[i] * inverse)
+                target[i] = power * log1p(q[i] * inverse)
 
 
 @kernel
@@ -231,7 +188,7 @@ def t_weights(squared: Array, memberships: Array, nu: Array, d: int, sums: Array
         v = NEARLY_GAUSSIAN if gaussian else nu[k]
         for i in range(m):
             share = 1.0 / (v + q[i])
-            tail[i] = (d - q[i]) * share + _log1p(q[i] * (1.0 / v))
+            tail[i] = (d - q[i]) * share + log1p(q[i] * (1.0 / v))
             weight[i] = r[i] if gaussian else r[i] * (v + d) * share
         sums[k, 0] += add_up(weight)
         sums[k, 1] += dot(weight, q)
@@ -278,3 +235,16 @@ def invert_lower(factor: Array, inverse: Array) -> None:
                 row[a] -= slope * earlier[a]
         for a in range(j + 1):
             row[a] /= factor[j, j]
+
+
+@kernel
+def product(left: Array, right: Array) -> Array:
+    """Of two small matrices."""
+    result = np.zeros((len(left), right.shape[1]))
+    for a in range(len(left)):
+        row = result[a]
+        for c in range(len(right)):
+            slope, other = left[a, c], right[c]
+            for b in range(row.size):
+                row[b] += slope * other[b]
+    return result

@@ -8,7 +8,6 @@ from scipy.stats import qmc
 
 _NODES = (1, 20, 14, 8)  # along each axis, by the number of axes
 _SOBOL_POINTS, SOBOL_AXES = 256, 64
-_SCALE_NODES = 16
 _LEAST_LOG_WEIGHT = -14  # the far corners of a grid add next to nothing
 
 
@@ -18,7 +17,7 @@ def _hermite(n_nodes: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _rules() -> tuple[np.ndarray, np.ndarray]:
-    """Rows of a log weight and then log probabilities; and where each number of axes begins among them."""
+    """A log weight and then log probabilities for each point; and where each number of axes begins among them."""
     rules = []
     for n_axes, n_nodes in enumerate(_NODES):
         nodes, weights = _hermite(n_nodes)
@@ -30,9 +29,14 @@ def _rules() -> tuple[np.ndarray, np.ndarray]:
         rules.append(rule)
     points = qmc.Sobol(SOBOL_AXES, rng=0).random(_SOBOL_POINTS)
     rules.append(np.log(np.column_stack([np.full(_SOBOL_POINTS, 1 / _SOBOL_POINTS), points])))
-    return np.vstack(rules), np.cumsum([0, *map(len, rules)])
+    return np.vstack(rules).T.copy(), np.cumsum([0, *map(len, rules)])
+
+
+def _scale_rule(n_nodes: int) -> np.ndarray:
+    """The probabilities at whose quantiles a gamma variable is taken, and their weights, (2, n_nodes)."""
+    scores, weights = _hermite(n_nodes)
+    return np.array([ndtr(scores), weights])
 
 
 RULES, RULE_STARTS = _rules()
-_scores, SCALE_WEIGHTS = _hermite(_SCALE_NODES)
-SCALE_LEVELS = ndtr(_scores)  # the probabilities at whose quantiles a gamma variable is taken
+WIDE_SCALE, NARROW_SCALE = _scale_rule(16), _scale_rule(6)

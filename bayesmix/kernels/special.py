@@ -26,6 +26,5 @@ def _external(name: str, n_arguments: int) -> types.ExternalFunction:
 
 
 psi = _external("psi", 1)
-log_ndtr, ndtri_exp = _external("log_ndtr", 1), _external("ndtri_exp", 1)
 gammainc, gammaincinv = _external("gammainc", 2), _external("gammaincinv", 2)
 betainc, hyp1f1 = _external("betainc", 3), _external("hyp1f1", 3)

@@ -1,0 +1,59 @@
+"""exp and log as polynomials. A call to the C library would stop a loop from vectorising."""
+
+import math
+
+import numpy as np
+from llvmlite import ir
+from numba import njit, types
+from numba.extending import intrinsic
+
+_LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
+_EXP_TERMS = tuple(1 / math.factorial(n) for n in range(13, -1, -1))
+_LOG_TERMS = tuple(2 / n for n in range(21, 0, -2))
+
+
+@intrinsic
+def _as_float(_: object, bits: object) -> tuple:
+    return types.float64(types.int64), lambda _c, builder, _s, args: builder.bitcast(args[0], ir.DoubleType())
+
+
+@intrinsic
+def _as_bits(_: object, value: object) -> tuple:
+    return types.int64(types.float64), lambda _c, builder, _s, args: builder.bitcast(args[0], ir.IntType(64))
+
+
+@intrinsic
+def polynomial(_: object, terms: types.UniTuple, x: object) -> tuple:
+    """Horner's rule, highest term first. It is written out, since a long loop would not be unrolled."""
+
+    def written_out(_c: object, builder: ir.IRBuilder, _s: object, args: tuple) -> ir.Value:
+        total = builder.extract_value(args[0], 0)
+        for place in range(1, len(terms)):
+            product = builder.fmul(total, args[1], flags=["contract"])
+            total = builder.fadd(product, builder.extract_value(args[0], place), flags=["contract"])
+        return total
+
+    return types.float64(terms, types.float64), written_out
+
+
+@njit(inline="always")
+def exp(x: float) -> float:
+    """exp(x) for x under 700."""
+    held = -700.0 if x < -700.0 else x
+    shifted = held * 1.4426950408889634 + 6755399441055744.0  # adding 1.5 * 2**52 rounds to an integer
+    power = shifted - 6755399441055744.0
+    rest = held - power * _LN2_HIGH - power * _LN2_LOW
+    total = polynomial(_EXP_TERMS, rest)
+    return 0.0 if x < -700.0 else total * _as_float((_as_bits(shifted) + 1023) << 52)
+
+
+@njit(inline="always")
+def log1p(x: float) -> float:
+    """log(1 + x) for x >= 0."""
+    y = 1.0 + x
+    exponent = (_as_bits(y) - 0x3FE6A09E667F3BCD) >> 52  # leaves a mantissa within sqrt(2) of one
+    mantissa = _as_float(_as_bits(y) - (exponent << 52))
+    excess = x if exponent == 0 else mantissa - 1.0
+    ratio = excess / (2.0 + excess)
+    total = polynomial(_LOG_TERMS, ratio * ratio)
+    return np.int32(exponent) * 0.6931471805599453 + ratio * total if x < np.inf else x
