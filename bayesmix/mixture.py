@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from .arrays import Array, Params, Seed
 from .data.checks import check_table
@@ -57,10 +58,10 @@ class Mixture:
 
     def simulate(
         self,
-        params: Mapping[str, Any],
+        params: Mapping[str, ArrayLike],
         n_rows: int | Sequence[int],
         *,
-        totals: Any = np.nan,
+        totals: ArrayLike = np.nan,
         return_labels: bool = False,
         random_seed: Seed = None,
     ) -> Any:
@@ -119,7 +120,7 @@ def checked_table(model: Mixture, data: object) -> Observations:
 def gap_arrays(table: Observations) -> tuple[Array, Array, Array]:
     """The arguments of `Family.gaps` for these rows."""
     limits = np.full(table.values.shape, np.nan) if table.limits is None else table.limits
-    return table.values, limits, table._filled()
+    return table.values, limits, table._filled
 
 
 def declared(model: Mixture, table: Observations) -> Declared:
@@ -149,7 +150,9 @@ def gives_density(family: Family, params: Params, n_columns: int) -> bool:
     return bool(np.isfinite(log_density).all() and np.isfinite(packed).all())
 
 
-def checked_params(model: Mixture, given: Mapping[str, Any], n_columns: int = 0) -> tuple[Array, Params]:
+def checked_params(
+    model: Mixture, given: Mapping[str, ArrayLike], n_columns: int = 0
+) -> tuple[Array, Params]:
     """A user's weights and parameters as arrays, after checking that they describe a density."""
     family = model.family
     if set(given) - {"weights", "coefficients"} != set(family.dims):

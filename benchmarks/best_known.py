@@ -8,7 +8,7 @@ import pandas as pd
 
 import bayesmix as bm
 
-from .common import DATA, table, timed
+from .common import DATA, real_table, timed
 
 
 def targets():
@@ -16,7 +16,7 @@ def targets():
 
 
 def reached(row):
-    data = table(row["dataset"])[row["columns"].split("|")]
+    data = real_table(row["dataset"])[row["columns"].split("|")]
     if not np.isnan(row["zero_replacement"]):
         data = data.mask(data == 0, row["zero_replacement"])
     family = bm.DirichletMultinomial(shrinkage=False) if row["dataset"] == "twins" else row["family"]

@@ -11,7 +11,7 @@ import bayesmix as bm
 DATA = Path(__file__).with_name("data")
 
 
-def table(name):
+def real_table(name):
     if name == "wine":
         from sklearn.datasets import load_wine
 

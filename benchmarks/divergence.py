@@ -6,7 +6,7 @@ from scipy.special import beta, gammaln, psi
 
 import bayesmix as bm
 
-from .common import table, timed
+from .common import real_table, timed
 
 
 def by_quad(d, nu, other):
@@ -22,7 +22,7 @@ def by_quad(d, nu, other):
 
 
 if __name__ == "__main__":
-    published = table("kl_published")
+    published = real_table("kl_published")
     d, nu, other = (published[name].to_numpy() for name in ("dim", "nu", "nu_prime"))
     ways = {
         "kl_student_t": lambda: bm.kl_student_t(nu, other, d),

@@ -17,7 +17,7 @@ from sklearn.metrics import adjusted_rand_score
 
 import bayesmix as bm
 
-from .common import table
+from .common import real_table
 from .peers import elsewhere
 
 REPLICATES = 2
@@ -68,7 +68,7 @@ def filled_in(x, limits, compositional):
 def trial(name, share, censored, seed):
     warnings.simplefilter("ignore")
     label, columns, family = PROBLEMS[name]
-    rows = table(name).dropna(subset=columns)
+    rows = real_table(name).dropna(subset=columns)
     truth, groups = rows[columns].to_numpy(float), rows[label].to_numpy()
     model = bm.Mixture(family, len(set(groups)))
     gaps, limits = hidden(truth, share, censored, np.random.default_rng(seed))

@@ -13,7 +13,7 @@ from bayesmix.data.checks import check_table
 from bayesmix.parallel import Pool, one_blas_thread
 from bayesmix.studies.racing import Race
 
-from .common import DATA, table, timed
+from .common import DATA, real_table, timed
 from .peers import elsewhere
 
 MCLUST_BIC = {"wine": 6849.39, "faithful": 2314.32, "diabetes": 4751.32}  # its defaults, over K = 1 to 6
@@ -29,7 +29,7 @@ def targets():
 
 def fitted(row):
     model = bm.Mixture(bm.Gaussian(row["matrix"]), row["n_components"])
-    fit = bm.fit(model, table(row["dataset"])[row["columns"].split("|")], workers=1, random_seed=0)
+    fit = bm.fit(model, real_table(row["dataset"])[row["columns"].split("|")], workers=1, random_seed=0)
     return fit.log_likelihood - row["log_likelihood"], fit.n_parameters == row["n_parameters"]
 
 
@@ -46,7 +46,9 @@ def structures():
 def choices():
     for name, theirs in MCLUST_BIC.items():
         seconds, found = timed(
-            lambda name=name: bm.select(table(name).select_dtypes("number"), kind="continuous", random_seed=0)
+            lambda name=name: bm.select(
+                real_table(name).select_dtypes("number"), kind="continuous", random_seed=0
+            )
         )
         print(
             f"{name}: {found.best.model}, BIC {found.best.bic:.2f} against {theirs}, {seconds:.1f} s",
@@ -94,7 +96,7 @@ def speed():
     large = np.vstack(
         [rng.normal(size=(5000, 8)) @ rng.normal(size=(8, 8)) + rng.normal(0, 3, 8) for _ in range(4)]
     )
-    wines = table("wine").select_dtypes("number").to_numpy()
+    wines = real_table("wine").select_dtypes("number").to_numpy()
     gaussian_search(wines[:40, :3])  # loads the kernels, as R's start is untimed too
     for name, x in (("wines", wines), ("20,000 x 8", large)):
         theirs, ours = elsewhere(["Rscript", "-e", R_SEARCH], x), timed(lambda x=x: gaussian_search(x))

@@ -16,7 +16,7 @@ from sklearn.mixture import GaussianMixture
 
 import bayesmix as bm
 
-from .common import dirichlet_problem, table, timed
+from .common import dirichlet_problem, real_table, timed
 
 ROOT = Path(__file__).parents[1]
 R_FIT = (
@@ -103,7 +103,7 @@ def twins():
     if not shutil.which("Rscript"):
         print("Twins: not run. Install R with DirichletMultinomial (on Debian, r-bioc-dirichletmultinomial).")
         return
-    x, model = table("twins").select_dtypes("number").to_numpy(), bm.Mixture("dirichlet_multinomial", 4)
+    x, model = real_table("twins").select_dtypes("number").to_numpy(), bm.Mixture("dirichlet_multinomial", 4)
     seconds, *rest = elsewhere(["Rscript", "-e", R_FIT], x)
     estimate = {"weights": rest[:4], "alpha": np.reshape(rest[4:], (-1, 4)).T}
     theirs = bm.fit(model, x, init=estimate, max_iter=0).log_likelihood

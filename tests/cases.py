@@ -11,7 +11,6 @@ from scipy import linalg, stats
 from scipy.special import logsumexp
 
 import bayesmix as bm
-from benchmarks.common import table
 
 ROOT = Path(__file__).parents[1]
 UNCOMPILED = Mode(linker="py", optimizer=None)
@@ -89,10 +88,6 @@ def scipy_pointwise(name, x, weights, params):
 
 def textbook(name):
     return runpy.run_path(ROOT / "models" / f"{name}.py")["build"]
-
-
-def real_table(name):
-    return table(name)
 
 
 @cache

@@ -11,6 +11,7 @@ from ..blocks import ruled_out
 from ..data.observations import Observations
 from ..mixing import EFFECT_SD, Logit
 from ..mixture import Mixture
+from .algebra import product
 from .halves.base import Tensor, Tensors
 from .simplex import simplex, zero_sum, zero_sum_coordinates
 
@@ -82,7 +83,7 @@ class LogitHalf(ConstantHalf):
 
     def log_weights(self, arrays: Tensors, params: Tensors) -> tuple[Tensor, Tensor]:
         """The rows share nothing."""
-        by_row = pt.special.log_softmax(params["coefficients"] @ arrays["design"], axis=0)
+        by_row = pt.special.log_softmax(product(params["coefficients"], arrays["design"]), axis=0)
         return pt.zeros(by_row.shape[:1], "float64"), by_row + arrays["by_row"]
 
 

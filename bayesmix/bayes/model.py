@@ -70,12 +70,12 @@ class Definition:
         by_row = self.half.log_likelihood(arrays, *self.mixing.log_weights(arrays, params), params)
         return by_row * arrays["row_weights"]
 
-    def build(self) -> pm.Model:
-        """Priors and likelihood. It leaves in `recorded` the tensors that a sampler takes down."""
+    def build(self) -> tuple[pm.Model, Tensors]:
+        """The model, and the tensors that a sampler takes down."""
         with GRAPHS, pm.Model(coords=self.coords, check_bounds=False) as built:
             constants = {name: pm.Data(name, value) for name, value in self.constants.items()}
             of_mixing, of_family = self.mixing.priors(constants), self.half.priors(constants)
-            params, self.recorded = of_mixing | of_family, of_mixing | self.half.recorded(of_family)
+            params = of_mixing | of_family
             for name, own in declared(self.model, self.table).items():
                 summed_out = self.discrete and name == self.discrete.name
                 if name in params and name not in built.named_vars and not summed_out:
@@ -84,7 +84,7 @@ class Definition:
                 pm.Potential(OBSERVED, self.log_likelihood(self.table, params).sum())
             else:
                 self._observe(params)
-        return built
+        return built, of_mixing | self.half.recorded(of_family)
 
     def _observe(self, params: Tensors) -> None:
         observed = observed_group(self.model, self.table)[OBSERVED]
@@ -140,7 +140,7 @@ def build_model(model: Mixture, data: object) -> pm.Model:
         With the variables ``weights``, the family's parameters, and the observed ``x``. Under the
         loss-based prior ``x`` is a potential, because summing nu out ties the rows together.
     """
-    return Definition(model, checked_table(model, data)).build()
+    return Definition(model, checked_table(model, data)).build()[0]
 
 
 def mixture_logp(
@@ -205,7 +205,7 @@ def mixture_logp(
 
 def prior_draws(definition: Definition, n_draws: int, rng: np.random.Generator) -> Params:
     """Draws (n_draws, n_components, ...) of the weights and parameters from the prior."""
-    built, discrete = definition.build(), definition.discrete
+    built, discrete = definition.build()[0], definition.discrete
     names = [name for name in declared(definition.model, definition.table) if name in built.named_vars]
     with GRAPHS:
         values = pm.draw(

@@ -31,10 +31,10 @@ class _Compiled:
     """One graph. Every constant, length and row of the model is an argument, so it holds no state."""
 
     def __init__(self, definition: Definition) -> None:
-        built = definition.build()
+        built, recorded = definition.build()
         free, point, layout = built.free_RVs, pt.dvector("point"), pt.lvector("layout")
         self.free_names = [variable.name for variable in free]
-        self.names = list(definition.recorded)
+        self.names = list(recorded)
         self.dims = {name: built.named_vars_to_dims.get(name) for name in self.free_names}
         pieces, place = {}, 0
         for value in built.value_vars:  # the layout lists each variable's start, its end and its shape
@@ -44,11 +44,11 @@ class _Compiled:
             )
             place += 2 + value.ndim
         priors = [term.sum() for term in built.logp(free, jacobian=False, sum=False)]
-        params = built.replace_rvs_by_values(list(definition.recorded.values()))
-        logp, *others = graph_replace([built.logp(), pt.stack(priors), *params], pieces)
+        params = built.replace_rvs_by_values(list(recorded.values()))
         with built:
-            logp = pm.pytensorf.rewrite_pregrad(logp)
-            outputs = [logp, pt.grad(logp, point), *others]
+            logp = pm.pytensorf.rewrite_pregrad(built.logp())
+            gradient = pt.concatenate([own.ravel() for own in pt.grad(logp, built.value_vars)])
+            outputs = graph_replace([logp, gradient, pt.stack(priors), *params], pieces)
             shared = [x for x in graph_inputs(outputs) if isinstance(x, SharedVariable)]
             self.arguments = [(variable.name, variable.dtype) for variable in shared]
             givens = {variable: variable.type() for variable in shared}

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -92,7 +93,7 @@ class Observations:
         return made
 
     def _with(self, **changes: object) -> "Observations":
-        return self._of(**vars(self) | changes)
+        return self._of(**{name: own for name, own in vars(self).items() if name != "_filled"} | changes)
 
     def __len__(self) -> int:
         return len(self.values)
@@ -119,6 +120,7 @@ class Observations:
             self.weights is None and self.design is None and self.labels is None and not self.incomplete.any()
         )
 
+    @cached_property
     def _filled(self) -> Array:
         """The values, with rough numbers in their gaps."""
         return roughly_filled(self.values, self.limits, self.kind == "compositional")
@@ -133,7 +135,8 @@ class Observations:
 
     def _typical(self) -> Array:
         """Complete values that stand for the table."""
-        return self.take(self._typical_rows())._filled()
+        rows = self._typical_rows()
+        return (self if np.array_equal(rows, np.arange(len(self))) else self.take(rows))._filled
 
     def _described(self) -> list[str]:
         """Sentences on the gaps, the labels and the weights."""

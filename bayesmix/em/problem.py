@@ -52,7 +52,7 @@ class Problem:
         """The same with rough numbers in the gaps, which gives sharper starts than the pooled guess would."""
         if self.block.gaps is None:
             return self.block
-        return Block(self.family, self.table._with(values=self.table._filled(), limits=None))
+        return Block(self.family, self.table._with(values=self.table._filled, limits=None))
 
     @cached_property
     def embedding(self) -> Array:

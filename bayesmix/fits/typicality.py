@@ -103,7 +103,7 @@ def odd_rows(typicality: Array) -> Array:
 def moved_columns(fitted: Observations, new: Observations) -> list[str]:
     """The columns in which the `new` rows lie far from the `fitted` ones, or else the furthest."""
     measured = ~np.isnan(new.values).all(axis=0)
-    old, values = fitted.take(fitted._typical_rows(2000))._filled(), new._filled()
+    old, values = fitted.take(fitted._typical_rows(2000))._filled, new._filled
     if fitted.kind == "counts":
         old, values = np.sqrt(closed(old)), np.sqrt(closed(values))
     elif fitted.kind == "compositional":

@@ -11,7 +11,6 @@ from matplotlib.animation import FuncAnimation
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.collections import PathCollection
-from matplotlib.patheffects import withStroke
 from matplotlib.ticker import MaxNLocator
 
 from ..em.methods import METHODS
@@ -24,7 +23,6 @@ _MOST_STEPS = 10_000
 _MOST_LINEAR_STEPS = 60  # a longer climb gets a logarithmic axis
 _MILLISECONDS = 700  # for each frame: long enough to see which half moved
 _PLAYER_DPI = 80  # every frame is stored in the notebook
-_HALO = [withStroke(linewidth=3.4, foreground="white")]  # parts a contour from the rows of its own colour
 
 
 class _Frame(NamedTuple):
@@ -87,10 +85,7 @@ def _draw_allocated(canvas: Canvas, axes: Axes, step: Step) -> None:
 
 
 def _draw_components(canvas: Canvas, axes: Axes, step: Step) -> None:
-    rows = _drawn(axes)
     canvas.components(axes, step.model.family, step.weights, step.params, np.arange(len(step.weights)))
-    for artist in _drawn(axes) - rows:
-        artist.set(zorder=5, linewidth=1.6, path_effects=_HALO)
 
 
 @styled

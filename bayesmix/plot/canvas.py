@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import PathCollection
 from matplotlib.colors import to_rgb
+from matplotlib.patheffects import AbstractPathEffect, withStroke
 from mpltern.ternary import TernaryAxes  # importing it registers the projection
 from scipy.special import softmax
 
@@ -20,6 +21,8 @@ from .style import colour, marker, text
 
 _MOST_POINTS = 5000
 _MASSES = (0.9, 0.5)
+# It parts a curve from the rows of its own colour.
+_HALO: list[AbstractPathEffect] = [withStroke(linewidth=3.2, foreground="white")]
 
 
 class Canvas(ABC):
@@ -30,7 +33,7 @@ class Canvas(ABC):
 
     def __init__(self, family: Family, table: Observations) -> None:
         self.family, self.shown = family, spread_evenly(len(table), _MOST_POINTS)
-        self.names, self.values = [text(name) for name in table.columns], table._filled()
+        self.names, self.values = [text(name) for name in table.columns], table._filled
         self.incomplete = table.incomplete
         self.parts = family.kind != "continuous"
         self.shares = closed(self.values) if self.parts else self.values
@@ -106,11 +109,11 @@ def _contour(axes: Axes, grid: Array, height: Array, levels: Array, k: int) -> N
         heights,
         levels,
         colors=colour(k),
-        linewidths=1,
+        linewidths=1.4,
         linestyles="-",
         zorder=4,
         transform=axes.transData,
-    )
+    ).set_path_effects(_HALO)
 
 
 class Line(Canvas):
@@ -154,7 +157,7 @@ class Line(Canvas):
         curves = weights[:, None] * np.exp(_densities(family, grid, params))
         axes.plot(x, curves.sum(axis=0), color="0.2", linewidth=1, linestyle="--")
         for curve, k in zip(curves, numbers):
-            axes.plot(x, curve, color=colour(k))
+            axes.plot(x, curve, color=colour(k), zorder=4, path_effects=_HALO)
 
 
 class Triangle(Canvas):

@@ -29,7 +29,7 @@ def two_columns(table: Observations, columns: Sequence[str]) -> View:
         raise DataError(f"columns must be a list of two of the fitted columns, not {columns!r}.")
     for name in columns:
         one_of("A column", name, table.columns)
-    values, names = table._filled(), [text(name, 40) for name in columns]
+    values, names = table._filled, [text(name, 40) for name in columns]
     if table.kind == "counts":
         values, names = closed(values), [f"share of {name}" for name in names]
     return View(values[:, [table.columns.index(name) for name in columns]], names, "")

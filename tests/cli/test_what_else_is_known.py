@@ -10,7 +10,8 @@ from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
 
 import bayesmix as bm
 from bayesmix.studies import background
-from tests.cases import DIRICHLET, ROOT, real_table, scipy_log_density
+from benchmarks.common import real_table
+from tests.cases import DIRICHLET, ROOT, scipy_log_density
 
 
 def test_unlabelled_blood_samples_get_a_disease_and_its_probability(run):

@@ -4,7 +4,8 @@ import pytest
 
 import bayesmix as bm
 from bayesmix.data import strays
-from tests.cases import DIRICHLET, real_table
+from benchmarks.common import real_table
+from tests.cases import DIRICHLET
 
 
 def test_a_zero_part_is_named_with_both_remedies():

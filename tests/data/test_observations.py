@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 
 import bayesmix as bm
-from tests.cases import DIRICHLET, real_table, simulated
+from benchmarks.common import real_table
+from tests.cases import DIRICHLET, simulated
 
 N = np.nan
 LAB = pd.DataFrame({"Cu": [3, "<0.5", "bdl", 0.2, None], "Ni": [0, 4, "n.d.", 7, 5], "Zn": [9.0, 8, 7, 0, 5]})

@@ -7,7 +7,8 @@ import pytest
 from scipy.special import softmax
 
 import bayesmix as bm
-from tests.cases import DIRICHLET, real_table
+from benchmarks.common import real_table
+from tests.cases import DIRICHLET
 
 ONE = bm.Mixture("dirichlet", 1)
 

@@ -8,8 +8,8 @@ from scipy import stats
 from sklearn.metrics import adjusted_rand_score
 
 import bayesmix as bm
+from benchmarks.common import real_table
 from benchmarks.plain_clusters import FAMILIES, outcome
-from tests.cases import real_table
 
 
 def gaussian_groups(*groups, dim=1, seed=0):

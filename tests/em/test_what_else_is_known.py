@@ -13,13 +13,13 @@ import bayesmix as bm
 from bayesmix.bayes.model import Definition
 from bayesmix.bayes.target import Target
 from bayesmix.mixture import checked_table
+from benchmarks.common import real_table
 from tests.cases import (
     DIRICHLET,
     EVERY_FAMILY,
     TRUTH,
     UNCOMPILED,
     WEIGHTS,
-    real_table,
     scipy_log_density,
     simulated,
     textbook,

@@ -13,7 +13,8 @@ import bayesmix as bm
 from bayesmix.blocks import Block
 from bayesmix.data.checks import checked_rows
 from bayesmix.mixture import as_family
-from tests.cases import DIRICHLET, UNCOMPILED, real_table, simulated, textbook, with_gaps
+from benchmarks.common import real_table
+from tests.cases import DIRICHLET, UNCOMPILED, simulated, textbook, with_gaps
 
 GAPPY = ["dirichlet", "gaussian", "student_t", "logistic_normal", "logistic_t"]
 N = np.nan
@@ -111,7 +112,7 @@ def test_the_compiled_gradient_with_gaps_is_the_slope_of_the_likelihood(name):
 def test_em_climbs_to_what_an_optimiser_finds(name):
     table, family = with_gaps(name, 150)[0], as_family(name)
     fit = bm.fit(bm.Mixture(name, 2), table, n_init=3, random_seed=0)
-    block, reference = Block(family, fit.table), family.guess(fit.table._filled())
+    block, reference = Block(family, fit.table), family.guess(fit.table._filled)
 
     def loss(vector):
         params = family.unpack(vector[1:], fit.params, reference)
@@ -206,9 +207,8 @@ def test_the_textbook_censored_model_has_our_likelihood():
     outputs = built.replace_rvs_by_values([built[name] for name in ("x", "weights", "mean", "covariance")])
     point = [np.random.default_rng(0).normal(size=shape) for shape in ((1,), (2, 5), (2, 5))]
     theirs, *values = pytensor.function(built.value_vars, outputs, mode=UNCOMPILED)(*point)
-    ours = Block(bm.Gaussian("diagonal"), table).e_step(dict(zip(("weights", "mean", "covariance"), values)))[
-        1
-    ]
+    estimate = dict(zip(("weights", "mean", "covariance"), values))
+    ours = Block(bm.Gaussian("diagonal"), table).e_step(estimate)[1]
     np.testing.assert_allclose(ours, theirs, rtol=1e-7)
 
 

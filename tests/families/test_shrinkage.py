@@ -7,8 +7,8 @@ from sklearn.metrics import adjusted_rand_score
 
 import bayesmix as bm
 from bayesmix.families import shrinkage
+from benchmarks.common import real_table
 from benchmarks.reliability import wide_counts
-from tests.cases import real_table
 
 RAVEL = real_table("ravel")
 TAXA = RAVEL.iloc[:, 5:]

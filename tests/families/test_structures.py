@@ -10,7 +10,8 @@ from bayesmix.bayes.model import INTERPRETED, Definition
 from bayesmix.families.structures import CODES
 from bayesmix.mixture import checked_table
 from benchmarks import mclust
-from tests.cases import UNCOMPILED, real_table, simulated, with_gaps
+from benchmarks.common import real_table
+from tests.cases import UNCOMPILED, simulated, with_gaps
 
 K, D = 3, 4
 FAMILIES = [bm.Gaussian(code) for code in CODES]
@@ -115,7 +116,7 @@ def test_mclusts_optimum_and_count(row):
 def test_a_draw_from_the_prior_keeps_the_constraint_and_is_found_again_as_a_start(family):
     model = bm.Mixture(family, 2)
     definition = Definition(model, checked_table(model, simulated(family.name, 30, width=5)[0]))
-    built = definition.build()
+    built = definition.build()[0]
     names = ["weights", "mean", "covariance"]
     drawn = dict(zip(names, pm.draw([built[name] for name in names], random_seed=1, mode=INTERPRETED)))
     if family.rank:  # matrices alone do not give their loadings back, but an estimate holds them
@@ -149,3 +150,21 @@ def test_a_code_is_explained_in_words():
     said = " ".join(repr(fit).split())
     assert "one orientation; volume and shape vary" in said
     assert "depends on the columns' units" in said
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_noise_at_its_floor_does_not_stall_the_factors(seed):
+    rng = np.random.default_rng(seed)
+    loadings, sd = rng.normal(size=(12, 4)), np.exp(rng.normal(-1.5, 1.5, 12))
+    rows = rng.normal(size=(40, 4)) @ loadings.T + sd * rng.normal(size=(40, 12))
+    scatter, structure = np.cov(rows.T)[None], bm.Gaussian("factor", rank=4).structure
+    matrices, state = scatter, {}
+    for _ in range(300):
+        matrices, state = structure.maximise(scatter, np.ones(1), matrices, state)
+    # At an optimum, the loadings and every noise that is above its floor have no slope.
+    precision, noise = np.linalg.inv(matrices[0]), state["noise"][0]
+    excess = precision @ scatter[0] @ precision - precision
+    free = noise > 1.01e-4 * scatter[0].diagonal()
+    assert not free.all()
+    np.testing.assert_allclose(excess @ state["loadings"][0], 0, atol=1e-3)
+    np.testing.assert_allclose((noise * excess.diagonal())[free], 0, atol=1e-3)

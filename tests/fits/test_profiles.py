@@ -6,7 +6,8 @@ from scipy import stats
 
 import bayesmix as bm
 from bayesmix.families.margins import count_margins
-from tests.cases import EVERY_FAMILY, point_fit, posterior, real_table, simulated
+from benchmarks.common import real_table
+from tests.cases import EVERY_FAMILY, point_fit, posterior, simulated
 
 
 @dataclass(frozen=True, repr=False)

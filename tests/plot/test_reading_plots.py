@@ -4,7 +4,8 @@ from matplotlib.colors import to_hex
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 import bayesmix as bm
-from tests.cases import posterior, real_table
+from benchmarks.common import real_table
+from tests.cases import posterior
 
 
 @pytest.fixture(scope="module")

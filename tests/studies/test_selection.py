@@ -3,9 +3,10 @@ import pytest
 from sklearn.metrics import adjusted_rand_score
 
 import bayesmix as bm
+from benchmarks.common import real_table
 from benchmarks.mclust import correlated
 from benchmarks.reliability import picks_one
-from tests.cases import TRUTH, real_table, simulated
+from tests.cases import TRUTH, simulated
 
 
 def test_the_olive_oils_prefer_log_ratios_and_fall_into_their_regions():

@@ -6,7 +6,8 @@ from sklearn.metrics import calinski_harabasz_score, silhouette_score
 
 import bayesmix as bm
 from bayesmix.data.compositions import clr
-from tests.cases import DIRICHLET, TRUTH, real_table, simulated
+from benchmarks.common import real_table
+from tests.cases import DIRICHLET, TRUTH, simulated
 
 
 @pytest.mark.parametrize("name", TRUTH)

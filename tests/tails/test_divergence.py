@@ -4,7 +4,7 @@ import pytest
 from scipy import stats
 
 import bayesmix as bm
-from tests.cases import real_table
+from benchmarks.common import real_table
 
 kl = bm.kl_student_t
 

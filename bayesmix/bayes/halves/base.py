@@ -148,11 +148,13 @@ class KernelHalf[F: Family](Half[F]):
         return MixtureLogLikelihood(self.kernel)(theta, by_row, *data)[0] + arrays["row_constant"]
 
 
-def located(name: str, centre: Tensor | float, scale: Tensor, heavy: bool, dims: tuple[str, ...]) -> Tensor:
+def located(
+    name: str, centre: Tensor | float, scale: Tensor, heavy: bool, dims: tuple[str, ...], **options: object
+) -> Tensor:
     """A normal variable in the current model or, if `heavy`, a t."""
     if heavy:
-        return pm.StudentT(name, nu=np.float64(HEAVY), mu=centre, sigma=scale, dims=dims)
-    return pm.Normal(name, centre, scale, dims=dims)
+        return pm.StudentT(name, nu=np.float64(HEAVY), mu=centre, sigma=scale, dims=dims, **options)
+    return pm.Normal(name, centre, scale, dims=dims, **options)
 
 
 def half_of(model: Mixture, table: Observations, near: Params | None = None) -> Half:

@@ -13,6 +13,7 @@ from ...arrays import Array, Params
 from ...families.borrowing import whitening
 from ...families.structures import Eigen
 from ...parameters import variances
+from ..algebra import inverse, product
 from ..simplex import zero_sum, zero_sum_coordinates, zero_sum_values
 from .base import Tensor, Tensors, located
 from .matrices import (
@@ -75,7 +76,7 @@ class Scaled(MatrixPrior):
             return pt.exp(2 * log_sd)
         correlation, log_diagonal = (own[constants["matrix_of"]] for own in lkj_factor(constants))
         factor = pt.exp(log_sd - log_diagonal.mean(axis=1, keepdims=True))[:, :, None] * correlation
-        return factor @ factor.mT
+        return product(factor, factor.mT)
 
     def _start_from(self, log_lengths: Array, log_volumes: Array) -> Params:
         lengths, unit = self.lengths(), self.constants()["log_unit"]
@@ -135,7 +136,7 @@ class Turned(Scaled):
             return lower - lower.mT
 
         def logp(angles: Tensor, _: Tensor) -> Tensor:
-            log_determinants = pt.log(pt.linalg.det(identity + skew(angles)))
+            log_determinants = inverse(identity - skew(angles))[1]
             return (constants["haar"] - (identity.shape[0] - 1) * log_determinants).sum()
 
         def random(like: Array, rng: np.random.Generator, size: object) -> Array:
@@ -144,9 +145,9 @@ class Turned(Scaled):
 
         options = {"logp": logp, "random": random, "signature": "(m,p)->(m,p)", "dims": ("matrix", "pair")}
         angles = pm.CustomDist("angles", constants["no_angles"], **options)
-        axes = constants["origin"] @ (2 * pt.linalg.inv(identity - skew(angles)) - identity)
+        axes = product(constants["origin"], 2 * inverse(identity - skew(angles))[0] - identity)
         factor = axes[constants["matrix_of"]] * pt.exp(log_sd)[:, None, :]
-        return factor @ factor.mT
+        return product(factor, factor.mT)
 
     def start(self, params: Params) -> Params:
         matrices = params[self.family.matrix_name]

@@ -24,12 +24,7 @@ from .matrices import MatrixPrior, Separated
 
 _MEAN_SD = 5.0
 # Dimensions with one entry for all components, or one for each.
-_COPIES = (
-    "matrix",
-    "volume",
-    "shape",
-    "tail",
-)
+_COPIES = ("matrix", "volume", "shape", "tail")
 
 
 def prior_for(structure: Structure, dim: int) -> type[MatrixPrior]:

@@ -5,16 +5,32 @@ from functools import cached_property
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pymc.logprob.transforms import Transform
 
 from ...arrays import Array, Params
 from ...families.factors import Factors
+from ..algebra import product
 from .base import Tensor, Tensors, located
-from .matrices import (
-    LOG_HALF,
-    MatrixPrior,
-)
+from .matrices import LOG_HALF, MatrixPrior
 
+_KNEE = 0.5
 _SETTLING_STEPS = 60  # that find the factors of matrices which came without them
+
+
+class Sinh(Transform):
+    """Coordinates that draw in the long tails of a log standard deviation."""
+
+    name = "asinh"
+    ndim_supp = 0
+
+    def forward(self, value: Tensor, *inputs: Tensor) -> Tensor:
+        return pt.arcsinh((value - LOG_HALF) / _KNEE)
+
+    def backward(self, value: Tensor, *inputs: Tensor) -> Tensor:
+        return LOG_HALF + _KNEE * pt.sinh(value)
+
+    def log_jac_det(self, value: Tensor, *inputs: Tensor) -> Tensor:
+        return pt.log(_KNEE * pt.cosh(value))
 
 
 class Factored(MatrixPrior):
@@ -78,12 +94,14 @@ class Factored(MatrixPrior):
         d, rank = constants["loading_axes"].shape[0], constants["half_freedom"].shape[0]
         squares = pm.Gamma("squared_pivots", constants["half_freedom"], 0.5, dims="factor")
         entries = pt.concatenate([pt.sqrt(squares), pm.Normal("loadings", dims="loading")])
-        loadings = constants["loading_axes"] @ pt.zeros(d * rank)[constants["loading_place"]].set(
-            entries
-        ).reshape((d, rank))
-        log_sd = located("log_sd", LOG_HALF, constants["sd_scale"], self.heavy, ("matrix", "column"))
+        triangle = pt.zeros(d * rank)[constants["loading_place"]].set(entries).reshape((1, d, rank))
+        loadings = product(constants["loading_axes"][None], triangle)
+        # In its own coordinates the chains would wander for long among noises too small to matter.
+        log_sd = located(
+            "log_sd", LOG_HALF, constants["sd_scale"], self.heavy, ("matrix", "column"), transform=Sinh()
+        )
         noise = constants["noise_axes"] * pt.exp(log_sd)[:, None, :]
-        return (loadings @ loadings.T + noise @ noise.mT)[constants["matrix_of"]]
+        return (product(loadings, loadings.mT) + product(noise, noise.mT))[constants["matrix_of"]]
 
     def start(self, params: Params) -> Params:
         loadings, noise = self._state(params)

@@ -12,6 +12,7 @@ import pytensor.tensor as pt
 from ...arrays import Array, Params
 from ...families.elliptical import Elliptical
 from ...parameters import variances
+from ..algebra import product
 from .base import Tensor, Tensors, located
 
 SD_LOG_SD = 1.5
@@ -89,7 +90,7 @@ class Separated(MatrixPrior):
         if self.family.structure.diagonal:
             return (sd**2)[constants["matrix_of"]]
         factor = sd[:, :, None] * lkj_factor(constants)[0]
-        return (factor @ factor.mT)[constants["matrix_of"]]
+        return product(factor, factor.mT)[constants["matrix_of"]]
 
     def start(self, params: Params) -> Params:
         matrices = params[self.family.matrix_name][: self.lengths()["matrix"]]
