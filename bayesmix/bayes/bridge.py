@@ -1,5 +1,7 @@
 """The masses of the modes and their sum, the evidence, by bridge sampling (Meng and Wong, 1996)."""
 
+from itertools import combinations
+
 import numpy as np
 from arviz_stats.base import array_stats
 from scipy.optimize import brentq
@@ -13,10 +15,10 @@ from .regions import Regions
 from .target import Target
 
 _MOST_DRAWS = 1500  # for fitting a proposal, for the bridge's posterior end, and from the proposal
-_FREE_CROSSINGS = 200  # with so many, the chains weigh two regions as well as a bridge would
+_FREE = 0.1  # the effective share of the draws from which chains weigh two regions well enough by themselves
 _GUESS_ERROR = 5.0  # of a log mass that is taken from the height alone
 _WIDTH = 2.0
-_FEWEST_EFFECTIVE = 20  # draws behind the evidence under another prior
+_FEWEST_EFFECTIVE = 20  # draws or crossings behind an estimate
 
 
 def weigh(target: Target, chains: Array, rng: np.random.Generator) -> tuple[Weighing, Array] | None:
@@ -40,17 +42,25 @@ def weigh(target: Target, chains: Array, rng: np.random.Generator) -> tuple[Weig
         best = np.nanargmax(np.where(failed, np.nan, log_masses))
         heights = [target.many(points[homes == own][-50:])[0].mean() for own in (home, best)]
         log_masses[home], errors[home] = log_masses[best] + heights[0] - heights[1], _GUESS_ERROR
-    homes, crossings = homes.reshape(n_chains, n_draws), np.zeros((len(found), len(found)))
-    np.add.at(crossings, (homes[:, :-1], homes[:, 1:]), 1)
-    n_modes, mode_of = connected_components(crossings + crossings.T >= _FREE_CROSSINGS)
+    n_modes, mode_of = connected_components(_crossed_freely(homes, len(found)))
     totals = np.array([logsumexp(log_masses[mode_of == mode]) for mode in range(n_modes)])
     mode_of, totals = np.argsort(np.argsort(-totals))[mode_of], np.sort(totals)[::-1]
     errors = np.sqrt(np.bincount(mode_of, (np.exp(log_masses - totals[mode_of]) * errors) ** 2))
-    modes = mode_of[homes]
+    modes = mode_of[homes].reshape(n_chains, n_draws)
     weights = (softmax(totals) / np.bincount(modes.ravel()))[modes.ravel()]
     return Weighing(
         (totals + log_copies(target)).tolist(), errors.tolist(), *prior_shifts(target, points, weights)
     ), modes
+
+
+def _crossed_freely(homes: Array, n_regions: int) -> Array:
+    """Which pairs of regions (n_regions, n_regions) are one mode, given each draw's region in the order run."""
+    free = np.zeros((n_regions, n_regions), bool)
+    for a, b in combinations(range(n_regions), 2):
+        sides = (homes[np.isin(homes, (a, b))] == a).astype(float)
+        if np.count_nonzero(np.diff(sides)) > _FEWEST_EFFECTIVE:
+            free[a, b] = array_stats.ess(sides[None], method="mean") > _FREE * len(sides)
+    return free
 
 
 def prior_shifts(target: Target, points: Array, weights: Array) -> list[float]:

@@ -8,6 +8,7 @@ times their number.
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import eigh
 from scipy.optimize import linear_sum_assignment
 
 from ..arrays import Array
@@ -15,6 +16,9 @@ from .simplex import zero_sum_coordinates, zero_sum_values
 from .target import Target
 
 _FEWEST_DRAWS = 100  # that make a region worth keeping
+_MOST_SPLITS = 3
+_LAG, _SLOW = 5, 0.4  # an autocorrelation that leaves about a tenth of the draws effective
+_VALLEY = 2.5  # the gap between two sides over their joint sd, which even a flat density only just fails
 
 
 @dataclass(frozen=True)
@@ -46,11 +50,17 @@ class Regions:
         for centre in sorted(halves, key=lambda own: np.log(own.spread).sum()):
             if all(self._apart(centre, other) for other in self.centres):
                 self.centres.append(centre)
-        features = self.features(np.concatenate(chains))
-        homes, orders = self._nearest(features)
-        alike, counts = _ordered(features, orders), np.bincount(homes)
-        kept = np.flatnonzero(counts >= min(_FEWEST_DRAWS, int(counts.max())))
-        self.centres = [Centre.of(alike[homes == home]) for home in kept]
+        for rounds_left in range(_MOST_SPLITS, -1, -1):
+            homes, points = self.placed(np.concatenate(chains))
+            counts = np.bincount(homes)
+            kept = [
+                points[homes == home]
+                for home in np.flatnonzero(counts >= min(_FEWEST_DRAWS, int(counts.max())))
+            ]
+            sides = [side for own in kept for side in _sides(own)] if rounds_left else kept
+            self.centres = [Centre.of(self.features(own)) for own in sides]
+            if len(sides) == len(kept):
+                break
 
     def _kinds(self) -> dict[str, str]:
         """For each variable: whether it has an entry for each component, is their contrasts, or is shared."""
@@ -124,3 +134,29 @@ class Regions:
 
 def _ordered(values: Array, orders: Array) -> Array:
     return values[np.arange(len(values))[:, None], orders]
+
+
+def _sides(points: Array) -> list[Array]:
+    """Draws (n, n_dim), in two groups if they cross a valley now and then, and otherwise in one.
+
+    A chain that changes mode every hundred draws looks settled as a whole. The valley lies across the direction
+    in which it moves most slowly (Molgedey and Schuster, 1994).
+    """
+    if len(points) < 2 * max(_FEWEST_DRAWS, points.shape[1]):
+        return [points]
+    scores = (points - points.mean(axis=0)) / (points.std(axis=0) + 1e-300)
+    lagged = scores[_LAG:].T @ scores[:-_LAG] / len(scores)
+    correlation = scores.T @ scores / len(scores) + 1e-6 * np.eye(len(lagged))
+    (slowness,), direction = eigh((lagged + lagged.T) / 2, correlation, subset_by_index=[len(lagged) - 1] * 2)
+    along = scores @ direction[:, 0]
+    ordered, below = np.sort(along), np.arange(1, len(along))
+    between = ordered.cumsum()[:-1] ** 2 / (below * (len(along) - below))
+    low = along <= ordered[between.argmax()]
+    if slowness < _SLOW or min(low.sum(), (~low).sum()) < _FEWEST_DRAWS:
+        return [points]
+    gap = along[~low].mean() - along[low].mean()
+    return (
+        [points[low], points[~low]]
+        if gap > _VALLEY * np.hypot(along[low].std(), along[~low].std())
+        else [points]
+    )

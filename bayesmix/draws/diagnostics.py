@@ -38,7 +38,8 @@ class Diagnostics(Printable):
         What is worth knowing but is no problem: ``"switching"``, ``"modes"`` that have been weighed,
         ``"approximate"``, and ``"empty"`` under a sparse prior.
     r_hat, ess : float
-        The largest R-hat and the least bulk or tail ESS, within modes, over relabelled and label-free quantities.
+        The largest R-hat and the least bulk or tail ESS, over relabelled and label-free quantities. With several
+        modes they are taken within each, and combined by the masses.
     divergences : int
     chain_log_density, chain_mode : list of shape (n_chains,)
         Each chain's mean log density, and the number of its mode.
@@ -151,20 +152,22 @@ def diagnose(found: Relabelled) -> Diagnostics:
             f"NUTS diverged in {divergences:,} of {totals.size:,} draws, so part of the posterior may be "
             "missed: raise target_accept, or use fewer components or tighter priors."
         )
-    if not (r_hat < MOST_R_HAT and ess > LEAST_ESS) and modes.max() == 0:
-        trouble["draws"] = (
-            f"There are too few draws for R-hat under {MOST_R_HAT} and ESS over {LEAST_ESS}: "
-            + (
-                "settle the other problem first."
-                if trouble.keys() - {"divergences"}
-                else "ask for more draws."
-            )
-        )
+    trouble |= too_few_draws(r_hat, ess, trouble)
     orders = stats["original_label"].values.reshape(totals.size, -1)
     switched = totals.size - int(np.unique(orders, axis=0, return_counts=True)[1].max())
     if switched:
         notes["switching"] = f"Labels were switched in {count(switched, 'draw')}, and have been repaired."
     return Diagnostics(trouble, notes, r_hat, ess, divergences, level.tolist(), modes.tolist())
+
+
+def too_few_draws(r_hat: float, ess: float, trouble: dict[str, str]) -> dict[str, str]:
+    """That kind of trouble, if these figures show it and no disagreement among the chains explains them."""
+    if (r_hat < MOST_R_HAT and ess > LEAST_ESS) or "modes" in trouble:
+        return {}
+    advice = "settle the other problem first" if trouble.keys() - {"divergences"} else "ask for more draws"
+    return {
+        "draws": f"There are too few draws for R-hat under {MOST_R_HAT} and ESS over {LEAST_ESS}: {advice}."
+    }
 
 
 def _quantities(found: Relabelled, totals: Array, occupied: Array) -> Array:

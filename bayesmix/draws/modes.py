@@ -10,14 +10,16 @@ from scipy.special import logsumexp, softmax
 from ..arrays import Array
 from ..data.observations import Observations
 from ..display import Printable, Section
+from ..errors import FitError
 from ..mixture import Mixture
 from ..partitions.relabelling import match_components
-from .diagnostics import Diagnostics
+from .diagnostics import Diagnostics, too_few_draws
 from .relabelled import Posterior, relabelled
 from .tree import SAMPLE_DIMS
 
 MATTERS = 0.01  # the mass from which a mode must be well sampled
 _MOST_SHIFT = 0.05  # of a membership, within the error of the masses
+_TRUSTED_R_HAT, _TRUSTED_DIVERGENCES, _TRUSTED_ERROR = 1.05, 0.01, 0.5  # beyond which there is no evidence
 
 type Groups = dict[str, xr.Dataset]
 
@@ -70,6 +72,24 @@ class Weighing:
         return Evidence(total, error, total + self.wider, total + self.narrower)
 
 
+def trusted_evidence(weighing: Weighing | None, checks: Diagnostics, stats: xr.Dataset) -> Evidence:
+    """The evidence, or a FitError that says why the chains with these `stats` cannot give it."""
+    if weighing is None:
+        raise FitError(
+            "There is no evidence for this posterior. It needs the result of sample, with up to 600 free "
+            "parameters, several times as many draws, and dims on every variable of a Half. Use loo or BIC."
+        )
+    found = weighing.evidence()
+    reasons = [checks.trouble[kind] for kind in ("spike", "modes", "approximation") if kind in checks.trouble]
+    if checks.r_hat > _TRUSTED_R_HAT or checks.divergences > _TRUSTED_DIVERGENCES * stats["lp"].size:
+        reasons += checks.problems
+    if not found.standard_error < _TRUSTED_ERROR:
+        reasons.append(f"Its standard error is {found.standard_error:.2g}: ask for more draws.")
+    if reasons:
+        raise FitError(" ".join(["The evidence cannot be trusted.", *dict.fromkeys(reasons)]))
+    return found
+
+
 def picked(groups: Groups, chosen: Array) -> Groups:
     """The draws at these positions (n_chains, n_draws) among all the draws, chain after chain."""
     places = np.divmod(chosen, groups["posterior"].sizes["draw"])
@@ -113,9 +133,13 @@ def weighed_posterior(
     for mode, own in reversed(verdicts.items()):
         # A spare component in a lesser mode is part of the answer, and no fault in the sampling.
         kinds = [kind for kind in own.trouble if mode == 0 or kind not in ("empty", "indistinct")]
-        trouble |= {
-            kind: (f"In mode {mode}: " if len(verdicts) > 1 else "") + own.trouble[kind] for kind in kinds
-        }
+        where = f"In mode {mode}: " if len(verdicts) > 1 else ""
+        trouble |= {kind: where + own.trouble[kind] for kind in kinds if kind != "draws"}
+    # The modes are strata, so an error within one counts by its mass.
+    shares = masses[list(verdicts)] / masses[list(verdicts)].sum()
+    r_hat = float(shares @ [own.r_hat for own in verdicts.values()])
+    ess = float(1 / (shares**2 / [own.ess for own in verdicts.values()]).sum())
+    trouble |= too_few_draws(r_hat, ess, trouble)
     shift = _shift(weighing, parts, whole.memberships)
     if shift > _MOST_SHIFT:
         trouble["masses"] = (
@@ -123,15 +147,15 @@ def weighed_posterior(
             "more draws, or read each mode by itself with mode()."
         )
     if len(verdicts) > 1:
-        shares = ", ".join(f"{masses[mode]:.2f}" for mode in verdicts)
+        listed = ", ".join(f"{masses[mode]:.2f}" for mode in verdicts)
         notes["modes"] = (
-            f"It has {len(verdicts)} modes that matter, with masses {shares}, and its draws are in those proportions."
+            f"It has {len(verdicts)} modes that matter, with masses {listed}, and its draws are in those proportions."
         )
     diagnostics = Diagnostics(
         trouble,
         notes,
-        max(own.r_hat for own in verdicts.values()),
-        min(own.ess for own in verdicts.values()),
+        r_hat,
+        ess,
         sum(own.divergences for own in verdicts.values()),
         stats["lp"].values.mean(axis=1).tolist(),
         [int(np.bincount(own).argmax()) for own in stats["mode"].values],

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from ..arrays import Array, Params
+from ..arrays import Array, Params, spread_evenly
 from ..blocks import Block, Blocks, InMemory
 from ..data.observations import Observations, is_lazy, joined
 from ..display import progress
@@ -14,6 +14,7 @@ from ..errors import DataError
 from ..mixture import Mixture, checked_table
 from ..parallel import Pool
 from ..partitioned import for_fitting
+from ..partitions.relabelling import match_components
 from .loop import Settings
 from .problem import Problem
 from .runs import Run, run
@@ -24,6 +25,7 @@ SUBSAMPLE = 20_000  # beyond twice this many rows, starts are explored on this m
 _WORST_ROWS = 500
 _PILOT_STARTS = 4
 _KEPT_OPTIMA = 20
+_FAR_BEHIND = 30  # a gap in the objective that a wider mode is unlikely to make up for
 _HOPELESS = 10  # a gap in the sample's objective that will not close on all the rows
 
 
@@ -42,14 +44,34 @@ class Exploration:
 
     @property
     def optima(self) -> tuple[Params, ...]:
-        """The best of the different estimates that the finalists reached."""
-        return tuple(end.estimate for end in distinct([self.runs[i] for i in self.finalists])[:_KEPT_OPTIMA])
+        """Different estimates that the finalists reached, best first. Of very many, the most varied are kept."""
+        ends = distinct([self.runs[i] for i in self.finalists])
+        close = [end for end in ends if ends[0].objective - end.objective < _FAR_BEHIND]
+        kept = _varied(self.problem, close) if len(close) > _KEPT_OPTIMA else ends[:_KEPT_OPTIMA]
+        return tuple(end.estimate for end in kept)
 
     @property
     def finalists(self) -> list[int]:
         """The runs that may win: those that saw all the rows and did not collapse."""
         continued = [i for i, end in enumerate(self.runs) if end.init == "continued"]
         return [i for i in continued or range(len(self.runs)) if not self.runs[i].collapsed]
+
+
+def _varied(problem: Problem, ends: list[Run]) -> list[Run]:
+    """The best few, and then each time the one that is least like those taken.
+
+    The best optima often differ in a row or two, and all lead to one mode of the posterior.
+    """
+    rows = Block(problem.family, problem.table.take(spread_evenly(len(problem.table), 1000)))
+    memberships = [rows.e_step(end.estimate)[0].T for end in ends]
+    taken, nearest = [0], np.full(len(ends), np.inf)
+    while len(taken) < _KEPT_OPTIMA:
+        last = memberships[taken[-1]]
+        gaps = [abs(own - last[:, match_components(own, last)]).sum() for own in memberships]
+        nearest = np.minimum(nearest, gaps)
+        nearest[taken] = -1
+        taken.append(len(taken) if len(taken) < _KEPT_OPTIMA // 4 else int(nearest.argmax()))
+    return [ends[i] for i in sorted(taken)]
 
 
 def explore(

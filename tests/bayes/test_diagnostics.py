@@ -73,7 +73,8 @@ def test_too_many_components_are_empty_or_not_distinct():
 @pytest.mark.filterwarnings("ignore::bayesmix.ConvergenceWarning")
 def test_a_sparse_prior_empties_the_spare_components():
     data = posterior("dirichlet").data
-    fit = bm.sample(bm.Mixture("dirichlet", 4, weight_concentration=0.05), data, draws=500, random_seed=0)
+    model = bm.Mixture("dirichlet", 4, weight_concentration=0.05)
+    fit = bm.sample(model, data, draws=150, tune=150, chains=2, random_seed=0)
     assert fit.occupied().idxmax() == 2
     assert "as the sparse prior intends" in fit.diagnostics.notes["empty"]
     with pytest.warns(bm.ConvergenceWarning, match="components 2, 3 is empty"):

@@ -110,3 +110,10 @@ def test_laplace_says_where_it_is_poor():
     rows = DIRICHLET.simulate({"alpha": [[2, 3], [7, 4]]}, [30, 70], random_seed=0)
     with pytest.warns(bm.ConvergenceWarning, match="approximation is poor"):
         bm.sample(exact_model(2), rows, method="laplace", random_seed=0)
+
+
+def test_modes_that_a_chain_crosses_now_and_then_are_parted_and_weighed():
+    fit = bm.sample(exact_model(2), TWELVE["rows"], random_seed=1)
+    assert fit.diagnostics.ok
+    assert (fit.modes["mass"] > 0.1).sum() == 2
+    np.testing.assert_allclose(fit.similarity(), TWELVE["similarity"]["2"], atol=0.04)
