@@ -223,11 +223,11 @@ class Elliptical(Family):
         needed, measured = loans, statistics.get("measured")
         if len(sizes) > 1 or measured is not None:
             needed = np.maximum(loans, self._loans_needed(scatter, sizes, least, measured))
-            if not self.structure.shared:
-                needed = np.maximum(needed, self._loans_for(params, sizes, reference))
+            needed = np.maximum(needed, self._loans_for(params, sizes, reference))
         if not (self.structure.own_shape or self.structure.own_axes):  # its shape is the others' already
             needed = np.where(needed == Loan.SHAPE, Loan.ALL * (needed != loans), needed)
-        if needed.any():
+        # A shared matrix is the others' already, unless all must borrow.
+        if needed.all() if self.structure.shared else needed.any():
             held = None if "lend_anew" in statistics or (needed != loans).any() else params[self.matrix_name]
             scatter, needed = borrowing.lent(scatter, sizes, needed, least, held)
         return statistics | {"means": means, "scatter": scatter}, needed

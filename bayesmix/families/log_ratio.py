@@ -49,7 +49,7 @@ class LogRatio(Elliptical):
 
     def _loans_for(self, params: Params, sizes: Array, reference: Params) -> Array:
         loans = super()._loans_for(params, sizes, reference)
-        if "share_steps" not in reference:
+        if "share_steps" not in reference or self.structure.shared:
             return loans
         # Rounding alone gives a log part this variance, given the others. A component far under it is the rows
         # that were rounded to one value.

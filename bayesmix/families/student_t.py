@@ -90,19 +90,18 @@ class StudentT(Elliptical):
         passes.t_weights(weight, np.ascontiguousarray(memberships), nu, len(rows.coordinates), sums)
         return self.moments(rows, weight, params) | dict(zip(("weight", "distance", "tail"), sums.T))
 
+    def _loans_for(self, params: Params, sizes: Array, reference: Params) -> Array:
+        too_heavy = (params["nu"] < _least_nu(params, sizes)) & (len(sizes) > 1)
+        return np.where(too_heavy, Loan.ALL, Loan.NONE)
+
     def regularised(
         self, statistics: Params, params: Params, loans: Array, reference: Params
     ) -> tuple[Params, Array]:
-        # Under this nu, the density can shrink onto one row without limit (Kent and Tyler, 1991).
-        least = degrees_from_inverse(np.maximum(statistics["size"] - 1, 0) / params["scale"].shape[1])
-        needed = np.where((params["nu"] < least) & (len(loans) > 1), Loan.ALL, loans)
-        if (needed != loans).any():
-            statistics = statistics | {"lend_anew": np.array(True)}
-        lending = needed * (not self.structure.shared or needed.min() == Loan.ALL)  # or it has theirs already
-        statistics, lent = super().regularised(statistics, params, lending, reference)
-        needed = np.maximum(needed * self.structure.shared, lent)
         # A falling nu sharpens the peak as a falling scale does, so a borrower's is held too.
-        held = np.maximum(params["nu"], least) if "lend_anew" in statistics else params["nu"]
+        statistics, needed = super().regularised(statistics, params, loans, reference)
+        held = params["nu"]
+        if "lend_anew" in statistics or (needed != loans).any():
+            held = np.maximum(held, _least_nu(params, statistics["size"]))
         return statistics | {
             "held_nu": np.where((needed == Loan.ALL) & (not self.shared_nu), held, 0)
         }, needed
@@ -175,3 +174,8 @@ class StudentT(Elliptical):
         if gaussian:
             remarks.append(f"Gaussian tails (nu = inf) fit best in component {listing(gaussian, 100)}.")
         return remarks
+
+
+def _least_nu(params: Params, sizes: Array) -> Array:
+    """Under this nu (K,), a density can shrink onto one row without limit (Kent and Tyler, 1991)."""
+    return degrees_from_inverse(np.maximum(sizes - 1, 0) / params["scale"].shape[1])
