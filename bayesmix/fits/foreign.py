@@ -97,9 +97,8 @@ def _checked_posterior(model: Mixture, table: Observations, given: xr.Dataset, s
     if arrays["weights"].min() < 0 or abs(arrays["weights"].sum(axis=2) - 1).max() > 1e-5:
         raise DataError("'weights' must be positive and sum to one in every draw.")
     if discrete and discrete.name not in arrays:
-        drawn = over.draw_summed_out(Block(model.family, table), flat, discrete, np.random.default_rng(seed))[
-            0
-        ]
+        rng = np.random.default_rng(seed)
+        drawn, _ = over.draw_summed_out(Block(model.family, table), flat, discrete, rng)
         arrays[discrete.name] = drawn.reshape(arrays["weights"].shape)
     posterior = draws_group(model, table, arrays)
     components = over.as_components(flat_draws(model, table, posterior))

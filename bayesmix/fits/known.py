@@ -1,16 +1,21 @@
 """What a fit says of the known labels and the covariates."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
 
 from ..arrays import Array, Params
+from ..blocks import Block
 from ..data.frames import as_frame
 from ..data.observations import Observations
+from ..em.problem import Problem
+from ..errors import Collapse
 from ..mixing import mixing_for
 from ..mixture import Mixture
-from .doubts import without_own_label
+
+_ROWS_FOR_EACH_COLUMN = 20  # in a class with more, one row has next to no pull
 
 
 def weights_at(table: Observations, estimates: list[Params], covariates: object) -> Array:
@@ -32,7 +37,7 @@ def doubted_labels(model: Mixture, table: Observations, estimate: Params, names:
     given, classes = table.labels, np.array(names)
     if given is None:
         return pd.DataFrame(columns=["label", "likelier", "probability"])
-    memberships = without_own_label(model, table, estimate)
+    memberships = _without_own_label(model, table, estimate)
     likeliest = memberships.argmax(axis=1)
     columns = {
         "label": classes[given],
@@ -41,3 +46,21 @@ def doubted_labels(model: Mixture, table: Observations, estimate: Params, names:
     }
     doubted = pd.DataFrame(columns, table.index)[(given >= 0) & (likeliest != given)]
     return doubted.sort_values("probability", ascending=False)
+
+
+def _without_own_label(model: Mixture, table: Observations, estimate: Params) -> Array:
+    """Each row's memberships (n_rows, K) with its label left out, and its own pull on its class too."""
+    assert table.labels is not None
+    problem, blind = Problem(model, table), table._with(labels=None)
+    memberships = Block(model.family, blind).e_step(estimate)[0].T
+    sums = problem.block.statistics(problem.block.e_step(estimate)[0], estimate)
+    small = np.flatnonzero(sums["size"] < _ROWS_FOR_EACH_COLUMN * len(table.columns))
+    for i in np.flatnonzero(np.isin(table.labels, small) & (table.counted > 0))[:5000]:
+        row = Block(
+            model.family, blind.take(slice(i, i + 1))._with(weights=np.minimum(table.counted[[i]], 1))
+        )
+        own = row.statistics(np.eye(model.n_components)[:, table.labels[[i]]], estimate)
+        with suppress(Collapse, np.linalg.LinAlgError), np.errstate(all="ignore"):
+            rest = {name: value - own.get(name, 0) for name, value in sums.items()}
+            memberships[i] = row.e_step(next(problem.m_steps(rest, estimate)))[0][:, 0]
+    return memberships

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import arviz as az
 import numpy as np
 import pandas as pd
 import xarray as xr
+from arviz_stats.utils import ELPDData
 from numpy.typing import ArrayLike
 
 from ..arrays import Array, Params, Seed, frozen, spread_evenly
@@ -16,20 +16,17 @@ from ..blocks import Block
 from ..data.observations import Observations
 from ..display import Section, count
 from ..draws import batches as over
+from ..draws.cases import cases_of, with_pointwise
 from ..draws.diagnostics import Diagnostics
-from ..draws.modes import Evidence, Weighing, modes_table, of_mode
+from ..draws.modes import Evidence, Weighing, modes_table, of_mode, trusted_evidence
 from ..draws.relabelled import Posterior, groups_of, relabelled
 from ..draws.tree import (
     MOST_VALUES,
-    OBSERVED,
-    SAMPLE_DIMS,
-    coords_of,
     flat_draws,
-    group,
     simulated_group,
     simulated_tables,
 )
-from ..errors import ConvergenceWarning, DataError, FitError, settle_seed, warn, whole_number
+from ..errors import ConvergenceWarning, DataError, settle_seed, warn, whole_number
 from ..mixture import Mixture, declared
 from ..parameters import centres, take
 from ..partitions.losses import least_loss_partition
@@ -40,7 +37,6 @@ from .imputing import as_given, filled
 
 MOST_SIMILARITY_ROWS = 5000
 _SUMMARY_DRAWS = 1000
-_TRUSTED_R_HAT, _TRUSTED_DIVERGENCES, _TRUSTED_ERROR = 1.05, 0.01, 0.5  # beyond which there is no evidence
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -98,23 +94,7 @@ class PosteriorFit(Fit):
         FitError
             If it cannot be trusted.
         """
-        checks = self.diagnostics
-        if self.weighing is None:
-            raise FitError(
-                "There is no evidence for this posterior. It needs the result of sample, with up to 600 free "
-                "parameters, several times as many draws, and dims on every variable of a Half. Use loo or BIC."
-            )
-        found, n_draws = self.weighing.evidence(), self._chains["sample_stats"]["lp"].size
-        reasons = [
-            checks.trouble[kind] for kind in ("spike", "modes", "approximation") if kind in checks.trouble
-        ]
-        if checks.r_hat > _TRUSTED_R_HAT or checks.divergences > _TRUSTED_DIVERGENCES * n_draws:
-            reasons += checks.problems
-        if not found.standard_error < _TRUSTED_ERROR:
-            reasons.append(f"Its standard error is {found.standard_error:.2g}: ask for more draws.")
-        if reasons:
-            raise FitError(" ".join(["The evidence cannot be trusted.", *dict.fromkeys(reasons)]))
-        return found
+        return trusted_evidence(self.weighing, self.diagnostics, self._chains["sample_stats"].to_dataset())
 
     @property
     def _draws(self) -> Params:
@@ -139,7 +119,9 @@ class PosteriorFit(Fit):
         draws = flat_draws(self.model, self.table, self._thinned(most)["posterior"])
         return [take(draws, t) for t in spread_evenly(len(draws["weights"]), most).tolist()]
 
-    def impute(self, data: object = None, *, draws: int | None = None, random_seed: Seed = None) -> Any:
+    def impute(
+        self, data: object = None, *, draws: int | None = None, random_seed: Seed = None
+    ) -> pd.DataFrame | list[pd.DataFrame]:
         """As `Fit.impute` or, with `draws`, a list of so many tables for multiple imputation.
 
         Each takes its parameters from another posterior draw, and then draws its gaps.
@@ -192,17 +174,6 @@ class PosteriorFit(Fit):
         by_mode = np.argsort(np.asarray(self.idata["sample_stats/mode"])[0], kind="stable")
         return self.idata.isel(draw=np.sort(by_mode[spread_evenly(sizes["draw"], most)]))
 
-    def _left_out(self) -> Array:
-        """The position of the row behind each case that LOO leaves out. A row of frequency 3 is three cases."""
-        counted = self.table.counted
-        if self.table.recipe.weighting != "frequencies":
-            return np.flatnonzero(counted)
-        if counted.sum() > MOST_VALUES / 20:
-            raise DataError(
-                f"LOO takes up to {MOST_VALUES // 20:,} rows, counted by their frequencies. Use BIC."
-            )
-        return np.repeat(np.arange(len(counted)), counted.astype(int))
-
     def with_log_likelihood(self) -> xr.DataTree:
         """`idata` with a ``log_likelihood`` group, thinned to 20 million values if it had none.
 
@@ -211,20 +182,10 @@ class PosteriorFit(Fit):
         require_all_rows(self)
         if "log_likelihood" in self.idata:
             return self.idata
-        cases = self.table.take(self._left_out())
-        tree = self._thinned(max(MOST_VALUES // len(cases), 200))
-        posterior = tree["posterior"]
-        batches = over.in_batches(Block(self.model.family, cases), flat_draws(self.model, cases, posterior))
-        pointwise = np.concatenate([own for _, own in batches]).reshape(
-            posterior.sizes["chain"], -1, len(cases)
-        )
-        if cases.recipe.weighting == "sampling_weights":
-            pointwise *= cases.counted
-        coords = coords_of(self.model, cases) | {dim: posterior[dim].values for dim in SAMPLE_DIMS}
-        tree["log_likelihood"] = group({OBSERVED: ((*SAMPLE_DIMS, "row"), pointwise)}, coords)
-        return tree.drop_nodes("observed_data") if cases.weights is not None else tree
+        cases = self.table.take(cases_of(self.table))
+        return with_pointwise(self.model, cases, self._thinned(max(MOST_VALUES // len(cases), 200)))
 
-    def loo(self) -> Any:
+    def loo(self) -> ELPDData:
         """ArviZ's leave-one-out estimate, with ``elpd``, ``se`` and each row's ``pareto_k``."""
         tree = self.with_log_likelihood()
         # ArviZ would take the relative efficiency from every parameter, and a fixed one has none.

@@ -18,6 +18,8 @@ def by_loo[K](fits: Mapping[K, "PosteriorFit"]) -> dict[K, dict[str, object]]:
     """Each posterior's row of ArviZ's ranking, with the rows that it predicts unreliably."""
     import arviz as az
 
+    from ..draws.cases import cases_of
+
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # the rows are named instead
         scores = {str(cell): posterior.loo() for cell, posterior in fits.items()}
         ranking = az.compare(scores, round_to="none")[["elpd", "se", "elpd_diff", "dse", "p", "weight"]]
@@ -25,7 +27,7 @@ def by_loo[K](fits: Mapping[K, "PosteriorFit"]) -> dict[K, dict[str, object]]:
     for cell, posterior in fits.items():
         unreliable = np.ravel(scores[str(cell)].pareto_k > scores[str(cell)].good_k)
         rows[cell] = ranking.loc[str(cell)].astype(float).to_dict() | {
-            "high_pareto_k": list(posterior.table.index[posterior._left_out()][unreliable].unique()),
+            "high_pareto_k": list(posterior.table.index[cases_of(posterior.table)][unreliable].unique()),
             "problem": " ".join(posterior.diagnostics.problems),
         }
     return rows
