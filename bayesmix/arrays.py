@@ -23,12 +23,3 @@ def recording_steps(values: Array) -> Array:
     gaps = np.diff(np.sort(values, axis=0), axis=0)
     least = np.where(gaps > 0, gaps, np.inf).min(axis=0, initial=np.inf)
     return np.where(least < np.inf, least, 0.0)
-
-
-def split_like(vector: Array, like: Params) -> Params:
-    """Cut a vector into arrays with the names and shapes of `like`."""
-    result, start = {}, 0
-    for name, value in like.items():
-        result[name] = vector[start : start + value.size].reshape(value.shape)
-        start += value.size
-    return result

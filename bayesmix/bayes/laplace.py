@@ -28,9 +28,8 @@ from .peaks import MOST_DIMENSIONS, Peak, log_copies, peaks_from, worth_climbing
 from .target import Target, groups_at
 
 _CHECKED_DRAWS = 200  # of each mode
-_LEAST_EFFICIENCY = (
-    0.5  # of the importance ratios; it allows a shift of under one sd, in all directions together
-)
+# Of the importance ratios. It allows a shift of under one sd, in all directions together.
+_LEAST_EFFICIENCY = 0.5
 _RELABELLED_ROWS = 2000
 
 

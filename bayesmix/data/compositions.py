@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping
 from functools import cache
-from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy.linalg import helmert
 
 from ..arrays import Array
@@ -45,7 +45,9 @@ def clr(values: Array) -> Array:
     return logs - logs.mean(axis=-1, keepdims=True)
 
 
-def replace_zeros(data: Any, detection_limit: Any = None) -> Any:
+def replace_zeros(
+    data: object, detection_limit: Mapping[str, float] | ArrayLike | None = None
+) -> pd.DataFrame | Array:
     """Fill in zeros that mean "below the detection limit", multiplicatively, for a table or a figure.
 
     To fit such rows, censor the zeros with `Observations` instead: filled rows can form a false cluster.

@@ -38,9 +38,8 @@ class Extrapolator:
         ends, steps = np.array(self.ends), np.array(self.steps)
         if not np.isfinite(steps).all():
             return None
-        jump = (ends[:-1] - ends[1:]).T @ np.linalg.lstsq((steps[1:] - steps[:-1]).T, steps[-1], rcond=1e-8)[
-            0
-        ]
+        shares = np.linalg.lstsq((steps[1:] - steps[:-1]).T, steps[-1], rcond=1e-8)[0]
+        jump = (ends[:-1] - ends[1:]).T @ shares
         wanted = np.sqrt(jump @ jump / (steps[-1] @ steps[-1] + 1e-300)) + 1e-300
         self.length = min(wanted, self.longest["secant"])
         # Steps also vanish at a saddle, but EM moves away from one, so never jump against it.

@@ -1,6 +1,7 @@
 """Pictures of model selection, of the prior on nu, and of simulation studies."""
 
 import re
+from itertools import pairwise
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -8,6 +9,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter
 
 from ..em.methods import METHODS
+from ..families.student_t import StudentT
 from ..studies.published import Reproduction
 from ..studies.selection import Selection
 from ..studies.simulation import SimulationStudy
@@ -53,25 +55,12 @@ def nu_sensitivity(result: NuSensitivity) -> Figure:
     require(result, NuSensitivity, "nu_sensitivity")
     # Whole numbers lie inside these bins, so that discrete and continuous priors can be compared.
     edges = np.array([0, 1.5, 2.5, 3.5, 4.5, 5.5, 6.5, 8.5, 10.5, 14.5, 20.5, 30.5, 50.5, 100.5, np.inf])
-    names = [
-        "≤1",
-        "2",
-        "3",
-        "4",
-        "5",
-        "6",
-        "7-8",
-        "9-10",
-        "11-14",
-        "15-20",
-        "21-30",
-        "31-50",
-        "51-100",
-        ">100",
-    ]
+    spans = [f"{low + 0.5:.0f}-{high - 0.5:.0f}" for low, high in pairwise(edges[6:-1])]
+    names = ["≤1", *"23456", *spans, ">100"]
     figure, all_axes = panels(len(result.fits), (4.2, 2.6), across=2)
     key: dict[str, object] = {}
     for axes, (name, fit) in zip(all_axes, result.fits.items()):
+        assert isinstance(fit.model.family, StudentT)
         prior = np.diff([0, *fit.model.family.nu_prior.cdf(edges[1:-1], result.dim), 1])
         key["prior"] = axes.bar(names, prior, color="0.8")
         for k, draws in enumerate(result.draws[name].T):

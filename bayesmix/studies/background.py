@@ -68,8 +68,8 @@ def _starts(comparison: Comparison, workers: int | None) -> StartSensitivity | N
             methods,
             posterior=comparison.posterior,
             workers=workers,
-            random_seed=fit.random_seed
-            + 1,  # the fit's own seed would repeat its starts, and confirm nothing
+            # The fit's own seed would repeat its starts, and confirm nothing.
+            random_seed=fit.random_seed + 1,
         )
     except FitError:
         return None

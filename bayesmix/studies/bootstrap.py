@@ -105,9 +105,7 @@ class Bootstrap(Printable):
             opening += f" ({self.n_failed} of which failed)"
         weak = self.cluster_stability[self.cluster_stability < STABLE]
         if weak.empty:
-            clusters = (
-                f"every cluster comes back, with an overlap of {self.cluster_stability.min():.0%} or more"
-            )
+            clusters = f"every cluster comes back; the least overlap is {self.cluster_stability.min():.0%}"
         else:
             named = ", ".join(f"{name} (overlap {overlap:.0%})" for name, overlap in weak.items())
             clusters = (

@@ -5,7 +5,6 @@ for Dirichlet mixture samples, J. Beijing Univ. Aeronautics and Astronautics 45(
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,6 +12,7 @@ import pandas as pd
 from ..arrays import Array, Params, Seed
 from ..display import Printable, Section, count
 from ..mixture import Mixture
+from ..parallel import Client
 from ..partitions.agreement import class_rates
 from .simulation import SimulationStudy, simulation_study
 
@@ -104,7 +104,7 @@ class Reproduction(Printable):
         ]
 
 
-def _percentages(counts: Array) -> dict[str, Any]:
+def _percentages(counts: Array) -> dict[str, object]:
     accuracy, rates = class_rates(counts)
     return {"confusion": str(counts.tolist()), "accuracy": 100 * accuracy} | (100 * rates.iloc[0]).to_dict()
 
@@ -119,7 +119,7 @@ def reproduce(
     *,
     posterior: bool = True,
     workers: int | None = None,
-    client: Any = None,
+    client: Client | None = None,
     random_seed: Seed = 0,
 ) -> Reproduction:
     """Run the two experiments of Xia, Emilion and Wang (2019), with the posterior as a third method.
@@ -136,11 +136,20 @@ def reproduce(
     -------
     Reproduction
     """
-    protocol: dict[str, Any] = {"n_init": 1, "tol": 1e-3, "accelerate": False}
+    protocol: dict[str, object] = {"n_init": 1, "tol": 1e-3, "accelerate": False}
     options = {"em": protocol | {"init": _uniform_start}, "dynamic": protocol | {"init": "random_partition"}}
     methods = [*options, *["posterior"] * posterior]
-    where: dict[str, Any] = {"workers": workers, "client": client, "random_seed": random_seed}
     model = Mixture("dirichlet", 2)
     return Reproduction(
-        simulation_study(model, {"alpha": ALPHA}, SIZES, methods, n_replicates, options=options, **where)
+        simulation_study(
+            model,
+            {"alpha": ALPHA},
+            SIZES,
+            methods,
+            n_replicates,
+            options=options,
+            workers=workers,
+            client=client,
+            random_seed=random_seed,
+        )
     )

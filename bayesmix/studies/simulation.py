@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy.optimize import linear_sum_assignment
 
 from ..arrays import Array, Params, Seed
@@ -138,13 +139,13 @@ class SimulationStudy(Printable):
 
 def simulation_study(
     model: Mixture,
-    params: Mapping[str, Any],
+    params: Mapping[str, ArrayLike],
     sizes: Sequence[int],
     methods: Sequence[str] = ("em", "cem", "dynamic"),
     n_replicates: int = 100,
     *,
-    options: Mapping[str, Mapping[str, Any]] | None = None,
-    totals: Any = np.nan,
+    options: Mapping[str, Mapping[str, object]] | None = None,
+    totals: ArrayLike = np.nan,
     workers: int | None = None,
     client: Client | None = None,
     random_seed: Seed = None,
@@ -199,12 +200,12 @@ class _Design:
     weights: Array
     params: Params
     sizes: list[int]
-    totals: Any
+    totals: ArrayLike
     methods: dict[str, dict[str, Any]]
     seed: int
 
 
-def _replicate(design: _Design, number: int) -> list[dict[str, Any]]:
+def _replicate(design: _Design, number: int) -> list[dict[str, object]]:
     model, family = design.model, design.model.family
     rng = np.random.default_rng([design.seed, number])
     data, groups = model.simulate(
@@ -220,10 +221,7 @@ def _replicate(design: _Design, number: int) -> list[dict[str, Any]]:
         try:
             with warnings.catch_warnings():
                 # The table says so, and the rows are simulated.
-                for category in (
-                    ConvergenceWarning,
-                    DataWarning,
-                ):
+                for category in (ConvergenceWarning, DataWarning):
                     warnings.simplefilter("ignore", category)
                 fitter = _by_posterior if method == "posterior" else partial(_by_point_method, method)
                 labels, measures = fitter(design, data, prepared, seed, **options)
@@ -231,11 +229,9 @@ def _replicate(design: _Design, number: int) -> list[dict[str, Any]]:
             rows.append(row | {"problem": str(error)})
             continue
         row["seconds"] = time.perf_counter() - began
-        row["confusion"] = counts = confusion_matrix(groups, labels, model.n_components, model.n_components)[
-            0
-        ]
+        counts, _ = confusion_matrix(groups, labels, model.n_components, model.n_components)
         accuracy, rates = class_rates(counts)
-        rows.append(row | measures | {"accuracy": accuracy} | rates.iloc[0].to_dict())
+        rows.append(row | measures | {"accuracy": accuracy, "confusion": counts} | rates.iloc[0].to_dict())
     return rows
 
 
@@ -248,7 +244,7 @@ def _by_point_method(
     init: Init = None,
     n_init: int | None = None,
     **stop: Any,
-) -> tuple[Array, dict[str, Any]]:
+) -> tuple[Array, dict[str, object]]:
     family = design.model.family
     found = explore(design.model, data, Settings(method, **stop), init, n_init, seed, Pool(1))
     if not found.finalists:
@@ -264,7 +260,7 @@ def _by_point_method(
 
 def _by_posterior(
     design: _Design, data: pd.DataFrame, prepared: Block, seed: int, **options: Any
-) -> tuple[Array, dict[str, Any]]:
+) -> tuple[Array, dict[str, object]]:
     from ..bayes.sampling import sample
 
     result = sample(design.model, data, random_seed=seed, **options)

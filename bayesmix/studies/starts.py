@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -24,6 +24,9 @@ from ..parallel import Client, Pool, one_blas_thread
 from ..partitions.agreement import adjusted_rand
 from ..partitions.quality import SILHOUETTE_ROWS, silhouette, sums_of_squares
 from .optima import Optima, settled
+
+if TYPE_CHECKING:
+    from ..fits.posterior import PosteriorFit
 
 _FOLLOWED_DRAWS = 25  # of each chain
 _DRAINED_OPTIMA = 12  # of each method
@@ -178,7 +181,7 @@ def start_sensitivity(
     n_init: int = 100,
     *,
     init: Init = None,
-    posterior: Any = None,
+    posterior: "PosteriorFit | None" = None,
     tol: float | None = None,
     max_iter: int | None = None,
     accelerate: bool = True,
@@ -295,15 +298,15 @@ def _optima_table(ends: list[Run], hits: Array, n_init: int, partitions: Array) 
     )
 
 
-def _check_posterior(problem: Problem, posterior: Any) -> None:
+def _check_posterior(problem: Problem, posterior: "PosteriorFit") -> None:
     same = hasattr(posterior, "idata") and posterior.model == problem.model
     if not (same and np.array_equal(posterior.table.values, problem.table.values, equal_nan=True)):
         raise DataError("posterior must be the result of sample for this same model and data.")
 
 
-def _visits(places: Optima, posterior: Any, pool: Pool) -> pd.DataFrame:
+def _visits(places: Optima, posterior: "PosteriorFit", pool: Pool) -> pd.DataFrame:
     """Follow some draws uphill. An optimum that no start found is added to `places`."""
-    draws, stats = posterior._chains["posterior"], posterior._chains["sample_stats"]
+    draws, stats = (posterior._chains[name].to_dataset() for name in ("posterior", "sample_stats"))
     chosen = spread_evenly(draws.sizes["draw"], _FOLLOWED_DRAWS)
     arrays = {name: draws[name].values[:, chosen] for name in ("weights", *posterior.params)}
     where = list(np.ndindex(arrays["weights"].shape[:2]))
@@ -327,7 +330,7 @@ def _visits(places: Optima, posterior: Any, pool: Pool) -> pd.DataFrame:
     free = free and not {"modes", "draws"} & set(posterior.diagnostics.trouble)
     shares = table["draws"] / len(followed) if free else np.nan
     # Each mode's mass is shared out among the draws that were followed from it.
-    if posterior.sampled is not None:
+    if posterior.sampled is not None and posterior.weighing is not None:
         modes = stats["mode"].values[:, chosen].ravel()
         shares = (
             pd.Series(posterior.weighing.masses[modes] / np.bincount(modes)[modes])

@@ -3,12 +3,12 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from ..arrays import Seed
+from ..arrays import Array, Seed
 from ..display import Printable, Section, progress
 from ..errors import ConvergenceWarning, DataError, listing, settle_seed, warn
 from ..families.student_t import StudentT
@@ -17,6 +17,9 @@ from ..partitions.relabelling import match_components
 from ..tails import nu_priors
 from ..tails.divergence import kl_student_t
 from ..tails.nu_priors import NuPrior
+
+if TYPE_CHECKING:
+    from ..fits.posterior import PosteriorFit
 
 _QUANTILES = {"5": 0.05, "50": 0.5, "95": 0.95}
 _YARDSTICK = 4, 5  # tails differ if their KL exceeds that between these two nu, in the data's dimension
@@ -44,8 +47,8 @@ class NuSensitivity(Printable):
 
     table: pd.DataFrame
     quantiles: pd.DataFrame
-    fits: dict[str, Any]
-    draws: dict[str, Any]
+    fits: dict[str, "PosteriorFit"]
+    draws: dict[str, Array]
     dim: int
 
     @property
@@ -99,7 +102,7 @@ class NuSensitivity(Printable):
 
 def nu_sensitivity(
     model: Mixture,
-    data: Any,
+    data: object,
     priors: Sequence[NuPrior] | Mapping[str, NuPrior] | None = None,
     *,
     random_seed: Seed = None,
@@ -181,5 +184,5 @@ def nu_sensitivity(
     return result
 
 
-def _name(prior: Any) -> str:
+def _name(prior: object) -> str:
     return type(prior).__name__ if isinstance(prior, NuPrior) and prior == type(prior)() else repr(prior)

@@ -1,9 +1,9 @@
 """The Kullback-Leibler divergence between two multivariate t densities."""
 
 from numbers import Real
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import linalg
 from scipy.special import psi, zeta
 
@@ -15,15 +15,15 @@ _GAUSSIAN = 1e30  # a nu at which a t is the Gaussian to double precision
 
 
 def kl_student_t(
-    nu: Any,
-    nu_prime: Any,
+    nu: float | Array,
+    nu_prime: float | Array,
     dim: int | None = None,
     *,
-    mean: Any = None,
-    scale: Any = None,
-    mean_prime: Any = None,
-    scale_prime: Any = None,
-) -> Any:
+    mean: ArrayLike | None = None,
+    scale: ArrayLike | None = None,
+    mean_prime: ArrayLike | None = None,
+    scale_prime: ArrayLike | None = None,
+) -> Array:
     """KL(t_nu || t_nu_prime) in nats, by deterministic quadrature.
 
     Parameters
@@ -67,11 +67,11 @@ def kl_student_t(
     return result[()]
 
 
-def _dimension(dim: Any) -> int:
+def _dimension(dim: object) -> int:
     return whole_number("dim", int(dim) if isinstance(dim, float) and dim.is_integer() else dim)
 
 
-def _degrees(name: str, nu: Any) -> Array:
+def _degrees(name: str, nu: float | Array) -> Array:
     values = np.asarray(nu)
     if not (values.dtype.kind in "fiu" or isinstance(nu, Real)) or not (values > 0).all():
         raise DataError(f"{name} must be positive, or inf for the Gaussian, not {nu!r}.")
@@ -125,7 +125,13 @@ def negative_entropy(nu: Array, d: int) -> Array:
     return log_constant(2 * x, d) - y * np.where(x < 2000, psi(y) - psi(x), series)
 
 
-def _diagonalise(d: int, mean: Any, scale: Any, mean_prime: Any, scale_prime: Any) -> tuple[Array, Array]:
+def _diagonalise(
+    d: int,
+    mean: ArrayLike | None,
+    scale: ArrayLike | None,
+    mean_prime: ArrayLike | None,
+    scale_prime: ArrayLike | None,
+) -> tuple[Array, Array]:
     """Variance ratios and squared offsets along the axes on which both scales are diagonal."""
     shift = _location("mean", mean, d) - _location("mean_prime", mean_prime, d)
     factor, factor_prime = _factor("scale", scale, d), _factor("scale_prime", scale_prime, d)
@@ -133,14 +139,14 @@ def _diagonalise(d: int, mean: Any, scale: Any, mean_prime: Any, scale_prime: An
     return singular**2, (axes.T @ linalg.solve_triangular(factor_prime, shift, lower=True)) ** 2
 
 
-def _location(name: str, mean: Any, d: int) -> Array:
+def _location(name: str, mean: ArrayLike | None, d: int) -> Array:
     vector = np.zeros(d) if mean is None else np.atleast_1d(np.asarray(mean, dtype=float))
     if vector.shape != (d,) or not np.isfinite(vector).all():
         raise DataError(f"{name} must be {d} finite numbers, to match dim; its shape is {vector.shape}.")
     return vector
 
 
-def _factor(name: str, scale: Any, d: int) -> Array:
+def _factor(name: str, scale: ArrayLike | None, d: int) -> Array:
     matrix = np.eye(d) if scale is None else np.atleast_2d(np.asarray(scale, dtype=float))
     if matrix.shape != (d, d):
         raise DataError(f"{name} must have shape {(d, d)}, to match dim, not {matrix.shape}.")

@@ -7,7 +7,6 @@ dimension as ``dim``, which a fit supplies by itself.
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
 
 import numpy as np
 import scipy  # its submodules load on first use, which spares an EM fit a second
@@ -31,14 +30,14 @@ class NuPrior(ABC):
         PRIORS[cls.__name__] = cls  # so that a saved fit can name its prior
 
     @abstractmethod
-    def cdf(self, nu: Any, dim: int = 1) -> Any:
+    def cdf(self, nu: float | Array, dim: int = 1) -> Array:
         """The probability of at most `nu`."""
 
     @abstractmethod
     def at_score(self, z: Array, dim: int) -> Array:
         """The quantile at the standard normal score `z`, which resolves both tails."""
 
-    def quantile(self, q: Any, dim: int = 1) -> Any:
+    def quantile(self, q: float | Array, dim: int = 1) -> Array:
         """The value of nu with probability `q` at or below it."""
         if not ((np.asarray(q) >= 0) & (np.asarray(q) <= 1)).all():
             raise DataError(f"q must be between 0 and 1, not {q!r}.")
@@ -53,18 +52,18 @@ class ContinuousPrior(NuPrior):
     """A prior with a density."""
 
     @abstractmethod
-    def pdf(self, nu: Any, dim: int = 1) -> Any:
+    def pdf(self, nu: float | Array, dim: int = 1) -> Array:
         """The density at `nu`."""
 
 
 class _Standard(ContinuousPrior):
     @abstractmethod
-    def _scipy(self) -> Any: ...
+    def _scipy(self) -> "scipy.stats.distributions.rv_frozen": ...
 
-    def pdf(self, nu: Any, dim: int = 1) -> Any:
+    def pdf(self, nu: float | Array, dim: int = 1) -> Array:
         return self._scipy().pdf(nu)
 
-    def cdf(self, nu: Any, dim: int = 1) -> Any:
+    def cdf(self, nu: float | Array, dim: int = 1) -> Array:
         return self._scipy().cdf(nu)
 
     def at_score(self, z: Array, dim: int) -> Array:
@@ -88,7 +87,7 @@ class Gamma(_Standard):
         positive("shape", self.shape)
         positive("rate", self.rate)
 
-    def _scipy(self) -> Any:
+    def _scipy(self) -> "scipy.stats.distributions.rv_frozen":
         return scipy.stats.gamma(self.shape, scale=1 / self.rate)
 
 
@@ -107,7 +106,7 @@ class Exponential(_Standard):
     def __post_init__(self) -> None:
         positive("rate", self.rate)
 
-    def _scipy(self) -> Any:
+    def _scipy(self) -> "scipy.stats.distributions.rv_frozen":
         return scipy.stats.expon(scale=1 / self.rate)
 
 
@@ -128,7 +127,7 @@ class Uniform(_Standard):
         if not 0 <= self.lower < self.upper < np.inf:
             raise DataError(f"Uniform needs 0 <= lower < upper < inf, not {self.lower} and {self.upper}.")
 
-    def _scipy(self) -> Any:
+    def _scipy(self) -> "scipy.stats.distributions.rv_frozen":
         return scipy.stats.uniform(self.lower, self.upper - self.lower)
 
 
@@ -147,12 +146,12 @@ class Jeffreys(ContinuousPrior):
         shapes = ((nu + dim) / (nu + dim + 2)) ** (dim * (dim + 1) / 2 - 1)
         return np.sqrt(4 * nu_information(nu, dim) * nu / (nu + dim + 2) * shapes)
 
-    def pdf(self, nu: Any, dim: int = 1) -> Any:
+    def pdf(self, nu: float | Array, dim: int = 1) -> Array:
         """The density at `nu`."""
         inside = self.unnormalised(np.clip(nu, 1e-100, 1e60), dim) / _jeffreys(dim)[2]
         return np.where(np.asarray(nu) > 0, inside, 0.0)[()]
 
-    def cdf(self, nu: Any, dim: int = 1) -> Any:
+    def cdf(self, nu: float | Array, dim: int = 1) -> Array:
         """The probability of at most `nu`."""
         log_nu, z, _ = _jeffreys(dim)
         return ndtr(_lookup(np.log(np.maximum(nu, 1e-300)), log_nu, z))[()]
@@ -201,7 +200,7 @@ class PenalisedComplexity(ContinuousPrior):
             raise DataError("PenalisedComplexity needs threshold > 2 and 0 < probability < 1.")
 
     @staticmethod
-    def distance(nu: Any, dim: int = 1) -> Any:
+    def distance(nu: float | Array, dim: int = 1) -> Array:
         """The distance from the Gaussian at `nu`."""
         return np.exp(_log_distance(dim)(_log_excess(nu)))[()]
 
@@ -209,13 +208,13 @@ class PenalisedComplexity(ContinuousPrior):
         """The rate of the exponential distribution of the distance."""
         return float(-np.log(self.probability) / self.distance(self.threshold, dim))
 
-    def pdf(self, nu: Any, dim: int = 1) -> Any:
+    def pdf(self, nu: float | Array, dim: int = 1) -> Array:
         """The density at `nu`."""
         x = _log_excess(nu)
         slope = -self.distance(nu, dim) * _log_distance(dim)(x, 1) * np.exp(-x)
         return self.rate(dim) * self.cdf(nu, dim) * slope
 
-    def cdf(self, nu: Any, dim: int = 1) -> Any:
+    def cdf(self, nu: float | Array, dim: int = 1) -> Array:
         """The probability of at most `nu`."""
         return np.where(np.asarray(nu) > 2, np.exp(-self.rate(dim) * self.distance(nu, dim)), 0.0)[()]
 
@@ -225,12 +224,12 @@ class PenalisedComplexity(ContinuousPrior):
         return 2 + np.exp(_lookup(z, ndtri_exp(-self.rate(dim) * np.exp(spline(spline.x))), spline.x))
 
 
-def _log_excess(nu: Any) -> Array:
+def _log_excess(nu: float | Array) -> Array:
     return np.log(np.clip(np.asarray(nu, dtype=float) - 2, np.exp(-40), np.exp(60)))
 
 
 @cache
-def _log_distance(d: int) -> Any:
+def _log_distance(d: int) -> "scipy.interpolate.CubicSpline":
     """Log distance against log(nu - 2). It is nearly straight, and the spline also gives its slope."""
     x = np.linspace(-40, 60, 5001)
     excess = np.exp(x)
@@ -278,11 +277,11 @@ class LossBased(NuPrior):
         worth = np.expm1(kl_student_t(self.support, nearest, dim))
         return worth / worth.sum()
 
-    def pmf(self, nu: Any, dim: int = 1) -> Any:
+    def pmf(self, nu: float | Array, dim: int = 1) -> Array:
         """The mass at `nu`."""
         return (np.asarray(nu)[..., None] == self.support) @ self.masses(dim)
 
-    def cdf(self, nu: Any, dim: int = 1) -> Any:
+    def cdf(self, nu: float | Array, dim: int = 1) -> Array:
         """The probability of at most `nu`."""
         return (np.asarray(nu)[..., None] >= self.support) @ self.masses(dim)
 

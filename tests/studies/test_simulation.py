@@ -16,9 +16,9 @@ def test_the_published_study_reproduces():
     assert abs(dynamic["tpr"] - 77.3) < 3
     assert abs(dynamic["fpr"] - 31.1) < 3
     assert 15 < dynamic["iterations"] < 25
-    best = integrate.quad(lambda x: max(0.3 * stats.beta.pdf(x, 2, 3), 0.7 * stats.beta.pdf(x, 7, 4)), 0, 1)[
-        0
-    ]
+    best, _ = integrate.quad(
+        lambda x: max(0.3 * stats.beta.pdf(x, 2, 3), 0.7 * stats.beta.pdf(x, 7, 4)), 0, 1
+    )
     assert found.study.ceiling == pytest.approx(best, abs=4 * np.sqrt(best * (1 - best) / 100_000))
     assert found.study.histogram.groupby("method")["replicates"].sum().tolist() == [100, 100]
 
