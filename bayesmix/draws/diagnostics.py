@@ -22,6 +22,7 @@ from ..mixture import Mixture
 from ..parameters import n_free
 
 MOST_R_HAT, LEAST_ESS = 1.01, 400
+_SURE = 0.9  # a membership by which one row holds a component in place
 _DISTINCT = 3.0  # the log-likelihood that a pair of components must gain over their merger
 
 
@@ -36,7 +37,7 @@ class Diagnostics(Printable):
         ``"divergences"``, ``"draws"`` and ``"approximation"``.
     notes : dict from kind to sentence
         What is worth knowing but is no problem: ``"switching"``, ``"modes"`` that have been weighed,
-        ``"approximate"``, and ``"empty"`` under a sparse prior.
+        ``"approximate"``, a ``"lone"`` row with a component to itself, and ``"empty"`` under a sparse prior.
     r_hat, ess : float
         The largest R-hat and the least bulk or tail ESS, over relabelled and label-free quantities. With several
         modes they are taken within each, and combined by the masses.
@@ -113,7 +114,9 @@ def diagnose(found: Relabelled) -> Diagnostics:
     stats, problem = found.stats, Problem(found.model, found.table)
     totals = stats["total_log_likelihood"].values
     level = (stats["lp"].values if "lp" in stats else totals).mean(axis=1)
-    empty = np.median(found.sizes, axis=(0, 1)) < 2
+    few = np.median(found.sizes, axis=(0, 1)) < 2
+    lone = few & (found.memberships.max(axis=1) > _SURE)
+    empty = few & ~lone
     sparse = found.model.weight_concentration < 1
     quantities = _quantities(found, totals, ~empty)
     r_hat, ess = _convergence(quantities)
@@ -131,6 +134,11 @@ def diagnose(found: Relabelled) -> Diagnostics:
             notes["empty"] = f"{which}, as the sparse prior intends."
         else:
             trouble["empty"] = f"{which} (under 2 rows), and only repeats its prior: use fewer components."
+    if lone.any():
+        rows = found.table.name_rows(found.memberships[lone].max(axis=0) > _SURE)
+        notes["lone"] = (
+            f"Component {listing(np.flatnonzero(lone))} is an outlier rather than a cluster: it holds only {rows}."
+        )
     pair = None if spike or modes.max() > 0 else _indistinct(found, problem, ~empty, totals.mean())
     if pair:
         trouble["indistinct"] = (

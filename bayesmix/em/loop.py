@@ -75,14 +75,13 @@ class Loop:
         self.problem, self.family, self.seed = problem, problem.family, seed
         self.method = METHODS[settings.method]
         self.leaps = settings.accelerate and not self.method.n_draws
-        self.extrapolates = self.leaps and not self.method.hard
         self.iteration, self.extrapolator = 0, Extrapolator()
 
     def states(self, start: Params) -> Iterator[State]:
         """The start, then each iteration's state, without end. Raises Collapse."""
         state = self.evaluate(start)
         yield state
-        while not self.extrapolates:
+        while not self.leaps:
             state = self.step(state)
             yield state
         point, plain_steps = self._packed(state), 0
@@ -91,7 +90,7 @@ class Loop:
             state = self.step(before)
             yield state
             point, plain_steps = self._packed(state), plain_steps + 1
-            if not np.array_equal(state.loans, before.loans):  # the objective has changed
+            if self._objective_changed(before, state):
                 self.extrapolator, plain_steps = Extrapolator(), 0
                 continue
             self.extrapolator.remember(origin, point)
@@ -104,6 +103,12 @@ class Loop:
                 state = jumped
                 yield state
                 point, plain_steps = self._packed(state), 0
+
+    def _objective_changed(self, before: State, state: State) -> bool:
+        """Whether a loan changed or, under a hard method, rows are still moving."""
+        if not np.array_equal(state.loans, before.loans):
+            return True
+        return self.method.hard and abs(state.estimate["weights"] - before.estimate["weights"]).max() > 1e-12
 
     def evaluate(self, estimate: Params) -> State:
         """One pass over the rows."""

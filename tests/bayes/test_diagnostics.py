@@ -109,3 +109,12 @@ def test_a_missing_or_misshapen_variable_is_named(spoil, message):
     fit = posterior("dirichlet")
     with pytest.raises(bm.DataError, match=message):
         bm.from_idata(DIRICHLET, fit.data, tree(spoil(fit.idata["posterior"].to_dataset())))
+
+
+@pytest.mark.xdist_group("gaussian")
+def test_a_component_that_holds_one_outlier_is_not_empty():
+    x = np.random.default_rng(0).normal(size=(60, 2))
+    x[7] = 40
+    checks = bm.sample(bm.Mixture(bm.Gaussian("tied"), 2), x, random_seed=0).diagnostics
+    assert checks.ok
+    assert "Component 1 is an outlier rather than a cluster: it holds only row 7." in checks.verdict
