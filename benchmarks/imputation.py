@@ -11,7 +11,6 @@ import warnings
 import joblib
 import numpy as np
 import pandas as pd
-from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 from sklearn.impute import IterativeImputer
 from sklearn.metrics import adjusted_rand_score
 
@@ -37,7 +36,7 @@ PROBLEMS = {  # the known groups, the columns and the family
 R_FILL = (
     "suppressMessages(library(zCompositions)); x <- read.table(commandArgs(TRUE)[1]); limits <- unlist(x[1, ]);"
     "x <- x[-1, ]; x[is.na(x)] <- 0; invisible(capture.output(filled <- lrEM(x, label = 0, dl = limits,"
-    "ini.cov = 'multRepl', imp.missing = all(limits == 0), z.warning = 1, z.delete = FALSE)));"
+    "ini.cov = 'multRepl', closure = 1e6, imp.missing = all(limits == 0), z.warning = 1, z.delete = FALSE)));"
     "write(t(as.matrix(filled)), stdout())"
 )
 
@@ -45,7 +44,8 @@ R_FILL = (
 def hidden(x, share, censored, rng):
     """The cells to hide, and the limits. Censoring takes the lowest values of half of the columns."""
     if not censored:
-        gaps = rng.random(x.shape) < share
+        gaps = rng.random(x.shape) < share * x.shape[1] / (x.shape[1] - 1)
+        gaps[:, rng.integers(x.shape[1])] = False  # lrEM needs a complete column
         return gaps & ((~gaps).sum(axis=1, keepdims=True) >= 2), np.zeros(x.shape[1])
     limits = np.quantile(x, 2 * share, axis=0) * (rng.permutation(x.shape[1]) % 2)
     return x < limits, limits

@@ -6,13 +6,13 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import time
 import timeit
 import warnings
 from functools import partial
 from pathlib import Path
 
 import numpy as np
-from sklearn.mixture import GaussianMixture
 
 import bayesmix as bm
 
@@ -64,6 +64,8 @@ def fmvmm():
 
 
 def gaussian():
+    from sklearn.mixture import GaussianMixture
+
     rng = np.random.default_rng(0)
     means, identity = rng.normal(size=(5, 10)), np.tile(np.eye(10), (5, 1, 1))
     x = means[rng.integers(5, size=200_000)] + rng.normal(size=(200_000, 10))
@@ -103,7 +105,8 @@ def twins():
     if not shutil.which("Rscript"):
         print("Twins: not run. Install R with DirichletMultinomial (on Debian, r-bioc-dirichletmultinomial).")
         return
-    x, model = real_table("twins").select_dtypes("number").to_numpy(), bm.Mixture("dirichlet_multinomial", 4)
+    x = real_table("twins").select_dtypes("number").to_numpy()
+    model = bm.Mixture(bm.DirichletMultinomial(shrinkage=False), 4)
     seconds, *rest = elsewhere(["Rscript", "-e", R_FIT], x)
     estimate = {"weights": rest[:4], "alpha": np.reshape(rest[4:], (-1, 4)).T}
     theirs = bm.fit(model, x, init=estimate, max_iter=0).log_likelihood
@@ -112,8 +115,14 @@ def twins():
     )
 
 
-def textbook(x, k):
-    return runpy.run_path(ROOT / "models/dirichlet.py")["build"](x, k)
+def textbook(x, k, family="dirichlet"):
+    return runpy.run_path(ROOT / f"models/{family}.py")["build"](x, k)
+
+
+def pm_sample(built, seed):
+    import pymc as pm
+
+    return pm.sample(model=built, chains=4, cores=2, random_seed=seed, progressbar=False, quiet=True)
 
 
 def gradient():
@@ -130,8 +139,6 @@ def gradient():
 
 def posterior(who, seed):
     """The least bulk ESS of the relabelled parameters, and the mean log-likelihood."""
-    import pymc as pm
-
     x, model = dirichlet_problem(2000, 8, 4, seed)[0], bm.Mixture("dirichlet", 4)
     if who == "ours":
         fit = bm.sample(model, x, random_seed=seed)
@@ -139,9 +146,7 @@ def posterior(who, seed):
         fit = bm.from_idata(
             model,
             x,
-            pm.sample(
-                model=textbook(x, 4), chains=4, cores=2, random_seed=seed, progressbar=False, quiet=True
-            ),
+            pm_sample(textbook(x, 4), seed),
         )
     ess = fit.summary(var_names=["weights", "alpha"])["ess_bulk"].min()
     return ess, float(fit.idata["sample_stats/total_log_likelihood"].mean())
@@ -156,22 +161,40 @@ def sampling():
         show(f"Time for 1,000 bulk ESS, later data set {seed}", "pm.sample", *costs, 5)
 
 
-def cold():
-    found = []
-    for who in ("theirs", "ours"):
-        with tempfile.TemporaryDirectory() as folder:
-            caches = {"PYTENSOR_FLAGS": f"base_compiledir={folder}", "NUMBA_CACHE_DIR": folder}
-            program = f"from benchmarks.peers import posterior; print(posterior({who!r}, 0)[1])"
-            command = [sys.executable, "-W", "ignore", "-c", program]
-            seconds, said = timed(
-                partial(subprocess.check_output, command, env=os.environ | caches, cwd=ROOT)
+def print_waits(who, family):
+    """Seconds to the lake's posterior, imports included; and then to one with another K and another width."""
+    lake = real_table("arctic_lake")[["sand", "silt", "clay"]].to_numpy()
+    for x, k in ((lake, 2), (dirichlet_problem(len(lake), 4, 3, 0)[0], 3)):
+        if who == "ours":
+            bm.sample(bm.Mixture(family, k), x, draws=1000, random_seed=0)
+        else:
+            pm_sample(textbook(x, k, family), 0)
+        print(time.time())
+
+
+def waiting():
+    for family in ("dirichlet", "logistic_t"):
+        found = {}
+        for who in ("theirs", "ours"):
+            program = f"from benchmarks.peers import print_waits; print_waits({who!r}, {family!r})"
+            with tempfile.TemporaryDirectory() as folder:
+                caches = {"PYTENSOR_FLAGS": f"base_compiledir={folder}", "NUMBA_CACHE_DIR": folder}
+                for disk in ("cold", "warm"):
+                    began = time.time()
+                    said = subprocess.check_output(
+                        [sys.executable, "-W", "ignore", "-c", program], env=os.environ | caches, cwd=ROOT
+                    )
+                    found[who, disk] = np.diff([began, *map(float, said.split())])
+        for work, disk, place in (("cold", "cold", 0), ("warm disk", "warm", 0), ("new shape", "cold", 1)):
+            theirs, ours = found["theirs", disk][place], found["ours", disk][place]
+            print(
+                f"{family}, {work} | pm.sample | {theirs:.1f} s | {ours:.1f} s | {theirs / ours:.1f}x",
+                flush=True,
             )
-        found.append((seconds, float(said)))
-    show("First posterior on a cold cache", "pm.sample", *found, 1)
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    rows = {row.__name__: row for row in (fmvmm, gaussian, student, twins, gradient, sampling, cold)}
+    rows = {row.__name__: row for row in (fmvmm, gaussian, student, twins, gradient, sampling, waiting)}
     for name in sys.argv[1:] or rows:
         rows[name]()

@@ -55,7 +55,7 @@ def parquet():
             workers = set(client.nthreads())
             seconds, fit = timed(lambda: bm.fit(MODEL, dd.read_parquet(folder), random_seed=0))
             taken, near = timed(
-                lambda: bm.sample(MODEL, dd.read_parquet(folder), method="laplace", random_seed=0)
+                lambda: bm.sample(MODEL, dd.read_parquet(folder), method="laplace", init=fit, random_seed=0)
             )
             restarts = len(workers - set(client.nthreads()))
     error = abs(np.sort(fit.params["alpha"], axis=0) / np.sort(ALPHA, axis=0) - 1).max()
@@ -63,7 +63,7 @@ def parquet():
         f"{fit.n_rows:,} rows of Parquet: {seconds:.0f} s, converged "
         f"{fit.converged}, alpha within {error:.2%};"
     )
-    print(f"Laplace's approximation: {taken:.0f} s, with its own search; ok {near.diagnostics.ok};")
+    print(f"Laplace's approximation: {taken:.0f} s more, from that fit; ok {near.diagnostics.ok};")
     print(f"{restarts} workers were restarted for passing 1 GB")
 
 
