@@ -163,6 +163,21 @@ def _check_plan(plan: Plan) -> None:
     check_folder(plan.out.expanduser(), _methods(plan), plan.force)
 
 
+def _suggest_fewer(rows: Rows, selection: Selection, posterior: Fit) -> None:
+    """Name the model to try next, if the posterior has no use for all of the components that BIC chose."""
+    used = len(np.unique(posterior.labels))
+    smaller = selection.table[selection.table["n_components"] == used].dropna(subset="bic")
+    if used == posterior.model.n_components or smaller.empty:
+        return
+    family = selection.fits[smaller["family"].iloc[0], used].model.family
+    options = {"family": family.name, **{name: getattr(family, name, None) for name in ("matrix", "rank")}}
+    words = " ".join(f"--{name} {value}" for name, value in options.items() if value is not None)
+    rows.note(
+        f"BIC chose {posterior.model.n_components} components, but the posterior puts rows in only {used}. "
+        f"For the best model of that size, run again with {words} -k {used}."
+    )
+
+
 def _compared(
     rows: Rows,
     model: Mixture,
@@ -186,6 +201,8 @@ def _compared(
             if method == methods[-1] and not fits:
                 raise
             rows.note(f"There is no fit by {method}. {error}")
+    if selection and "posterior" in fits:
+        _suggest_fewer(rows, selection, fits["posterior"])
     comparison = bm.compare(fits, truth)
     write_results(comparison, out, rows.whole, overwrite=True)
     say("Resampling the rows, trying other starts and other models, and drawing the report.")

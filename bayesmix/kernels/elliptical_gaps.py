@@ -20,7 +20,7 @@ from .special import gammaincinv, psi
 
 MEASURED, MISSING, CENSORED = 0, 1, 2
 NEGLIGIBLE = 20.0  # a component this far under a row's best, in log density, needs only a rough probability
-_MANY_MEASURED = 8  # dimensions, which leave w so narrow that a few nodes are enough
+_MANY_MEASURED = 4  # dimensions, which leave w so narrow that a few nodes are enough
 
 # Log densities, E w and the tail statistic (K, n); the offsets from the mean (K, n, D); the gaps' spread.
 type Expected = tuple[Array, Array, Array, Array, Array]

@@ -80,7 +80,8 @@ class Race:
                     self._from_tree((family, k))
         keys = [(family, k) for variants in groups for family in variants]
         if k > 1:
-            self._from_smaller(k)
+            for family, _ in self.ranked([key for key in self.cells if key[1] == k - 1])[:1]:
+                self._grow(family, k)
             for key in self.ranked(keys)[:2]:
                 self._start(key, "kmeans++", kmeans_plus_plus)
             self.share(k)
@@ -136,7 +137,14 @@ class Race:
             self.best_score = min((own.score for own in self.cells.values() if own.best), default=np.inf)
             gain, spent = max(gain, before - cell.score), spent + (not leading)
             if cell.score < before - 0.01:
-                self.share(model.n_components)
+                self._pass_on(model.family, model.n_components)
+
+    def _pass_on(self, family: Family, k: int) -> None:
+        """Give a better optimum to the other cells of its size, and to the next, or its K would win unfairly."""
+        self.share(k)
+        if (family, k + 1) in self.cells:
+            self._grow(family, k + 1)
+            self.share(k + 1)
 
     def results(self) -> dict[Key, PointFit | str]:
         """Each cell's fit, or why it has none."""
@@ -172,15 +180,13 @@ class Race:
             self.trees[tree] = tree_memberships(cell.problem, np.random.default_rng([self.seed, key[1]]))
         self._from_partition(key, self.trees[tree], "hierarchical")
 
-    def _from_smaller(self, k: int) -> None:
-        """Add a component to the best fit with one fewer: where it fits worst, and by splitting its largest."""
-        for family, _ in self.ranked([key for key in self.cells if key[1] == k - 1])[:1]:
-            smaller = self.cells[family, k - 1]
-            assert smaller.best
-            rng = np.random.default_rng([self.seed, k])
-            for chosen in new_groups(smaller.problem, smaller.best.estimate, rng):
-                memberships = np.vstack([smaller.memberships * ~chosen, chosen])
-                self._from_partition((family, k), memberships, "neighbour")
+    def _grow(self, family: Family, k: int) -> None:
+        """Add a component to the fit with one fewer: where it fits worst, and by splitting its largest."""
+        smaller = self.cells[family, k - 1]
+        assert smaller.best
+        rng = np.random.default_rng([self.seed, k])
+        for chosen in new_groups(smaller.problem, smaller.best.estimate, rng):
+            self._from_partition((family, k), np.vstack([smaller.memberships * ~chosen, chosen]), "neighbour")
 
     def _from_partition(self, key: Key, memberships: Array, name: str) -> None:
         cell = self._cell(key)
