@@ -20,7 +20,7 @@ def held_out(name, fit, table):
     )
     score = fit.score_samples(table[1::2]).mean()
     print(
-        f"{name}: mean log score {score:.1f}; ARI {own:.2f} on its rows and {new:.2f} on the others",
+        f"{name}: mean log score {score:.2f}; ARI {own:.2f} on its rows and {new:.2f} on the others",
         flush=True,
     )
 

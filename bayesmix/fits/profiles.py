@@ -19,6 +19,7 @@ from .imputing import filled
 
 _SIMULATED_ROWS = 4000
 _TELLING = 0.5  # standard deviations: Cohen's medium effect, the least that a sentence mentions
+_VISIBLE = 0.2  # and his small one
 _MEASURES = ("centre", "spread", "contrast")
 
 
@@ -95,6 +96,9 @@ class Profiles(Printable):
             return "the only cluster"
         own = self.table.loc[cluster]
         telling = own["contrast"].abs() > _TELLING
+        # A ratio can move while the amounts that the sentence quotes do not.
+        quoted = np.sign(own["contrast"]) * (own["centre"] - own["others"])
+        telling &= quoted > _VISIBLE * np.minimum(own["spread"], own["centre"].abs())
         if self.ci_prob is not None:
             telling &= own["contrast_lower"] * own["contrast_upper"] > 0
         own, phrases = own[telling], []

@@ -2,8 +2,9 @@
 
 import numpy as np
 import pymc as pm
+import pytensor
 import pytest
-from scipy import linalg, optimize, stats
+from scipy import integrate, linalg, optimize, stats
 
 import bayesmix as bm
 from bayesmix.bayes.model import INTERPRETED, Definition
@@ -168,3 +169,13 @@ def test_a_noise_at_its_floor_does_not_stall_the_factors(seed):
     assert not free.all()
     np.testing.assert_allclose(excess @ state["loadings"][0], 0, atol=1e-3)
     np.testing.assert_allclose((noise * excess.diagonal())[free], 0, atol=1e-3)
+
+
+def test_the_noise_of_factors_has_its_stated_prior_in_the_samplers_coordinates():
+    built = bm.build_model(bm.Mixture(bm.Gaussian("tied_factor"), 2), simulated("gaussian", 30)[0])
+    outputs = [built.logp([built["log_sd"]], sum=False)[0], *built.replace_rvs_by_values([built["log_sd"]])]
+    at = np.linspace(-7, 7, 401)
+    function = pytensor.function([built.rvs_to_values[built["log_sd"]]], outputs, mode=UNCOMPILED)
+    log_density, log_sd = np.array([function(np.full((1, 2), z)) for z in at])[:, :, 0, 0].T
+    below = integrate.cumulative_simpson(np.exp(log_density), x=at, initial=0)
+    np.testing.assert_allclose(below, stats.t(3, np.log(0.5), 1.5).cdf(log_sd), atol=1e-5)
