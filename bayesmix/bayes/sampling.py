@@ -8,6 +8,7 @@ from numbers import Real
 
 import numpy as np
 import xarray as xr
+from scipy.special import softmax
 
 from ..arrays import Array, Params, Seed
 from ..data.observations import Observations
@@ -22,11 +23,12 @@ from ..mixture import Mixture, checked_table
 from ..parallel import Pool, cores, one_blas_thread
 from ..parameters import take
 from .bridge import weigh
+from .drainage import Bands
 from .halves.base import half_of
 from .laplace import approximate
 from .model import Definition, prior_draws
 from .nuts import Chains, Nuts
-from .peaks import MOST_DIMENSIONS, peaks_from, worth_climbing, worth_sampling
+from .peaks import MOST_DIMENSIONS, Peak, peaks_from, worth_climbing, worth_sampling
 from .target import Target, groups_at
 
 FIRST_DRAWS, MOST_DRAWS = 1000, 8000  # for each chain
@@ -103,7 +105,7 @@ def sample(
         optima = _optima(model, table, init, seed, pool, rng)
         target = Target(Definition(model, table, near=optima[0]))
         nuts = Nuts(tune, targets.pop(0), workers or cores())
-        run = _Run(target, nuts, _starts(target, optima, chains), chains, seed, rng)
+        run = _Run(target, nuts, *_starts(target, optima, chains), chains, seed, rng)
         run.begin(first)
         while True:
             result = run.result()
@@ -124,6 +126,7 @@ class _Run:
     target: Target
     nuts: Nuts
     starts: Array
+    peaks: list[Peak]
     n_chains: int  # in the result
     seed: int
     rng: np.random.Generator
@@ -160,10 +163,25 @@ class _Run:
                 len(own) / modes.shape[1]
             )
             starts += list(self.rng.choice(own, max(lacking, 0)))
+        lost = self._lost_peaks(modes)
+        starts += [lost[chain % len(lost)].point for chain in range(self.n_chains if lost else 0)]
         if not starts:
             return weighed
         self.found = self.found.beside(self.chains_from(np.array(starts), modes.shape[1]))
         return weigh(self.target, self.found.points, self.rng)
+
+    def _lost_peaks(self, modes: Array) -> list[Peak]:
+        """The peaks that may matter but lie in no mode, since their chains left them during warm-up."""
+        if len(self.peaks) < 2:
+            return []
+        points, shares = np.concatenate(self.found.points), softmax([peak.log_mass for peak in self.peaks])
+        bands = Bands(self.target, modes.ravel(), lambda chosen: self.target.expand(points[chosen])[0])
+        estimates = self.target.expand(np.array([peak.point for peak in self.peaks]))[0]
+        return [
+            peak
+            for i, peak in enumerate(self.peaks)
+            if shares[i] > MATTERS and bands.mode_of(take(estimates, i)) < 0
+        ]
 
     def result(self) -> PosteriorFit:
         weighed, definition = self._weighed(), self.target.definition
@@ -199,8 +217,8 @@ def _optima(
     return [take(drawn, i) for i in range(20)]
 
 
-def _starts(target: Target, optima: list[Params], n_chains: int) -> Array:
-    """The first point of each chain, with at least one for each mode whose mass may matter."""
+def _starts(target: Target, optima: list[Params], n_chains: int) -> tuple[Array, list[Peak]]:
+    """The first point of each chain, with at least one for each peak whose mass may matter; and those peaks."""
     points = np.array([target.point(estimate) for estimate in optima])
     heights = np.nan_to_num(target.many(points)[0], nan=-np.inf)
     order, n_dim = np.argsort(-heights), points.shape[1]
@@ -211,5 +229,5 @@ def _starts(target: Target, optima: list[Params], n_chains: int) -> Array:
                 peaks_from(target, target.many, [optima[i] for i in hopeful])[0], _MOST_MODES
             )
         if peaks:
-            return np.array([peaks[chain % len(peaks)].point for chain in range(max(n_chains, len(peaks)))])
-    return points[np.resize(order[heights[order] >= heights[order[0]] - _HEIGHT_GAP], n_chains)]
+            return np.resize([peak.point for peak in peaks], (max(n_chains, len(peaks)), n_dim)), peaks
+    return points[np.resize(order[heights[order] >= heights[order[0]] - _HEIGHT_GAP], n_chains)], []
