@@ -57,9 +57,9 @@ def fmvmm():
     for seed in range(3):
         x = model.simulate({"alpha": [[2, 3], [7, 4]]}, [300, 700], random_seed=seed).to_numpy()
         work = f"Published design, sample {seed}"
-        show(
-            f"{work}, one start", "fmvmm", python_peer("fmvmm converged", x), our_fit(model, x, n_init=1), 500
-        )
+        if seed == 0:  # the peer takes minutes
+            theirs = python_peer("fmvmm converged", x)
+            show(f"{work}, one start", "fmvmm", theirs, our_fit(model, x, n_init=1), 500)
         show(f"{work}, defaults", "fmvmm", python_peer("fmvmm", x), our_fit(model, x), 10)
 
 

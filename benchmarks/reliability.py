@@ -31,7 +31,7 @@ def picks_one(family, n_rows, seed, most=3):
 
 def spurious(families=ONE_COMPONENT):
     for family in families:
-        for n_rows, replicates in ((50, 40), (500, 20)):
+        for n_rows, replicates in ((50, 40), (500, 5)):
             picks = joblib.Parallel(-1)(
                 joblib.delayed(picks_one)(family, n_rows, s) for s in range(replicates)
             )

@@ -4,12 +4,15 @@ import os
 import signal
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import bayesmix as bm
+from bayesmix.cli.actions import _suggest_fewer
+from bayesmix.cli.inputs import Rows
 from tests.cases import DIRICHLET, simulated
 
 
@@ -210,3 +213,12 @@ def test_the_approximate_posterior_and_a_factor_matrix(run):
     assert (result["diagnostics"]["ok"], "approximate" in result["diagnostics"]["notes"]) == (True, True)
     result = json.loads(run("fit rows.csv -k 1 --family logistic_normal --matrix factor --rank 0 --json")[1])
     assert result["family"] == "logistic_normal(matrix='factor', rank=0)"
+
+
+def test_components_that_hold_no_row_bring_the_options_of_a_smaller_model(lake):
+    selection = bm.select(lake, bm.LogisticNormal("tied"), [1, 2], n_init=2, random_seed=0)
+    two, rows = selection.fits["logistic_normal(matrix='tied')", 2], Rows(None, None, [], None)
+    _suggest_fewer(rows, selection, two)
+    assert rows.notes == []
+    _suggest_fewer(rows, selection, replace(two, weights=np.array([1.0, 0])))
+    assert rows.notes[0].endswith("run again with --family logistic_normal --matrix tied -k 1.")
