@@ -77,6 +77,7 @@ def test_a_fit_works_where_no_cache_can_be_written(tmp_path):
     assert run_python(program, tmp_path).strip() == "True"
 
 
+@pytest.mark.xdist_group("extending.md")  # whose own test then finds the model compiled
 def test_the_manuals_family_works_in_a_script_with_workers(tmp_path):
     family = re.findall(r"```python\n(.*?)```", (ROOT / "docs/extending.md").read_text(), re.S)[0]
     use = """
