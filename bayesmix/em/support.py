@@ -53,7 +53,7 @@ def _needed_loan(loop: Loop, own: State, k: int) -> int:
     evidence = _evidence(loop.problem, own, k)
     if evidence is None:
         return _by_leaving_out(loop, own, k)
-    if evidence < _without(loop, own, others):
+    if evidence < _without(loop, own, others) + STRONG:
         return Loan.ALL
     if loan == Loan.NONE:
         # A real group can also gather strays that line up with it. With a borrowed shape it lets them go.
