@@ -32,7 +32,8 @@ def prior_matrices(family, k, n, rng):
         return np.broadcast_to(draw((n, k if letter == "V" else 1, *shape)) * (letter != "I"), (n, k, *shape))
 
     if family.rank:
-        loadings, sd = each("E", 2, 1), 0.5 * np.exp(scale * each("V" if code == "factor" else "E", 2))
+        logs = each("V" if code == "factor" else "E", 1 if code == "spherical_factor" else 2)
+        loadings, sd = each("E", 2, 1), 0.5 * np.exp(scale * logs)
         return loadings @ loadings.mT + sd[..., None] ** 2 * np.eye(2)
     separate = code[0] == code[1] and code[1:] not in ("VE", "EV")
     logs = each(code[0], 2) if separate else each(code[0], 1) + each(code[1], 1) * [1, -1] / np.sqrt(2)
@@ -61,7 +62,9 @@ def by_monte_carlo(model, n):
 def matrices():
     priors = {"centre": 0, "spread": 1, "mean_sd": 1, "sd_log_sd": 0.5}
     families = [bm.Gaussian(code, **priors) for code in CODES]
-    families += [bm.Gaussian(name, rank=1, **priors) for name in ("factor", "tied_factor")]
+    families += [
+        bm.Gaussian(name, rank=1, **priors) for name in ("factor", "tied_factor", "spherical_factor")
+    ]
     for family, k in [(families[13], 1), *((own, 2) for own in families)]:
         model = bm.Mixture(family, k)
         found = bm.sample(model, few_rows(), random_seed=0).weighing.evidence()

@@ -41,7 +41,7 @@ def chosen_families(choice: Choice, table: Observations) -> list[Family]:
     if choice.kind and other:
         raise DataError(f"{other[0].name} is for {other[0].kind} data, not {choice.kind}.")
     if choice.matrix is None and choice.rank is not None:
-        raise DataError("--rank needs --matrix factor or --matrix tied_factor.")
+        raise DataError("--rank needs --matrix factor, tied_factor or spherical_factor.")
     if choice.matrix is None:
         return families
     options: dict[str, Any] = {"matrix": choice.matrix, "rank": choice.rank}

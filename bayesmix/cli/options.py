@@ -27,7 +27,7 @@ FamilyName = Annotated[
 Kind = Annotated[str | None, Option(help="compositional, continuous or counts, if no family is named.")]
 Matrix = Annotated[
     str | None,
-    Option(help="full, tied, diagonal, factor, tied_factor or a code such as VVE, for Gaussian and t."),
+    Option(help="full, tied, diagonal, factor, tied_factor, spherical_factor or a code such as VVE."),
 ]
 Rank = Annotated[int | None, Option(help="The number of factors in a factor matrix.", show_default="1")]
 Approximate = Annotated[bool, Option("--approximate", help="Laplace's posterior, for large tables.")]

@@ -9,7 +9,7 @@ import numpy as np
 from ..arrays import Array, Params, recording_steps
 from ..data.checks import refuse_degenerate_columns
 from ..data.observations import Observations
-from ..errors import DataError, one_of, positive, whole_number
+from ..errors import DataError, listing, one_of, positive, whole_number
 from ..kernels import passes
 from ..parameters import Constraint, Declared, Location, Parameter, Positive, Symmetric, variances
 from . import borrowing
@@ -18,7 +18,7 @@ from .factors import Factors
 from .structures import ALIASES, CODES, Eigen, Structure
 
 MAX_CORRELATED_COLUMNS = 1000
-_FACTORS = ("tied_factor", "factor")
+_FACTORS = ("spherical_factor", "tied_factor", "factor")
 _MOST_SEARCHED_RANK, _MOST_SEARCHED_COLUMNS = 6, 200  # a factor step costs the cube of both
 _UNDER_LIMIT = 2  # standard deviations, which leave 98% of a wholly censored column under its limit
 
@@ -50,7 +50,7 @@ class Elliptical(Family):
             object.__setattr__(self, "rank", whole_number("rank", self.rank, 0))
             if self.matrix not in _FACTORS:
                 raise DataError(
-                    f"rank is for matrix='factor' or 'tied_factor', not {self.matrix!r}. Leave it out."
+                    f"rank is for the matrices {listing(_FACTORS)}, not {self.matrix!r}. Leave it out."
                 )
         for name in ("mean_sd", "sd_log_sd", "lkj_eta"):
             if getattr(self, name) is not None:
@@ -82,7 +82,8 @@ class Elliptical(Family):
         """What the matrices have in common."""
         if self.matrix in _FACTORS:
             rank = 1 if self.rank is None else self.rank
-            return Factors(rank, tied=self.matrix == "tied_factor", parts=self.kind == "compositional")
+            parts, spherical = self.kind == "compositional", self.matrix == "spherical_factor"
+            return Factors(rank, tied=self.matrix != "factor", parts=parts, spherical=spherical)
         return Eigen(ALIASES.get(self.matrix, self.matrix))
 
     def _mean_constraint(self) -> Constraint:

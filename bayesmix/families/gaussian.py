@@ -22,7 +22,7 @@ class Gaussian(Elliptical):
     ----------
     matrix : str
         What the components' matrices share: ``"full"``, ``"tied"``, ``"diagonal"``, one of mclust's 14 codes
-        such as ``"VVE"``, ``"factor"`` or ``"tied_factor"``.
+        such as ``"VVE"``, ``"factor"``, ``"tied_factor"`` or ``"spherical_factor"``.
     rank : int, optional
         The number of factors in a factor matrix; 1 by default.
     centre, spread : float or sequence of shape (n_columns,), optional

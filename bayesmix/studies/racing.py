@@ -91,8 +91,8 @@ class Race:
         for k in sorted({size for _, size in self.cells if size <= most}):
             leaders = self.ranked([key for key in self.cells if key[1] == k and key[0] in variants])
             for family in families:
-                # With one component, sharing changes nothing, so the first series serves for all.
-                for series in family.rivals(len(self.table.columns))[: 1 if k == 1 else None]:
+                # With one component, sharing changes nothing, so the last series repeats the one before it.
+                for series in family.rivals(len(self.table.columns))[: -1 if k == 1 else None]:
                     self._climb(series, k, leaders[:1])
 
     def _climb(self, series: Sequence[Family], k: int, leaders: list[Key]) -> None:

@@ -17,7 +17,9 @@ from tests.cases import UNCOMPILED, simulated, with_gaps
 K, D = 3, 4
 FAMILIES = [bm.Gaussian(code) for code in CODES]
 FAMILIES += [
-    own(matrix, rank=1) for own in (bm.Gaussian, bm.LogisticNormal) for matrix in ("factor", "tied_factor")
+    own(matrix, rank=1)
+    for own in (bm.Gaussian, bm.LogisticNormal)
+    for matrix in ("factor", "tied_factor", "spherical_factor")
 ]
 every_structure = pytest.mark.parametrize("family", FAMILIES, ids=repr)
 
@@ -35,7 +37,8 @@ def built_from(family, vector):
     if family.rank:
         basis = linalg.helmert(D + 1) if family.kind == "compositional" else np.eye(D)
         loadings = take("E", basis.shape[1])
-        noise = np.exp(take("V" if family.matrix == "factor" else "E", basis.shape[1]))
+        n_noises = 1 if family.matrix == "spherical_factor" else basis.shape[1]
+        noise = np.exp(take("V" if family.matrix == "factor" else "E", n_noises)) * np.ones(basis.shape[1])
         return np.array(
             [basis @ (np.outer(own, own) + np.diag(psi)) @ basis.T for own, psi in zip(loadings, noise)]
         )

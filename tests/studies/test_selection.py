@@ -86,3 +86,9 @@ def test_the_default_search_does_not_depend_on_the_order_of_the_parts():
         for order in ("abcd", "cadb")
     )
     assert (one.model, one.bic) == (other.model, pytest.approx(other.bic, abs=0.01))
+
+
+@pytest.mark.parametrize("seed", [2, 5, 7])
+def test_spheres_do_not_mimic_a_correlation_among_few_rows(seed):
+    found = bm.select(correlated(60, 8, 1, seed), None, [1, 2, 3], kind="continuous", n_init=8, random_seed=0)
+    assert found.best.model == bm.Mixture(bm.Gaussian("spherical_factor", rank=1), 1)

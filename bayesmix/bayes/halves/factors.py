@@ -48,6 +48,9 @@ class Factored(MatrixPrior):
     @cached_property
     def units(self) -> tuple[Array, Array]:
         """Of the loadings (d,) and of the noise (n_columns,). Neither depends on the order of any parts."""
+        if self.factors.spherical:
+            unit = np.sqrt((self.spread**2).mean())
+            return np.full(self.dim, unit), np.full(self.dim + self.factors.parts, unit)
         if not self.factors.parts:
             return self.spread, self.spread
         basis, matrix = self.factors.basis(self.dim), self.reference[self.family.matrix_name][0]
@@ -77,13 +80,14 @@ class Factored(MatrixPrior):
     def lengths(self) -> dict[str, int]:
         rank, n_noises = self.factors.rank, 1 if self.factors.tied else self.n_components
         lengths = {"factor": rank, "loading": self.dim * rank - rank * (rank + 1) // 2}
-        return lengths | {"matrix": n_noises, "column": len(self.units[1])}
+        return lengths | {"matrix": n_noises, "column": 1 if self.factors.spherical else len(self.units[1])}
 
     def constants(self) -> Params:
         rank, basis = self.factors.rank, self.factors.basis(self.dim)
         row, column = np.tril_indices(self.dim, -1, rank)
         return super().constants() | {
             "matrix_of": self._copies(not self.factors.tied),
+            "column_of": np.arange(basis.shape[1]) % self.lengths()["column"],
             "loading_place": np.append(np.arange(rank) * (rank + 1), row * rank + column),
             "loading_axes": self.units[0][:, None] * self.origin,
             "noise_axes": basis * self.units[1],
@@ -100,15 +104,15 @@ class Factored(MatrixPrior):
         log_sd = located(
             "log_sd", LOG_HALF, constants["sd_scale"], self.heavy, ("matrix", "column"), transform=Sinh()
         )
-        noise = constants["noise_axes"] * pt.exp(log_sd)[:, None, :]
+        noise = constants["noise_axes"] * pt.exp(log_sd).T[constants["column_of"]].T[:, None, :]
         return (product(loadings, loadings.mT) + product(noise, noise.mT))[constants["matrix_of"]]
 
     def start(self, params: Params) -> Params:
-        loadings, noise = self._state(params)
+        (loadings, noise), lengths = self._state(params), self.lengths()
         triangle = np.linalg.qr((self.origin.T @ loadings).T)[1].T
         triangle = triangle * np.where(triangle.diagonal() < 0, -1, 1)
         return {
             "squared_pivots": np.maximum(triangle.diagonal() ** 2, 1e-300),
             "loadings": triangle[np.tril_indices(self.dim, -1, self.factors.rank)],
-            "log_sd": np.log(np.sqrt(noise[: self.lengths()["matrix"]]) / self.units[1]),
+            "log_sd": np.log(np.sqrt(noise) / self.units[1])[: lengths["matrix"], : lengths["column"]],
         }
