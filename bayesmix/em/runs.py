@@ -18,6 +18,7 @@ SAME_OPTIMUM = 1e-3  # objectives closer than this are taken to be equal
 _LEFT_TO_GAIN = 1e-7
 _WINDOW = 6
 _MOST_REVIEWS = 12
+_MOST_RELEASES = 3  # of a borrowed column, within one climb
 _LOAN_DRIFT = 5  # more than lending anew is likely to add to the objective
 
 
@@ -69,10 +70,10 @@ def _climb(
 ) -> Iterator[tuple[State, str]]:
     """The states from `start` until the method's rule stops them."""
     trace: list[float] = []
-    previous = None
+    previous, releases = None, 0
     for iteration, state in enumerate(loop.states(start)):
         if previous and (state.borrows != previous.borrows or (state.loans != previous.loans).any()):
-            trace = []
+            trace, releases = [], releases + (not state.borrows)
         trace.append(state.objective)
         stop = ""
         if loop.method.n_draws:
@@ -80,7 +81,9 @@ def _climb(
         elif settings.tol is not None:
             if previous and abs(state.log_likelihood - previous.log_likelihood) < settings.tol:
                 stop = "tolerance"
-        elif _at_rest(trace) if state.borrows else _at_optimum(trace, loop.noise(state)):
+        elif (state.borrows and releases >= _MOST_RELEASES) or (
+            _at_rest(trace) if state.borrows else _at_optimum(trace, loop.noise(state))
+        ):  # each time, its own estimate ran off again
             stop = "optimum"
         elif len(trace) > _WINDOW and np.ptp(trace[-1 - _WINDOW :]) < settings.outpaced * (
             bar - state.objective

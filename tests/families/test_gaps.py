@@ -242,3 +242,14 @@ def test_the_glass_converges_to_finite_estimates():
 def test_numbered_columns_take_their_limits_by_number():
     table = bm.Observations(pd.DataFrame([[0.0, 2], [3, 0]]), detection_limits={0: 0.5})
     np.testing.assert_array_equal(table.limits, [[0.5, np.nan], [np.nan, np.nan]])
+
+
+def test_a_component_on_the_edge_of_borrowing_a_column_comes_to_rest():
+    rng = np.random.default_rng(0)
+    rows = bm.Mixture("dirichlet", 1).simulate({"alpha": [[4, 6, 10]]}, 200, random_seed=rng)
+    rows = rows.mul(rng.lognormal(0, 0.1, 200), axis=0)
+    limit = rows[0].quantile(rng.uniform(0.1, 0.4))
+    rows.loc[rows[0] < limit, 0] = 0
+    table = bm.Observations(rows, detection_limits={0: limit})
+    fit = bm.fit(DIRICHLET, table, n_init=6, max_iter=400, random_seed=0)
+    assert fit.starts["stop"].tolist() == ["optimum"] * 6
