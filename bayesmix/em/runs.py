@@ -84,7 +84,7 @@ def _climb(
         elif (state.borrows and releases >= _MOST_RELEASES) or (
             _at_rest(trace) if state.borrows else _at_optimum(trace, loop.noise(state))
         ):  # each time, its own estimate ran off again
-            stop = "optimum"
+            stop = "edge"
         elif len(trace) > _WINDOW and np.ptp(trace[-1 - _WINDOW :]) < settings.outpaced * (
             bar - state.objective
         ):
@@ -172,8 +172,8 @@ def run(problem: Problem, settings: Settings, start: Params, seed: int = 0, bar:
 
 def is_converged(problem: Problem, method: str, end: Run) -> bool:
     """Whether a run ended at an optimum, whatever stopped it: going on must gain next to nothing."""
-    if end.stop in ("optimum", "outpaced"):
-        return end.stop == "optimum"
+    if end.stop in ("optimum", "edge", "outpaced"):
+        return end.stop != "outpaced"
     onward = Settings(method if METHODS[method].hard else "em")
     with suppress(Collapse), np.errstate(all="ignore"):
         states = _climb(Loop(problem, onward), onward, end.estimate, onward.limit)

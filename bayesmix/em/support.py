@@ -28,14 +28,22 @@ def needed_loans(problem: Problem, state: State) -> Array:
         return loans
     loop = Loop(problem.distinct, Settings(accelerate=False))
     no_copies = loop.problem.blocks.n_rows == problem.blocks.n_rows
-    if no_copies and state.sums["size"].min() >= few:
+    if no_copies and _shape_rows(state.sums).min() >= few:
         return loans
     own = loop.evaluate(state.estimate)
     # A named class did not choose its rows.
     chosen = np.arange(len(loans)) >= len(problem.table.recipe.classes)
-    for k in np.flatnonzero((own.sums["size"] < few) & (loans < Loan.ALL) & chosen).tolist():
+    for k in np.flatnonzero((_shape_rows(own.sums) < few) & (loans < Loan.ALL) & chosen).tolist():
         loans[k] = _needed_loan(loop, own, k)
     return loans
+
+
+def _shape_rows(sums: Params) -> Array:
+    """The rows (K,) on which each shape rests: those that measure its least measured column, if any does."""
+    if "unmeasured" not in sums:
+        return sums["size"]
+    measured = sums["size"][:, None] - sums["unmeasured"]
+    return np.where(measured < 0.5, sums["size"][:, None], measured).min(axis=1)
 
 
 def log_evidence(problem: Problem, estimate: Params) -> float | None:

@@ -20,7 +20,7 @@ _PROBED_ROWS = 5000
 
 def settled(problem: Problem, method: str, end: Run) -> Run:
     """The optimum that a run was heading for. A stochastic run is finished by EM."""
-    if end.collapsed or end.stop == "optimum":
+    if end.collapsed or end.stop in ("optimum", "edge"):
         return end
     return run(problem, Settings(method if METHODS[method].hard else "em"), end.estimate)
 

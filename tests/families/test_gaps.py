@@ -252,4 +252,16 @@ def test_a_component_on_the_edge_of_borrowing_a_column_comes_to_rest():
     rows.loc[rows[0] < limit, 0] = 0
     table = bm.Observations(rows, detection_limits={0: limit})
     fit = bm.fit(DIRICHLET, table, n_init=6, max_iter=400, random_seed=0)
-    assert fit.starts["stop"].tolist() == ["optimum"] * 6
+    assert (fit.converged, set(fit.starts["stop"])) == (True, {"edge"})
+
+
+def test_censored_rows_do_not_vouch_for_the_shape_of_a_few_measured_ones():
+    rng = np.random.default_rng(7)
+    truth = {"mean": [[0.2, 0.3, 0.5]], "covariance": [[[0.25, 0.1], [0.1, 0.2]]]}
+    rows = bm.Mixture("logistic_normal", 1).simulate(truth, 200, random_seed=rng)
+    rows = rows.mul(rng.lognormal(0, 0.1, 200), axis=0)
+    limit = rows[0].quantile(rng.uniform(0.1, 0.4))
+    rows.loc[rows[0] < limit, 0] = 0
+    table = bm.Observations(rows, detection_limits={0: limit})
+    found = bm.select(table, "logistic_normal", [1, 2], n_init=6, random_seed=7)
+    assert found.best.model.n_components == 1
