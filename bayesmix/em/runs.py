@@ -73,7 +73,10 @@ def _climb(
     previous, releases = None, 0
     for iteration, state in enumerate(loop.states(start)):
         if previous and (state.borrows != previous.borrows or (state.loans != previous.loans).any()):
-            trace, releases = [], releases + (not state.borrows)
+            trace = []
+        absent = "absent" in state.estimate
+        if previous and "absent" in previous.estimate and not absent:
+            trace, releases = [], releases + 1
         trace.append(state.objective)
         stop = ""
         if loop.method.n_draws:
@@ -81,10 +84,10 @@ def _climb(
         elif settings.tol is not None:
             if previous and abs(state.log_likelihood - previous.log_likelihood) < settings.tol:
                 stop = "tolerance"
-        elif (state.borrows and releases >= _MOST_RELEASES) or (
-            _at_rest(trace) if state.borrows else _at_optimum(trace, loop.noise(state))
-        ):  # each time, its own estimate ran off again
+        elif absent and releases >= _MOST_RELEASES:  # each time, its own estimate ran off again
             stop = "edge"
+        elif _at_rest(trace) if state.borrows else _at_optimum(trace, loop.noise(state)):
+            stop = "optimum"
         elif len(trace) > _WINDOW and np.ptp(trace[-1 - _WINDOW :]) < settings.outpaced * (
             bar - state.objective
         ):
