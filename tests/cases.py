@@ -28,7 +28,7 @@ TRUTH = {
     "logistic_normal": {"mean": _CENTRES, "covariance": _MATRICES / 10},
     "logistic_t": {"mean": _CENTRES, "scale": _MATRICES / 10, "nu": _NU},
 }
-# A family's tests go to one worker, so that its model is compiled once.
+# A family's tests go to one worker, so that its shared fits are made once.
 EVERY_FAMILY = [pytest.param(name, marks=pytest.mark.xdist_group(name)) for name in TRUTH]
 
 

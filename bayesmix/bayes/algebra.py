@@ -1,7 +1,6 @@
 """Products and inverses of small matrices, as plain loops. PyTensor's own take most of a minute to compile."""
 
 import hashlib
-import math
 from collections.abc import Callable
 from pathlib import Path
 
@@ -13,11 +12,13 @@ from pytensor.link.numba.dispatch import basic as numba_basic
 from pytensor.tensor import TensorVariable as Tensor
 
 from ..arrays import Array
+from ..kernels.compiling import STAMP
+from ..kernels.matrices import invert, multiply
 
-_STAMP = hashlib.sha256(Path(__file__).read_bytes()).hexdigest()[:12]  # PyTensor caches the loops below
+_STAMP = STAMP + hashlib.sha256(Path(__file__).read_bytes()).hexdigest()[:12]  # PyTensor caches the loops
 
 
-class _Product(Op):
+class Product(Op):
     """Of matrices (n, a, b) and (n, b, c)."""
 
     __props__ = ()
@@ -39,7 +40,7 @@ class _Product(Op):
         return [self(wanted, right.mT), self(left.mT, wanted)]
 
 
-class _Inverse(Op):
+class Inverse(Op):
     """Inverses (n, d, d) and log determinants (n,), of matrices whose symmetric parts are positive definite."""
 
     __props__ = ()
@@ -64,51 +65,34 @@ class _Inverse(Op):
         return [slope]
 
 
-inverse = _Inverse()
+inverse = Inverse()
 
 
 def product(left: Tensor | Array, right: Tensor | Array) -> Tensor:
     """``left @ right``, for two matrices or two stacks of as many."""
     left, right = pt.as_tensor(left), pt.as_tensor(right)
-    return _Product()(left, right) if left.ndim == 3 else _Product()(left[None], right[None])[0]
+    return Product()(left, right) if left.ndim == 3 else Product()(left[None], right[None])[0]
 
 
 @numba_basic.numba_njit
 def _multiplied(left: Array, right: Array) -> Array:
-    result = np.zeros((left.shape[0], left.shape[1], right.shape[2]))
-    for n in range(left.shape[0]):
-        for a in range(left.shape[1]):
-            for b in range(left.shape[2]):
-                slope = left[n, a, b]
-                for c in range(right.shape[2]):
-                    result[n, a, c] += slope * right[n, b, c]
+    result = np.empty((left.shape[0], left.shape[1], right.shape[2]))
+    multiply(left, right, result)
     return result
 
 
 @numba_basic.numba_njit
 def _inverted(matrices: Array) -> tuple[Array, Array]:
-    # Gauss and Jordan's elimination in place. Such matrices need no pivoting.
-    result, log_determinants = matrices.copy(), np.zeros(len(matrices))
-    for n in range(len(result)):
-        own = result[n]
-        for a in range(len(own)):
-            pivot, own[a, a] = own[a, a], 1.0
-            log_determinants[n] += math.log(pivot)
-            for c in range(len(own)):
-                own[a, c] = np.divide(own[a, c], pivot)
-            for b in range(len(own)):
-                if b != a:
-                    slope, own[b, a] = own[b, a], 0.0
-                    for c in range(len(own)):
-                        own[b, c] -= slope * own[a, c]
+    result, log_determinants = np.empty(matrices.shape), np.empty(len(matrices))
+    invert(matrices, result, log_determinants)
     return result, log_determinants
 
 
-@numba_basic.register_funcify_and_cache_key(_Product)
+@numba_basic.register_funcify_and_cache_key(Product)
 def _product_in_numba(op: Op, **_: object) -> tuple[Callable, str]:
     return _multiplied, f"bayesmix_product_{_STAMP}"
 
 
-@numba_basic.register_funcify_and_cache_key(_Inverse)
+@numba_basic.register_funcify_and_cache_key(Inverse)
 def _inverse_in_numba(op: Op, **_: object) -> tuple[Callable, str]:
     return _inverted, f"bayesmix_inverse_{_STAMP}"

@@ -24,7 +24,7 @@ _FEWEST_EFFECTIVE = 20  # draws or crossings behind an estimate
 def weigh(target: Target, chains: Array, rng: np.random.Generator) -> tuple[Weighing, Array] | None:
     """The modes' masses, and the mode of each draw in `chains` (n_chains, n_draws, n_dim), if they can be had."""
     n_chains, n_draws, n_dim = chains.shape
-    if n_dim > MOST_DIMENSIONS or n_draws < 16 or not all(target.compiled.dims.values()):
+    if n_dim > MOST_DIMENSIONS or n_draws < 16 or not all(target.graph.dims.values()):
         return None
     with np.errstate(all="ignore"):
         regions = Regions(target, chains)

@@ -10,7 +10,7 @@ from ..errors import whole_number
 from ..tails.nu_priors import LossBased, NuPrior
 
 # A continuous prior enters as nu = Q(z), its quantile at a standard normal score. NUTS then sees the
-# same easy shape under every prior, bounded or not, and one compiled model serves them all.
+# same easy shape under every prior, bounded or not, and one graph serves them all.
 SCORES = np.linspace(-12, 12, 4801)
 
 

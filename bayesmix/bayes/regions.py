@@ -65,7 +65,7 @@ class Regions:
     def _kinds(self) -> dict[str, str]:
         """For each variable: whether it has an entry for each component, is their contrasts, or is shared."""
         kinds = {}
-        for name, dims in self.target.compiled.dims.items():
+        for name, dims in self.target.graph.dims.items():
             if name in self.target.definition.mixing.contrasts:
                 kinds[name] = "contrasts"
             else:

@@ -79,7 +79,7 @@ def _fitted(model: Mixture, rows: Rows, method: str, plan: Plan, by_em: Fit | No
         return by_em
     if method != "posterior":
         return bm.fit(model, rows.table, method=method, workers=plan.workers, random_seed=plan.seed)
-    say("Sampling the posterior. The first model of each family is compiled first, which can take a minute.")
+    say("Sampling the posterior.")
     return bm.sample(
         model,
         rows.table,

@@ -1,4 +1,3 @@
-import os
 import subprocess
 import sys
 import warnings
@@ -153,16 +152,14 @@ def test_each_chain_starts_where_it_is_put():
     assert np.argsort(-target.expand(ends)[0]["alpha"][:, :, 0]).tolist() == orders
 
 
-def test_one_seed_gives_the_same_draws_on_a_cold_and_a_warm_cache(tmp_path):
+def test_one_seed_gives_the_same_draws_in_another_process(lake):
     program = (
         "import bayesmix as bm\n"
         "lake = bm.load_dataset('arctic_lake').iloc[:, :3]\n"
         "print(bm.sample(bm.Mixture('dirichlet', 2), lake, random_seed=1).params['alpha'].tolist())"
     )
-    environment = os.environ | {"PYTENSOR_FLAGS": f"base_compiledir={tmp_path}"}
-    cold, warm = (subprocess.check_output([sys.executable, "-c", program], env=environment) for _ in range(2))
-    assert cold == warm
-    assert any(tmp_path.rglob("*.nbc"))
+    there = subprocess.check_output([sys.executable, "-c", program], text=True)
+    assert there.strip() == str(bm.sample(DIRICHLET, lake, random_seed=1).params["alpha"].tolist())
 
 
 @pytest.mark.parametrize(

@@ -25,7 +25,7 @@ HEAVY = 3  # degrees of freedom of the default priors, whose tails give way to a
 class Half[F: Family](ABC):
     """The PyMC half of the family class `of`, bound to one model and one table.
 
-    A subclass writes `priors` and `log_density`. Compiled models are reused, so whatever `priors` needs
+    A subclass writes `priors` and `log_density`. Graphs are reused, so whatever `priors` needs
     from the values of the data must come through `constants`.
     """
 
@@ -63,7 +63,7 @@ class Half[F: Family](ABC):
         return {}
 
     def structure(self) -> Hashable:
-        """Whatever shapes the graph. A model is compiled once for each value."""
+        """Whatever shapes the graph. One is built for each value."""
         return self.family, self.model.n_components, len(self.table.columns)
 
     def arrays(self, table: Observations) -> Params:
