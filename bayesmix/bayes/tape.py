@@ -1,7 +1,6 @@
 """Steps for `kernels.machine`, written down once for arrays of known shapes, and replayed for any values."""
 
 import math
-import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -103,14 +102,20 @@ class Program:
 
     def given(self, *later: Array) -> Callable[[Array], list[Array]]:
         """The outputs as a function of the first input, with the `later` ones fixed."""
-        own = threading.local()  # chains run side by side, each in a memory of its own
+        # Chains run side by side, each in a memory of its own. nutpie's threads keep no thread-local values.
+        free: list[tuple[Array, Array, list[Array]]] = []
 
         def call(first: Array) -> list[Array]:
-            if not hasattr(own, "memory"):
-                own.memory, own.first, own.outputs = self._loaded(later)
-            own.first[...] = first
-            replay(self.steps, self.details, own.memory)
-            return [output.copy() for output in own.outputs]
+            try:
+                own = free.pop()
+            except IndexError:
+                own = self._loaded(later)
+            memory, cells, outputs = own
+            cells[...] = first
+            replay(self.steps, self.details, memory)
+            results = [output.copy() for output in outputs]
+            free.append(own)
+            return results
 
         return call
 
