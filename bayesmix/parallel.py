@@ -6,7 +6,7 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache
@@ -49,33 +49,12 @@ def cores() -> int:
 _cpu_count = cache(joblib.cpu_count)
 
 
-class _BlasLimit:
-    """BLAS's thread count belongs to the process, so the first caller sets it and the last restores it."""
-
-    def __init__(self) -> None:
-        self.lock, self.callers, self.undo = threading.Lock(), 0, ExitStack()
-
-    @contextmanager
-    def __call__(self) -> Iterator[None]:
-        with self.lock:
-            if self.callers == 0:
-                self.undo.enter_context(_controller().limit(limits=1))
-            self.callers += 1
-        try:
-            yield
-        finally:
-            with self.lock:
-                self.callers -= 1
-                if self.callers == 0:
-                    self.undo.close()
-
-
-_blas_limit = _BlasLimit()
-
-
-def one_blas_thread() -> AbstractContextManager[None]:
+def one_blas_thread() -> AbstractContextManager[object]:
     """Hold BLAS to one thread: the matrices are small, and the cores go to starts and chains."""
-    return _blas_limit()
+    # The count belongs to the whole process, so threads that overlapped would restore each other's limits.
+    if threading.current_thread() is not threading.main_thread():
+        return nullcontext()
+    return _controller().limit(limits=1)
 
 
 def _task[T, R](function: Callable[[T], R], item: T) -> R:
