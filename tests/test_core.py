@@ -88,10 +88,11 @@ if __name__ == "__main__":
     reads = model.simulate(truth, [60, 40], totals=50, random_seed=1)
     print(bm.fit(model, reads, workers=2).weights.round(1))
     options = {"posterior": {"draws": 50, "chains": 1}}
+    print(bm.sample(model, reads, **options["posterior"]).weights.round(1))
     study = bm.simulation_study(model, truth, [60, 40], ["posterior"], 2, options=options, totals=50, workers=2)
     print(study.table["accuracy"].min() > 0.9)
 """
-    assert run_python(family + use, tmp_path).split("\n")[:2] == ["[0.6 0.4]", "True"]
+    assert run_python(family + use, tmp_path).split("\n")[:3] == ["[0.6 0.4]", "[0.6 0.4]", "True"]
 
 
 @dirichlet

@@ -35,6 +35,7 @@ FIRST_DRAWS, MOST_DRAWS = 1000, 8000  # for each chain
 _MOST_MODES = 6
 _HEIGHT_GAP = 5.0  # in log density; it stands in for mass where the peaks cannot be measured
 _VERY_LONG = 900  # seconds
+_TURN = 30e-6  # seconds for which each gradient holds the GIL; chains with less else to do only queue for it
 _TARGETS = (0.85, 0.95, 0.99)
 _JITTER = 1e-6
 
@@ -76,7 +77,7 @@ def sample(
     init : PointFit, optional
         A result of `fit` for this model and these rows, whose search is then not run again.
     workers : int, optional
-        How many chains run at once; as many as there are cores by default. The draws do not depend on it.
+        The most chains that run at once; as many as there are cores by default. The draws do not depend on it.
     random_seed : int or Generator, optional
 
     Returns
@@ -136,11 +137,12 @@ class _Run:
         return self.nuts.run(self.target, jittered, n_draws, self.rng.integers(2**32, size=len(starts)))
 
     def begin(self, n_draws: int) -> None:
-        self._suggest_laplace(n_draws)
+        seconds = min(timeit.repeat(partial(self.target, self.starts[0]), number=1, repeat=5))
+        self.nuts = replace(self.nuts, workers=min(self.nuts.workers, 1 + int(seconds / _TURN)))
+        self._suggest_laplace(n_draws, seconds)
         self.found, self.filled_up = self.chains_from(self.starts, n_draws), False
 
-    def _suggest_laplace(self, n_draws: int) -> None:
-        seconds = min(timeit.repeat(partial(self.target, self.starts[0]), number=1, repeat=3))
+    def _suggest_laplace(self, n_draws: int, seconds: float) -> None:
         # 20 steps to a draw.
         seconds *= 20 * (n_draws + self.nuts.tune) * len(self.starts) / self.nuts.workers
         if seconds > _VERY_LONG and len(self.target.definition.table) > 100 * self.starts.shape[1]:
