@@ -5,6 +5,7 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
+import pytensor
 import pytest
 from pytensor.compile.mode import Mode
 from scipy import linalg, stats
@@ -14,6 +15,7 @@ import bayesmix as bm
 
 ROOT = Path(__file__).parents[1]
 UNCOMPILED = Mode(linker="py", optimizer=None)
+pytensor.config.cxx = ""  # or even that mode would compile the inside of a softmax
 DIRICHLET = bm.Mixture("dirichlet", 2)
 
 WEIGHTS = np.array([0.6, 0.4])

@@ -16,7 +16,7 @@ from pytensor.graph.traversal import graph_inputs
 from pytensor.link.numba.dispatch.basic import numba_njit
 
 from ..arrays import Array, Params
-from .model import GRAPHS, INTERPRETED, Definition
+from .model import INTERPRETED, Definition, graph_work
 from .tape import Program, Tape, Value
 from .tracing import traced
 
@@ -68,20 +68,20 @@ class Graph:
         inputs: dict[object, Value] = {self.point: point}
         for x in self.arguments:
             inputs[x] = blanks[x.name] if x.name in blanks else np.asarray(known[x.name], x.dtype)
-        with GRAPHS:
+        with graph_work():
             return tape.finished([point, *blanks.values()], traced(tape, inputs, self.outputs[part]))
 
     def compiled(self, part: slice, arrays: Params) -> Function:
         """Some outputs as a function of the point, by PyTensor's compiler."""
         arguments = [np.asarray(arrays[x.name]).astype(x.dtype, "C", "same_kind") for x in self.arguments]
-        with GRAPHS:
+        with graph_work():
             function = self._compiled
         return lambda point: function(point, *arguments)[part]
 
     @cached_property
     def _compiled(self) -> Callable[..., tuple[Array, ...]]:
         # With fast maths, a model loaded from the disk cache rounds differently from a fresh one.
-        with pytensor.config.change_flags(numba__fastmath=False, cxx=""), warnings.catch_warnings():
+        with pytensor.config.change_flags(numba__fastmath=False), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Loop fusion failed")  # it changes no result
             inputs = [self.point, *self.arguments]
             own = pytensor.function(inputs, self.outputs, mode="NUMBA", on_unused_input="ignore").vm.jit_fn
@@ -93,8 +93,7 @@ class Graph:
 def graph_of(definition: Definition) -> Graph:
     """The definition's graph, which it shares with all others of its structure."""
     key = definition.structure()
-    # A C compiler would be run only to fold constants, which Python does far sooner.
-    with GRAPHS, pytensor.config.change_flags(cxx=""):
+    with graph_work():
         if key not in _graphs:
             _graphs[key] = Graph(definition)
         _graphs.move_to_end(key)

@@ -1,7 +1,8 @@
 """The PyMC model of a mixture, with the labels summed out."""
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -24,7 +25,14 @@ from .halves.base import Half, Tensor, Tensors, half_of
 from .mixings import ConstantHalf, mixing_half
 
 INTERPRETED = Mode(linker="py", optimizer=None)  # for small graphs that are not worth compiling
-GRAPHS = threading.RLock()  # PyTensor's flags and functions belong to the whole process
+_LOCK = threading.RLock()  # PyTensor's flags and functions belong to the whole process
+
+
+@contextmanager
+def graph_work() -> Iterator[None]:
+    """Have PyTensor to ourselves, without its C compiler, which takes seconds over what Python does at once."""
+    with _LOCK, pytensor.config.change_flags(cxx=""):
+        yield
 
 
 @dataclass
@@ -72,7 +80,7 @@ class Definition:
 
     def build(self) -> tuple[pm.Model, Tensors]:
         """The model, and the tensors that a sampler takes down."""
-        with GRAPHS, pm.Model(coords=self.coords, check_bounds=False) as built:
+        with graph_work(), pm.Model(coords=self.coords, check_bounds=False) as built:
             constants = {name: pm.Data(name, value) for name, value in self.constants.items()}
             of_mixing, of_family = self.mixing.priors(constants), self.half.priors(constants)
             params = of_mixing | of_family
@@ -207,7 +215,7 @@ def prior_draws(definition: Definition, n_draws: int, rng: np.random.Generator) 
     """Draws (n_draws, n_components, ...) of the weights and parameters from the prior."""
     built, discrete = definition.build()[0], definition.discrete
     names = [name for name in declared(definition.model, definition.table) if name in built.named_vars]
-    with GRAPHS:
+    with graph_work():
         values = pm.draw(
             [built[name] for name in names], draws=max(n_draws, 2), random_seed=rng, mode=INTERPRETED
         )

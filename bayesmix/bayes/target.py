@@ -15,7 +15,7 @@ from ..draws.relabelled import sampled_groups
 from ..mixing import mixing_for
 from .graph import DENSITY, VALUES, Function, Graph, graph_of
 from .halves.base import KernelHalf
-from .model import GRAPHS, Definition
+from .model import Definition, graph_work
 from .tape import Program
 from .tracing import NoRule
 
@@ -48,7 +48,7 @@ class Target:
     def point(self, estimate: Params) -> Array:
         """The flat coordinates (n_dim,) of an estimate. The first call settles their layout."""
         free = self.definition.start(estimate)
-        with GRAPHS:
+        with graph_work():
             values = self.graph.forward(*(free[name] for name in self.graph.free_names))
         ends = np.cumsum([value.size for value in values])
         self.layout = np.concatenate([[end - own.size, end, *own.shape] for end, own in zip(ends, values)])
