@@ -37,7 +37,8 @@ def _check_cells(table: Observations, kind: str) -> None:
     if kind == "counts" and (values != np.round(values)).any():
         raise DataError(
             f"Counts must be whole numbers, unlike those in {table.name_cells(values != np.round(values))}. "
-            "Give the raw counts, or use a compositional family for proportions."
+            "Leave out any column that is not a count (--exclude). For proportions, give the raw counts or use a "
+            "compositional family."
         )
     if kind == "compositional" and not values.all():
         raise DataError(
