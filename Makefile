@@ -8,8 +8,9 @@ READY := .venv/.ready
 demo: $(READY)
 	$(BIN)/bayesmix demo
 
+# Each worker has one core, so more threads or processes would only wait. Tests of those ask for them.
 test: $(READY)
-	$(BIN)/pytest -q -n 2 --dist loadgroup
+	OPENBLAS_NUM_THREADS=1 LOKY_MAX_CPU_COUNT=1 $(BIN)/pytest -q -n 2 --dist loadgroup
 
 check: $(READY)
 	$(BIN)/ruff check .

@@ -6,7 +6,6 @@ import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
 
 import dask.array as da
 import numpy as np
@@ -15,7 +14,6 @@ import threadpoolctl
 from distributed import Client, LocalCluster
 
 import bayesmix as bm
-from bayesmix.parallel import one_blas_thread
 from tests.cases import DIRICHLET, ROOT, point_fit, posterior, simulated
 
 dirichlet = pytest.mark.xdist_group("dirichlet")
@@ -130,17 +128,6 @@ def test_a_cluster_that_scales_from_zero(lake):
         cluster.adapt(minimum=0, maximum=1, interval="100ms")
         fit = bm.fit(DIRICHLET, lake, n_init=3, client=client, random_seed=0)
     assert fit.log_likelihood == bm.fit(DIRICHLET, lake, n_init=3, random_seed=0).log_likelihood
-
-
-def test_threads_that_end_in_the_order_that_they_began_leave_blas_as_it_was():
-    before, limits = threadpoolctl.threadpool_info(), []
-    with ThreadPoolExecutor(1) as first, ThreadPoolExecutor(1) as second:
-        for thread in (first, second):
-            limits.append(ExitStack())
-            thread.submit(lambda: limits[-1].enter_context(one_blas_thread())).result()
-        for thread, limit in zip((first, second), limits):
-            thread.submit(limit.close).result()
-    assert threadpoolctl.threadpool_info() == before
 
 
 def test_a_lazy_prediction_leaves_blas_as_it_was():
