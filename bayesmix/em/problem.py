@@ -87,9 +87,7 @@ class Problem:
         params, loans = family_part(estimate), estimate.get("loans", np.zeros(len(sums["size"]), int))
         borrowed = {}
         if "unmeasured" in sums:
-            measured = sums["size"][:, None] - sums["unmeasured"]
-            absent = measured < np.minimum(0.5, sums["size"][:, None] / 2)
-            sums = sums | {"measured": np.where(absent, np.inf, measured).min(axis=1)}
+            absent, sums = _absent(sums), sums | {"measured": shape_rows(sums)}
             if absent.any():
                 sums, borrowed["absent"] = self.family.with_absent(sums, params, absent), absent
         sums, borrowed["loans"] = self.family.regularised(sums, params, loans, self.reference)
@@ -122,6 +120,19 @@ class Problem:
     def conformed(self, estimate: Params) -> Params:
         """The nearest estimate that keeps the family's ties and constraints."""
         return estimate | self.family.conformed(family_part(estimate), estimate["weights"], self.reference)
+
+
+def shape_rows(sums: Params) -> Array:
+    """The rows (K,) on which each shape rests: those that measure its least measured column, if any does."""
+    if "unmeasured" not in sums:
+        return sums["size"]
+    return sums["size"] - np.where(_absent(sums), 0, sums["unmeasured"]).max(axis=1)
+
+
+def _absent(sums: Params) -> Array:
+    """The columns (K, n_columns) that none of a component's rows measures."""
+    sizes = sums["size"][:, None]
+    return sizes - sums["unmeasured"] < np.minimum(0.5, sizes / 2)
 
 
 def _with_labels(memberships: Array, labels: Array, renumber: bool) -> Array:

@@ -15,7 +15,7 @@ from ..errors import Collapse
 from ..families.base import Loan
 from ..parameters import take
 from .loop import Loop, Settings, State
-from .problem import Problem
+from .problem import Problem, shape_rows
 
 STRONG = np.log(20)  # a Bayes factor that counts as strong evidence, on Kass and Raftery's scale
 _REFIT_STEPS = 5
@@ -28,22 +28,14 @@ def needed_loans(problem: Problem, state: State) -> Array:
         return loans
     loop = Loop(problem.distinct, Settings(accelerate=False))
     no_copies = loop.problem.blocks.n_rows == problem.blocks.n_rows
-    if no_copies and _shape_rows(state.sums).min() >= few:
+    if no_copies and shape_rows(state.sums).min() >= few:
         return loans
     own = loop.evaluate(state.estimate)
     # A named class did not choose its rows.
     chosen = np.arange(len(loans)) >= len(problem.table.recipe.classes)
-    for k in np.flatnonzero((_shape_rows(own.sums) < few) & (loans < Loan.ALL) & chosen).tolist():
+    for k in np.flatnonzero((shape_rows(own.sums) < few) & (loans < Loan.ALL) & chosen).tolist():
         loans[k] = _needed_loan(loop, own, k)
     return loans
-
-
-def _shape_rows(sums: Params) -> Array:
-    """The rows (K,) on which each shape rests: those that measure its least measured column, if any does."""
-    if "unmeasured" not in sums:
-        return sums["size"]
-    measured = sums["size"][:, None] - sums["unmeasured"]
-    return np.where(measured < 0.5, sums["size"][:, None], measured).min(axis=1)
 
 
 def log_evidence(problem: Problem, estimate: Params) -> float | None:
