@@ -14,6 +14,8 @@ from tqdm import tqdm
 
 type Section = str | pd.DataFrame
 
+MOST_ROWS = 40  # of a printed table
+
 _inside_progress = ContextVar("inside_progress", default=False)
 
 
@@ -22,12 +24,17 @@ def number(value: float) -> str:
     return f"{value:.2f}" if 100 <= abs(value) < 1e12 else f"{value:.4g}"
 
 
+def short(value: float) -> str:
+    """As `number`, but two digits are enough for a small one."""
+    return f"{value:.2g}" if abs(value) < 0.01 else number(value)
+
+
 def count(n: int, noun: str) -> str:
     """``1 row``, ``2 rows``."""
     return f"{n:,} {noun}" + ("" if n == 1 else "s")
 
 
-def table_html(table: pd.DataFrame, max_rows: int | None = 40) -> str:
+def table_html(table: pd.DataFrame, max_rows: int | None = MOST_ROWS) -> str:
     """A table as HTML, with all text escaped."""
     return table.to_html(float_format=number, max_rows=max_rows, na_rep="", border=0, escape=True)
 
@@ -43,7 +50,7 @@ class Printable(ABC):
         return "\n\n".join(
             textwrap.fill(part, 100)
             if isinstance(part, str)
-            else part.to_string(float_format=number, max_rows=40, na_rep="")
+            else part.to_string(float_format=number, max_rows=MOST_ROWS, na_rep="")
             for part in self.sections()
         )
 

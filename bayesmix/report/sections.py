@@ -7,12 +7,13 @@ import numpy as np
 import pandas as pd
 
 from .. import plot
-from ..display import number
+from ..display import short
 from ..em.methods import METHODS
 from ..fits.typicality import odd_rows
 from ..studies.background import Background
 from ..studies.bootstrap import STABLE
 from ..studies.comparison import Comparison, compare
+from ..studies.estimates import marked
 from ..studies.starts import StartSensitivity
 from .blocks import Block, figure_block, spelt_out, table_block
 from .carried import carried
@@ -30,10 +31,6 @@ FIGURES = (
     "selection",
 )
 _MOST_NAMED = 10
-
-
-def _short(value: float) -> str:
-    return f"{value:.2g}" if abs(value) < 0.01 else number(value)
 
 
 def clusters(comparison: Comparison, rows: pd.DataFrame) -> Iterator[Block]:
@@ -97,7 +94,7 @@ def doubts(comparison: Comparison) -> Iterator[Block]:
     if len(odd):
         columns = {
             "put in": np.array(comparison.names)[fit.labels[odd]],
-            "typicality": map(_short, typicality[odd]),
+            "typicality": map(short, typicality[odd]),
         }
         words = (
             "The rows that fit no cluster. Typicality is the chance that a cluster's own row lies as far out."
@@ -139,7 +136,7 @@ def methods(comparison: Comparison) -> Iterator[Block]:
 
 def estimates(comparison: Comparison) -> Iterator[Block]:
     """The parameters."""
-    table, family = comparison.estimates.copy(), comparison.fits[comparison.reference].model.family
+    table, family = marked(comparison.estimates), comparison.fits[comparison.reference].model.family
     meaning = "The weights are the clusters' shares of the rows."
     if "alpha" in family.dims:
         meaning += (
@@ -154,14 +151,8 @@ def estimates(comparison: Comparison) -> Iterator[Block]:
         yield figure_block("forest", partial(plot.forest, comparison), words)
         words = "The same as curves, with a line at each point estimate."
         yield figure_block("density", partial(plot.density, comparison), words)
-        for name in comparison.comparable:
-            marks = table[f"{name} inside"].map({True: "", False: " †"})
-            table = table.assign(**{name: table[name].map(_short) + marks}).drop(columns=f"{name} inside")
-        table[["median", "lower", "upper"]] = table[["median", "lower", "upper"]].map(_short)
         words = f"The posterior's median and {interval}. † marks an estimate outside it."
     if comparison.bootstrap is not None:
-        ends = ["bootstrap lower", "bootstrap upper"]
-        table[ends] = table[ends].map(_short)
         words += f" The bootstrap's {interval} is for {METHODS[comparison.bootstrap.fit.method].title}."
     yield table_block(table, f"{words} The cluster comes first in the brackets.")
 

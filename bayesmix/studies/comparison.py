@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from ..arrays import Array, Params, spread_evenly
-from ..display import Printable, Section, count
+from ..display import MOST_ROWS, Printable, Section, count
 from ..errors import DataError
 from ..fits.base import Fit, check_ci_prob, require_all_rows
 from ..fits.point import PointFit
@@ -19,7 +19,7 @@ from ..partitions.agreement import adjusted_rand, class_rates
 from ..partitions.losses import LOSSES, expected_loss
 from ..partitions.relabelling import match_components
 from .bootstrap import Bootstrap
-from .estimates import estimates_table
+from .estimates import estimates_table, marked
 from .matching import against_classes, classes_of, named_fits, same_rows
 
 if TYPE_CHECKING:
@@ -258,7 +258,7 @@ class Comparison(Printable):
         parts: list[Section] = [f"{self.verdict} Below, ari is against {self.reference}.", self.table]
         if len(self.disagreements):
             parts += ["Agreement (ARI):", self.agreement, "Rows on which the fits differ:"]
-            parts.append(self.disagreements.head(10))
+            parts.append(self.disagreements.head(10).round(3))
         parts += [*self.remarks, *self.fits[self.reference]._remarks()]
         sources, refits = [], self._aligned_bootstrap
         if self.posterior:
@@ -270,7 +270,7 @@ class Comparison(Printable):
             sources.append("the bootstrap's")
         if sources:
             parts.append(f"Estimates beside {' and '.join(sources)} {100 * self.ci_prob:g}% intervals:")
-        parts.append(self.estimates)
+        parts += self._estimate_sections()
         if self.truth is not None:
             unknown, heading = int(self.truth.isna().sum()), "Against the true classes"
             if unknown:
@@ -281,6 +281,16 @@ class Comparison(Printable):
             for name, counts in self.confusion.items():
                 parts += [f"Confusion matrix of {name}:", counts]
         return parts
+
+    def _estimate_sections(self) -> list[Section]:
+        """All the estimates or, if they are too many to read, the weights."""
+        shown, words = self.estimates, []
+        if len(shown) > MOST_ROWS:
+            shown = shown[shown.index.str.startswith("weights[")]
+            words.append(f"The other {len(self.estimates) - len(shown):,} are in `estimates`, or --json.")
+        if not shown.select_dtypes(bool).all(axis=None):
+            words.append("† marks an estimate outside the posterior's interval.")
+        return [marked(shown), *words]
 
 
 def compare(

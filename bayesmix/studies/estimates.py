@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Params
+from ..display import short
 from ..fits.base import Fit, scalars
 
 if TYPE_CHECKING:
@@ -48,3 +49,12 @@ def estimates_table(
             between = (ends[:, 1] <= estimate) & (np.minimum(estimate, 1e300) <= ends[:, 2])
             table[f"{fit_name} inside"] = fixed | between
     return table
+
+
+def marked(table: pd.DataFrame) -> pd.DataFrame:
+    """An `estimates_table` as text, with † after each estimate that is outside the posterior's interval."""
+    shown = table.select_dtypes(float).map(short)
+    for place, name in enumerate(shown):
+        if f"{name} inside" in table:
+            shown.iloc[:, place] += table[f"{name} inside"].map({True: "", False: " †"})
+    return shown

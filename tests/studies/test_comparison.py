@@ -67,3 +67,13 @@ def test_the_predictive_check_shows_when_dirichlet_components_cannot_fit():
     check = bm.predictive_check(bm.sample(DIRICHLET, np.exp(logs), random_seed=0))
     assert check.p_correlations < 0.01
     assert "try logistic_normal" in check.verdict
+
+
+def test_the_printed_estimates_mark_what_is_outside_and_stay_short():
+    fit = posterior("dirichlet")
+    stalled = bm.fit(fit.model, fit.data, init={"alpha": [[9, 4, 1], [1, 2, 3]]}, max_iter=0)
+    both = bm.compare({"posterior": fit, "stalled": stalled})
+    assert str(both).count("†") == 1 + (~both.estimates["stalled inside"]).sum() > 1
+    wide = bm.fit(bm.Mixture("gaussian", 2), simulated("gaussian", width=8)[0], n_init=1, random_seed=0)
+    printed = str(bm.compare({"a": wide, "b": wide}))
+    assert "weights[1]" in printed and "mean[" not in printed and "The other 88 are" in printed
