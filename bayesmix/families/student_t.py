@@ -4,9 +4,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 from scipy.special import ndtr, ndtri, psi, stdtrit, zeta
 
 from ..arrays import Array, Params
+from ..data.observations import Observations
 from ..errors import DataError, listing, positive
 from ..kernels import passes
 from ..parameters import NEARLY_GAUSSIAN, SMALLEST_NU, Declared, Degrees, Parameter, degrees_from_inverse
@@ -75,6 +77,26 @@ class StudentT(Elliptical):
     def guess(self, values: Array) -> Params:
         return super().guess(values) | {"nu": np.array([float(self.nu or 10)])}
 
+    def reference(self, table: Observations, n_rows: float) -> Params:
+        reference = super().reference(table, n_rows)
+        if not self.structure.one_volume:
+            return reference
+        return reference | {
+            "commonest": pd.DataFrame(table._typical()).value_counts(normalize=True).to_numpy()
+        }
+
+    def _floor(self, params: Params, weights: Array, reference: Params) -> Array:
+        """The least nu, in the two cases where no loan to one component would stop a spike."""
+        if not self.nu and self.structure.one_volume:  # the components shrink together, onto a row each
+            return _least_nu(params, 1 / reference["commonest"][: len(weights)].sum(keepdims=True))
+        if not self.nu and not self.shared_nu and "most_drawn" in reference:  # a resample has copies in each
+            return _least_nu(params, weights / reference["most_drawn"])
+        return np.zeros(1)
+
+    def conformed(self, params: Params, weights: Array, reference: Params) -> Params:
+        params = super().conformed(params, weights, reference)
+        return params | {"nu": np.maximum(params["nu"], self._floor(params, weights, reference))}
+
     def log_density(self, rows: Points, params: Params) -> Array:
         d, nu = len(rows.coordinates), np.array(params["nu"], dtype=float)
         squared, log_determinant = self.distances(rows, params)
@@ -102,9 +124,9 @@ class StudentT(Elliptical):
         held = params["nu"]
         if "lend_anew" in statistics or (needed != loans).any():
             held = np.maximum(held, _least_nu(params, statistics["size"]))
-        return statistics | {
-            "held_nu": np.where((needed == Loan.ALL) & (not self.shared_nu), held, 0)
-        }, needed
+        held = np.where((needed == Loan.ALL) & (not self.shared_nu), held, 0)
+        least = self._floor(params, statistics["size"] / statistics["size"].sum(), reference)
+        return statistics | {"held_nu": held, "least_nu": least}, needed
 
     def _pooled(self, values: Array) -> Array:
         return np.full_like(values, values.sum()) if self.shared_nu else values
@@ -121,7 +143,7 @@ class StudentT(Elliptical):
             half = 1 / (1 / half - (np.log(half) - psi(half) - target) / (half**2 * zeta(2, half) - half))
         nu = np.clip(2 * half, SMALLEST_NU, NEARLY_GAUSSIAN)
         nu, held = np.where(np.isinf(params["nu"]), np.inf, nu), statistics.get("held_nu", 0)
-        return result | {"nu": np.where(held > 0, held, nu)}
+        return result | {"nu": np.maximum(np.where(held > 0, held, nu), statistics.get("least_nu", 0))}
 
     def leap(self, statistics: Params, params: Params) -> Params:
         # EM crawls in nu and never reaches the Gaussian. This scores in 1 / nu, and moves the scale with it.
@@ -137,6 +159,7 @@ class StudentT(Elliptical):
         score -= coupling * 0.5 * (statistics["distance"] - d * size)
         step = self._pooled(score) / self._pooled(size * information)
         new = degrees_from_inverse(1 / nu + np.clip(step, -0.5 / nu - 0.05, 1 / nu + 0.05))
+        new = np.maximum(new, statistics.get("least_nu", 0))
         stretch = np.exp(-coupling * (1 / new - 1 / params["nu"]))
         return result | {"scale": (result["scale"].T * stretch).T.copy(), "nu": new}
 

@@ -193,8 +193,11 @@ def _replicate(fit: PointFit, n_init: int, seed: int, number: int) -> Params | N
     times = _drawn(fit.table, seed, number)
     weights = times if fit.table.recipe.weighting == "frequencies" else times * fit.table.counted
     problem = Problem(fit.model, fit.table._with(weights=weights).take(times > 0))
+    # The share of the rows that the copies of one can make up, which heavy tails would take for a cluster.
+    most_drawn = (weights[times > 0] / fit.table.counted[times > 0]).max() / weights.sum()
+    problem.reference = problem.reference | {"most_drawn": most_drawn}
     settings, own_seed = Settings(fit.method), seed + number
-    runs = [run(problem, settings, fit.estimate | {"loans": fit.loans}, own_seed)]
+    runs = [run(problem, settings, problem.conformed(fit.estimate) | {"loans": fit.loans}, own_seed)]
     for i in range(n_init - 1):
         runs.append(run_start(problem, settings, own_seed, -np.inf, (i, *starter_for(None, i))))
     survivors = [end for end in runs if not end.collapsed]

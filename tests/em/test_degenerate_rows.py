@@ -7,6 +7,7 @@ import pytest
 from scipy.special import softmax
 
 import bayesmix as bm
+from bayesmix.studies.bootstrap import _replicate
 from benchmarks.common import real_table
 from tests.cases import DIRICHLET
 
@@ -87,6 +88,25 @@ def test_heavy_tails_do_not_shrink_a_small_component_onto_one_row():
     fit = bm.fit(bm.Mixture(bm.LogisticT("VEE"), 5), jars, n_init=12, random_seed=0)
     volumes = np.linalg.det(1e3 * fit.params["scale"]) ** (1 / 19)
     assert volumes.min() > 0.01 * volumes.max()
+
+
+@pytest.mark.parametrize("matrix", ["tied_factor", "EVI", "VII", "VEE"])
+def test_heavy_tails_make_no_spike_of_the_copies_in_a_resample(matrix):
+    jars = real_table("kommos").loc[:, "Sm":].dropna()
+    fit = bm.fit(bm.Mixture(bm.LogisticT(matrix), 4), jars, n_init=6, random_seed=0)
+    for number in range(5):
+        again = _replicate(fit, 1, 0, number)
+        assert again["nu"].min() > 1  # on a spike it falls to 19 over the component's rows
+        assert 0.3 < again["scale"][0].sum() / fit.params["scale"][0].sum() < 3
+
+
+def test_heavy_tails_under_a_shared_scale_make_no_spikes_of_repeated_rows():
+    jars = real_table("kommos").loc[:, "Sm":].dropna().sample(82, replace=True, random_state=0)
+    t, normal = (
+        bm.fit(bm.Mixture(family("tied_factor", rank=2), 8), jars.to_numpy(), n_init=6, random_seed=0)
+        for family in (bm.LogisticT, bm.LogisticNormal)
+    )
+    assert t.params["scale"][0].trace() > 0.1 * normal.params["covariance"][0].trace()
 
 
 def test_heavy_tails_make_no_spike_of_a_row_under_a_shared_scale():
