@@ -17,6 +17,7 @@ from ..studies.tail_priors import NuSensitivity
 from .style import colour, legend, marker, panels, require, styled, text
 
 _MOST_LINES = 6
+_BEHIND_WORDS = {"facecolor": "white", "edgecolor": "none", "alpha": 0.8, "pad": 0.5}
 
 
 @styled
@@ -32,15 +33,25 @@ def selection(result: Selection) -> Figure:
     for i, (name, rows) in enumerate(leaders.groupby("line")):
         style = {"color": colour(i), "marker": marker(i), "yerr": rows[error] if error else None}
         key[text(name, 40)] = axes.errorbar(rows["n_components"], rows[measure], **style)
-    axes.set(xlabel="number of components", xticks=np.unique(table["n_components"]), ymargin=0.12)
+    axes.set(
+        xlabel="number of components", xticks=np.unique(table["n_components"]), xmargin=0.08, ymargin=0.18
+    )
     if crowded:  # the other structures go behind, without stretching the axis
         axes.autoscale_view()
         axes.set_autoscaley_on(False)
         key["other structures"] = axes.scatter(table["n_components"], table[measure], 8, "0.75", linewidths=0)
         for _, row in table.drop_duplicates("n_components").iterrows():
-            label = " ".join(re.findall(r"=\W?(\w+)", row["family"])).replace("_", " ")
-            place = {"xytext": (0, -19), "textcoords": "offset points", "ha": "center", "fontsize": "x-small"}
-            axes.annotate(text(label), (row["n_components"], row[measure]), **place)
+            words = " ".join(re.findall(r"=\W?(\w+)", row["family"])).split("_")
+            axes.annotate(
+                "\n".join(map(text, words)),
+                (row["n_components"], row[measure]),
+                xytext=(0, 10 if higher else -10),
+                textcoords="offset points",
+                ha="center",
+                va="bottom" if higher else "top",
+                fontsize="x-small",
+                bbox=_BEHIND_WORDS,
+            )
     best = table.iloc[0]
     (key["best"],) = axes.plot(best["n_components"], best[measure], "o", ms=15, mfc="none", color="0.1")
     name = {"elpd": "LOO elpd", "log_evidence": "log evidence"}.get(measure, measure.upper())
