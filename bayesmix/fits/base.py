@@ -209,7 +209,14 @@ class Fit(Printable):
         """
         check_ci_prob(ci_prob)
         draws = self._estimates_for(_PROFILE_DRAWS)
-        return profiles_of(self.model.family, self.table, self.component_names, self.estimate, draws, ci_prob)
+        names = self.component_names
+        return profiles_of(self.model.family, self.table, names, self._empty, self.estimate, draws, ci_prob)
+
+    @cached_property
+    def _empty(self) -> Array:
+        """The components (n_components,) that win no row and share under two. A posterior has only their prior."""
+        idle = ~np.isin(np.arange(self.model.n_components), self.labels)
+        return self.all_rows & idle & (self.table.counted @ self.memberships < 2)
 
     def typicality(self, data: object = None) -> Array:
         """Each row's p-value for "it comes from one of the clusters", given its total and its gaps.

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -41,6 +42,8 @@ class Profiles(Printable):
         For counts, the row total at which the centres and spreads hold: the median.
     ci_prob : float or None
         The probability inside the intervals, if there are any.
+    empty : tuple of str
+        The clusters that hold no row. Their contrasts are zero, and they are not among the others.
     """
 
     table: pd.DataFrame
@@ -48,6 +51,7 @@ class Profiles(Printable):
     columns: tuple[str, ...]
     total: float | None
     ci_prob: float | None
+    empty: tuple[str, ...]
 
     def _wide(self, measure: str) -> pd.DataFrame:
         return self.table[measure].unstack("cluster").loc[list(self.columns), self.weights.index]
@@ -70,7 +74,7 @@ class Profiles(Printable):
     def markers(self, most: int = 3) -> pd.DataFrame:
         """The rows of `table` in which each cluster is highest, and then lowest: up to `most` of each."""
         chosen, most = [], whole_number("most", most)
-        for _, own in self.table.groupby("cluster", sort=False):
+        for _, own in self.table.drop(list(self.empty), level="cluster").groupby("cluster", sort=False):
             chosen += [own[own["contrast"] >= 0].head(most), own[own["contrast"] < 0].head(most)]
         return pd.concat(chosen)
 
@@ -92,7 +96,9 @@ class Profiles(Printable):
 
     def describe(self, cluster: str) -> str:
         """What marks out one cluster, by its name in `weights`, as words that follow "It is"."""
-        if len(self.weights) == 1:
+        if cluster in self.empty:
+            return "empty"
+        if len(self.weights) - len(self.empty) == 1:
             return "the only cluster"
         own = self.table.loc[cluster]
         telling = own["contrast"].abs() > _TELLING
@@ -135,6 +141,7 @@ def profiles_of(
     family: Family,
     table: Observations,
     names: list[str],
+    empty: Array,
     estimate: Params,
     draws: Sequence[Params],
     ci_prob: float,
@@ -148,11 +155,11 @@ def profiles_of(
     def measures(own: Params) -> Array:
         params = family_part(own)
         margins = family.margins(params, total) or _simulated_margins(family, params, total)
-        contrasts = _contrasts(margins, own["weights"], by_ratio=family.kind != "continuous")
-        return np.array([margins.centre * units, margins.spread * units, contrasts])
+        contrasts = _contrasts(margins, own["weights"] * ~empty, by_ratio=family.kind != "continuous")
+        return np.array([margins.centre * units, margins.spread * units, contrasts * ~empty[:, None]])
 
     found = dict(zip(_MEASURES, measures(estimate)))
-    found = {"centre": found["centre"], "others": _of_others(weights) @ found["centre"]} | found
+    found = {"centre": found["centre"], "others": _of_others(weights * ~empty) @ found["centre"]} | found
     found["observed"] = observed
     if len(draws) > 1:
         ends = np.quantile([measures(own) for own in draws], [(1 - ci_prob) / 2, (1 + ci_prob) / 2], axis=0)
@@ -167,6 +174,7 @@ def profiles_of(
         table.columns,
         total if family.kind == "counts" else None,
         ci_prob if len(draws) > 1 else None,
+        tuple(compress(names, empty)),
     )
 
 
@@ -186,9 +194,8 @@ def _units_and_means(
 
 def _of_others(weights: Array) -> Array:
     """For each component, the others' shares of the remaining weight, (K, K). One alone is its own other."""
-    if len(weights) == 1:
-        return np.ones((1, 1))
-    return closed((1 - np.eye(len(weights))) * np.maximum(weights, 1e-300))
+    own = np.eye(len(weights))
+    return closed((1 - own) * weights + 1e-300 * own)
 
 
 def _contrasts(margins: Margins, weights: Array, by_ratio: bool) -> Array:

@@ -53,7 +53,7 @@ def _panels(
         raise DataError("These parameters are fixed, so there is nothing to draw.")
 
     def interest(key: Scalar) -> tuple[bool, bool, float]:
-        draws = found[key]
+        draws = found[key][:, :, ~fit._empty]
         return (
             len(key[2]) > 0,
             len(key[2]) > 1,
@@ -75,6 +75,9 @@ def _panels(
         )
         estimates = {other: comparison.aligned(other)[name][:, *at] for other in comparison.comparable}
         yield figure, axes, data, estimates
+        if fit._empty.any():  # their prior would squeeze the rest into a corner
+            low, high = np.quantile(draws[:, :, ~fit._empty], [0.001, 0.999])
+            axes.set_xlim(low - 0.1 * (high - low), high + 0.1 * (high - low))
         axes.set_title(title)
         axes.xaxis.set_major_locator(MaxNLocator(4))
         axes.ticklabel_format(axis="x", scilimits=(-3, 5))

@@ -41,7 +41,8 @@ def profiles(result: Fit | Comparison | Profiles, most: int = 20) -> Figure:
         for (j, k), centre in np.ndenumerate(centres):
             ink = "white" if abs(contrasts[j, k]) > 0.6 * _DARKEST else "black"
             size = "x-small" if phone else "small"
-            axes.text(k, j, found.amount(centre), ha="center", va="center", color=ink, size=size)
+            words = "" if found.weights.index[k] in found.empty else found.amount(centre)
+            axes.text(k, j, words, ha="center", va="center", color=ink, size=size)
     headings = [f"{_two_lines(str(name), 10)}\n({weight:.0%})" for name, weight in found.weights.items()]
     axes.set_xticks(range(n_clusters), headings, size="x-small" if phone else "small")
     axes.set_yticks(range(len(shown)), names, size="small")
