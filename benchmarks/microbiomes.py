@@ -35,9 +35,10 @@ def main():
         from_types,
         seen,
     )
-    held_out(
-        "Its posterior", bm.sample(model, seen[::2], init=point, draws=200, tune=200, random_seed=0), seen
-    )
+    posterior = bm.sample(model, seen[::2], init=point, random_seed=0)
+    held_out("Its posterior", posterior, seen)
+    gain = pd.Series(posterior.score_samples(seen[1::2]) - point.score_samples(seen[1::2]))
+    print(f"It gains {gain.mean():.2f} a row, with standard error {gain.sem():.2f}")
     for k in (1, 5):
         held_out(
             f"EM, K = {k}, 660 taxa", bm.fit(bm.Mixture(model.family, k), TAXA[::2], random_seed=0), TAXA
