@@ -91,7 +91,8 @@ def check_table(table: Observations, kind: str) -> Observations:
                 f"{table.recipe.total:.5g} that the other rows share."
             )
         _refuse_one_composition(table)
-        notes, doubts = _on_compositions(table.take(~table.incomplete), notes)
+        complete = table.take(~table.incomplete) if table.incomplete.any() else table  # spares a copy
+        notes, doubts = _on_compositions(complete, notes)
     doubts += doubtful_columns(table, kind)
     for doubt in doubts:
         warn(doubt, DataWarning)
