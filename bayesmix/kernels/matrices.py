@@ -4,19 +4,14 @@ import math
 
 from ..arrays import Array
 from .compiling import kernel
+from .passes import write_product
 
 
 @kernel
 def multiply(left: Array, right: Array, result: Array) -> None:
     """Fill `result` (n, a, c) with the products of `left` (n, a, b) and `right` (n, b, c)."""
-    for n in range(left.shape[0]):
-        for a in range(left.shape[1]):
-            for c in range(right.shape[2]):
-                result[n, a, c] = 0.0
-            for b in range(left.shape[2]):
-                slope = left[n, a, b]
-                for c in range(right.shape[2]):
-                    result[n, a, c] += slope * right[n, b, c]
+    for n in range(len(left)):
+        write_product(left[n], right[n], result[n])
 
 
 @kernel

@@ -240,11 +240,19 @@ def invert_lower(factor: Array, inverse: Array) -> None:
 @kernel
 def product(left: Array, right: Array) -> Array:
     """Of two small matrices."""
-    result = np.zeros((len(left), right.shape[1]))
+    result = np.empty((len(left), right.shape[1]))
+    write_product(left, right, result)
+    return result
+
+
+@kernel
+def write_product(left: Array, right: Array, result: Array) -> None:
+    """The same, into `result`."""
     for a in range(len(left)):
         row = result[a]
+        for b in range(row.size):
+            row[b] = 0.0
         for c in range(len(right)):
             slope, other = left[a, c], right[c]
             for b in range(row.size):
                 row[b] += slope * other[b]
-    return result
