@@ -66,7 +66,7 @@ TOTALS_TO_AN_OCTAVE = 2  # at which counts are simulated; the rest are interpola
 
 # Profiles and studies.
 PATH_REDRAWS = 200  # of a bootstrap's path that all but lacks a cluster
-REDRAWS = 50  # of a simulated row that falls outside the range of its powers
+REDRAWS = 50  # of a simulated row that no value's power could give, under a model with no rows
 PROFILE_ROWS = 4000  # that are simulated from a component
 RATIO_PARTS = 400  # whose pairs are searched for a telling ratio
 STARTS_BESIDE_EM = 24  # fresh ones, for a hard method that also begins from EM's optima

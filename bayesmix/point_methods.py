@@ -23,7 +23,7 @@ from .errors import Collapse, ConvergenceWarning, one_of, settle_seed, warn
 from .model.blocks import Block
 from .model.estimate import Estimate
 from .model.exchangeability import assignments
-from .model.mixture import Mixture, checked_table
+from .model.mixture import Mixture, checked
 from .parallel import Client, Pool, one_blas_thread
 from .partitions.quality import silhouette
 from .results.point import PointFit
@@ -207,7 +207,7 @@ def iterate(
         At the step where a component collapses.
     """
     settings = Settings(method, tol, max_iter, accelerate)
-    problem = Problem(model, checked_table(model, data))
+    problem = Problem(*checked(model, data))
     rng = np.random.default_rng([settle_seed(random_seed), 0])
     with np.errstate(all="ignore"):
         start = starter_for(init, 0)[1](problem, rng)
@@ -223,7 +223,7 @@ def iterate(
         memberships, pointwise = problem.block.e_step(estimate)
         is_last = iteration == len(taken) - 1 and not failure
         yield Step(
-            model,
+            problem.model,
             problem.table,
             method,
             iteration,

@@ -48,7 +48,8 @@ RESULTS = [
 def signature(thing):
     """The arguments and their defaults. The types are in the docstring."""
     found = inspect.signature(thing).parameters.values()
-    return str(inspect.Signature([p.replace(annotation=p.empty) for p in found if p.name != "self"]))
+    public = [p for p in found if p.name != "self" and not p.name.startswith("_")]
+    return str(inspect.Signature([p.replace(annotation=p.empty) for p in public]))
 
 
 def markdown(thing):

@@ -112,6 +112,19 @@ def test_the_second_format_opens_whole_and_predicts_as_it_did(tmp_path, file):
         )
 
 
+def test_the_third_format_keeps_its_powers_and_predicts_as_it_did():
+    folder = ROOT / "tests" / "references"
+    fit, then = (
+        bm.load(folder / "powers-3.nc"),
+        json.loads((folder / "format-3.json").read_text())["powers-3.nc"],
+    )
+    assert fit.model.family == bm.Gaussian("tied", powers=[0, None, -1])
+    assert fit.bic == pytest.approx(then["bic"], rel=1e-12)
+    rows = pd.DataFrame(then["rows"], columns=then["columns"])
+    np.testing.assert_allclose(fit.score_samples(rows), then["log_density"], rtol=1e-10)
+    assert np.isfinite(fit.score_samples(0 * rows)).all()
+
+
 def test_a_remark_is_renumbered_and_the_names_of_its_rows_are_not():
     rows = np.concatenate([np.zeros(30), np.random.default_rng(0).normal(8, 1, 100)])
     table = pd.DataFrame({"x": rows}, [f"component {101 + i}" for i in range(130)])

@@ -15,7 +15,7 @@ from ..mixing.choosing import mixing_for
 from ..model.blocks import Block, Blocks, InMemory
 from ..model.dask_blocks import for_fitting
 from ..model.estimate import Estimate
-from ..model.mixture import Mixture, checked_table
+from ..model.mixture import Mixture, checked
 from ..parallel import Pool
 from ..partitions.relabelling import match_components
 from .methods import Settings
@@ -93,9 +93,11 @@ def explore(
         if given_labels:
             raise DataError("A Dask collection cannot start from labels. Give parameters or a kind of start.")
         blocks, sample = for_fitting(model, data, SUBSAMPLE, seed)
-        sample = table = checked_table(model, sample)
+        model, table = checked(model, sample)
+        sample, blocks.family = table, model.family
     else:
-        sample = table = checked_table(model, data)
+        model, table = checked(model, data)
+        sample = table
         if len(table) > 2 * SUBSAMPLE and not given_labels and not callable(init):
             sample = mixing_for(table).subsample(table, SUBSAMPLE, np.random.default_rng(seed))
             blocks = InMemory(model.family, table)

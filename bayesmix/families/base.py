@@ -95,7 +95,7 @@ class Family(ABC):
         return f"{type(self).__name__}({self._changed_options()})"
 
     def _changed_options(self) -> str:
-        changed = [f.name for f in fields(self) if getattr(self, f.name) != f.default]
+        changed = [f.name for f in fields(self) if f.compare and getattr(self, f.name) != f.default]
         return ", ".join(f"{name}={getattr(self, name)!r}" for name in changed)
 
     @property
@@ -151,6 +151,10 @@ class Family(ABC):
 
     def check(self, table: Observations) -> None:  # noqa: B027
         """Refuse a table that passes the checks of its kind but that this family cannot fit."""
+
+    def bound_to(self, table: Observations) -> "Family":
+        """The family with whatever it takes from the checked rows that it is about to fit. By default, itself."""
+        return self
 
     def check_range(self, table: Observations) -> None:  # noqa: B027
         """Refuse rows, fitted or new, at which the density is not defined."""

@@ -18,7 +18,7 @@ from ..data.totals import with_scales
 from ..data.units import stated_units
 from ..errors import DataError
 from ..families.base import FAMILIES
-from ..model.mixture import Mixture
+from ..model.mixture import Mixture, bound_to
 from ..tails import nu_priors
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 type Record = dict[str, Any]  # plain JSON values
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 _BESIDE = {"limits": ("row", "column"), "labels": ("row",), "weights": ("row",), "design": ("row", "term")}
 _BESIDE |= {"positions": ("row",), "sequences": ("row",)}
 _FORMAT_2_REMARKS = {
@@ -187,5 +187,7 @@ def read(path: str | PathLike[str]) -> tuple[Mixture, Observations, "xr.DataTree
     )
     if not table.recipe.least:  # older files lack it
         table = with_scales(table)
+    if saved <= 3:  # it kept no spans of the columns with powers
+        model = bound_to(model, table)
     tree.attrs = {}
     return model, table, tree.drop_nodes("bayesmix_rows"), record

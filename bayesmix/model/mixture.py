@@ -1,7 +1,7 @@
 """The description of a mixture model."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
@@ -212,6 +212,18 @@ def checked_table(model: Mixture, data: object) -> Observations:
         gaps_of(model.family, table.take(np.flatnonzero(table.incomplete)[:1]), slice(None))
     model.family.check(table)
     return table
+
+
+def bound_to(model: Mixture, table: Observations) -> Mixture:
+    """The model, with whatever its family takes from the checked rows that it is about to fit."""
+    family = model.family.bound_to(table)
+    return model if family is model.family else replace(model, family=family)
+
+
+def checked(model: Mixture, data: object) -> tuple[Mixture, Observations]:
+    """The model and `data`, each ready for fitting the one to the other."""
+    table = checked_table(model, data)
+    return bound_to(model, table), table
 
 
 def gaps_of(family: Family, table: Observations, rows: Array | slice) -> Gaps:

@@ -293,7 +293,7 @@ class Plane(Canvas):
         grid = transform.backward(even) if transform else even
         heights = _densities(family, grid, params)
         if transform:
-            heights = np.where(transform.reaches(even), heights - transform.log_jacobian(grid), -np.inf)
+            heights = heights - transform.log_jacobian(grid)
         limits = {"xlim": axes.get_xlim(), "ylim": axes.get_ylim()}
         for height, k in zip(heights, numbers):
             _contour(axes, grid.T.reshape(2, 300, 300), height, _levels(height), k)

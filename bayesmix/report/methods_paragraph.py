@@ -119,8 +119,9 @@ def _model(fit: Fit, subsampled: bool) -> Iterator[str]:
     if isinstance(family, Elliptical):
         source = " (Celeux and Govaert 1995)" if family.structure.rank < 0 else ""
         yield f"The {family.matrix_name} structure{source} was {family.matrix} ({family.structure.words})."
-    if isinstance(family, Elliptical) and family.powers:
-        powers = [f"{p:g} for {name}" for name, p in zip(table.columns, family.powers) if p is not None]
+    if isinstance(family, Elliptical) and family.transform:
+        named = zip(family.transform.distance_words(table.columns), family.transform.powers)
+        powers = [f"{power:g} for {name}" for name, power in named if power is not None]
         yield (
             f"The components were fitted after Box-Cox transformations (Box and Cox 1964), with powers of "
             f"{', '.join(powers)}, where 0 is the logarithm. The powers were held fixed in the fit, and those "

@@ -15,7 +15,7 @@ from ..families.elliptical.family import Elliptical
 from ..mixing.base import ROW_WEIGHTS
 from ..mixing.choosing import mixing_for
 from ..model.blocks import Block
-from ..model.mixture import Mixture, checked_table, declared, gives_density, labels_of
+from ..model.mixture import Mixture, checked, declared, gives_density, labels_of
 from ..parallel import one_blas_thread
 from .posterior import PosteriorFit, posterior_fit
 
@@ -48,7 +48,8 @@ def from_idata(model: Mixture, data: object, idata: xr.DataTree, *, random_seed:
     -------
     PosteriorFit
     """
-    table, given, seed = checked_table(model, data), groups_of(idata), settle_seed(random_seed)
+    model, table = checked(model, data)
+    given, seed = groups_of(idata), settle_seed(random_seed)
     draws = _with_component_dimension(model, given.get("posterior", xr.Dataset()))
     model, draws = _named(model, draws)
     draws = _with_row_weights(model, table, draws)

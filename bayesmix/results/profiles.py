@@ -14,6 +14,7 @@ from ..display import Printable, Section
 from ..effort import PROFILE_ROWS
 from ..errors import DataError, listing, whole_number
 from ..families.base import Family, Margins
+from ..families.elliptical.family import Elliptical
 from ..families.margins import DEEPEST, HALF_READ
 from ..families.protocols import HasMargins
 from ..model.estimate import Estimate
@@ -38,7 +39,8 @@ class Profiles(Printable):
         for parts and counts they are shares of `total`. ``others`` is the centre of the other clusters
         together, and ``contrast`` is ``centre`` less ``others``, in standard deviations. ``observed`` is the
         mean of the cluster's rows, and ``misfit`` how many spreads the centre is from the mean of all rows
-        by their memberships. A posterior adds intervals, such as ``centre_lower`` and ``centre_upper``.
+        by their memberships. In a column with a power, those means are taken after the transform, as the centre is.
+        A posterior adds intervals, such as ``centre_lower`` and ``centre_upper``.
     ratios : DataFrame
         For parts and counts, a row for each cluster that a ratio sets apart: the best one's ``numerator`` and
         ``denominator``, its value at the ``centre`` and at the ``others``, and the ``contrast`` of its log.
@@ -228,10 +230,17 @@ def profiles_of(
         measured = _means(table, ~np.isnan(table.values), members) != 0
         values = filled(family, table, [estimate], None)
         values = values if total is None else total * closed(values)
-        found["observed"] = _means(table, values, members)
+        # A centre is the mean of a transformed column, so it is set beside the rows' mean on that scale.
+        transform = family.transform if isinstance(family, Elliptical) else None
+        means = _means(table, transform.forward(values) if transform else values, members)
+        found["observed"] = transform.backward(means) if transform else means
         # Where clusters overlap, the rows that one wins lie off its centre even if the model is right.
-        miss = _means(table, values, memberships) - found["centre"]
-        found["misfit"] = miss / np.maximum(found["spread"], 1e-150)
+        if transform:
+            miss = _means(table, transform.forward(values), memberships) - margins.location
+            found["misfit"] = miss / np.sqrt(margins.variance)
+        else:
+            miss = _means(table, values, memberships) - found["centre"]
+            found["misfit"] = miss / np.maximum(found["spread"], 1e-150)
     if len(draws) > 1:
         drawn = [measures(margins_at(draw), draw.weights) for draw in draws]
         for measure in _MEASURES:

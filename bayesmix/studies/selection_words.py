@@ -28,8 +28,8 @@ LINKINGS = {
 
 
 def short_label(label: str) -> str:
-    """A family's label without the list of its powers, which is as long as the table is wide."""
-    return re.sub(r"powers=\(.*?\)", "Box-Cox", label)
+    """A family's label without the lists of its powers and origins, which are as long as the table is wide."""
+    return re.sub(r"powers=\(.*?\)(, (origins|ceilings)=\(.*?\))*", "Box-Cox", label)
 
 
 def model_name(label: str) -> str:

@@ -21,7 +21,7 @@ from ..em.search import Task, all_collapsed, pool_for, run_start, starts_table
 from ..em.starts import Init, is_random, starter_for
 from ..errors import DataError, settle_seed, whole_number
 from ..model.estimate import Estimate
-from ..model.mixture import Mixture, checked_table
+from ..model.mixture import Mixture, checked
 from ..parallel import Client, Pool, one_blas_thread
 from ..partitions.agreement import adjusted_rand
 from ..partitions.quality import SILHOUETTE_ROWS, silhouette, sums_of_squares
@@ -218,7 +218,7 @@ def start_sensitivity(
     settings = [Settings(method, tol, max_iter, accelerate) for method in names]
     if not settings or not is_random(init):
         raise DataError("Give at least one method, and a kind of start or a function that draws one.")
-    problem, seed = Problem(model, checked_table(model, data)), settle_seed(random_seed)
+    problem, seed = Problem(*checked(model, data)), settle_seed(random_seed)
     if posterior is not None:
         _check_posterior(problem, posterior)
     tasks = [(i, *starter_for(init, i)) for i in range(whole_number("n_init", n_init))]

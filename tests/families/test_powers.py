@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import special, stats
+from scipy import integrate, special, stats
 
 import bayesmix as bm
 
@@ -81,13 +81,107 @@ def test_the_posterior_is_in_the_tables_units_and_survives_a_save(tmp_path):
     np.testing.assert_allclose(np.sort(fit.profiles().centres.loc["a"]), np.exp([2, 4]), rtol=0.2)
 
 
-def test_a_row_outside_the_range_is_named():
+def test_a_fitted_row_beyond_the_origin_is_named():
     rows, labels = skewed()
     fit = bm.fit(bm.Mixture(bm.Gaussian(powers=POWERS), 2), rows, init=labels)
     rows.loc[7, "c"] = 0
-    for use in (fit.predict, fit.typicality, lambda new: bm.fit(fit.model, new)):
-        with pytest.raises(bm.DataError, match=r"above zero.*7.*'c'"):
-            use(rows)
+    with pytest.raises(bm.DataError, match=r"above zero.*7.*'c'.*origins"):
+        bm.fit(fit.model, rows)
+
+
+def test_every_new_row_gets_an_answer():
+    rows, labels = skewed()
+    fit = bm.fit(bm.Mixture(bm.Gaussian("tied", powers=POWERS), 2), rows, init=labels)
+    rows.loc[6, "a"], rows.loc[8, "c"] = 0, -1
+    np.testing.assert_array_equal(np.delete(fit.predict(rows), [6, 8]), np.delete(fit.labels, [6, 8]))
+    np.testing.assert_allclose(fit.predict_proba(rows).sum(axis=1), 1)
+    assert (fit.typicality(rows)[[6, 8]] < 1e-6).all()
+
+
+def one_column(power, **origin):
+    rows = np.random.default_rng(0).gamma(3, 1, (80, 1))
+    family = bm.Gaussian(powers=[power], **origin)
+    return rows, bm.fit(bm.Mixture(family, 1), rows, random_seed=0)
+
+
+ORIGINS = [{}, {"origins": [-2]}, {"ceilings": [12]}]
+
+
+@pytest.mark.parametrize("origin", ORIGINS, ids=repr)
+@pytest.mark.parametrize("power", [-1, 0, 0.5, 2])
+def test_the_density_has_all_its_mass_and_is_what_is_simulated(power, origin):
+    fit = one_column(power, **origin)[1]
+    sides = np.geomspace(1e-7, 1e5, 40_000)
+    line = np.concatenate([-sides[::-1], sides])
+    below = integrate.cumulative_trapezoid(np.exp(fit.score_samples(line[:, None])), line, initial=0)
+    assert below[-1] == pytest.approx(1, abs=1e-4)
+    drawn = np.ravel(fit.simulate(4000, random_seed=0))
+    assert stats.kstest(drawn, lambda x: np.interp(x, line, below)).pvalue > 1e-4
+
+
+@pytest.mark.parametrize("power", [-1, 0, 0.5, 2])
+def test_an_origin_or_a_ceiling_is_a_power_of_the_distance_and_costs_a_parameter(power):
+    for origin, distance in ((ORIGINS[1], lambda x: x + 2), (ORIGINS[2], lambda x: 12 - x)):
+        rows, fit = one_column(power, **origin)
+        points = special.boxcox(distance(rows), power)
+        expected = stats.norm(points.mean(), points.std()).logpdf(points) + (power - 1) * np.log(
+            distance(rows)
+        )
+        assert (fit.log_likelihood, fit.n_parameters) == (pytest.approx(expected.sum()), 4)
+    assert "'12 - x0'" in repr(fit)
+
+
+@pytest.mark.parametrize("far", [1e12, -1e12])
+@pytest.mark.parametrize("power", [-1, 2])
+def test_a_bounded_power_leaves_no_far_row_typical(power, far):
+    assert one_column(power)[1].typicality(np.array([[far]]))[0] < 1e-12
+
+
+@pytest.mark.parametrize(("power", "unit"), [(2, 1e-9), (-1, 1e15), (0, 1e-9)])
+def test_a_power_gives_the_same_fit_in_any_unit(power, unit):
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(200, 2)) + 10 + 4 * (np.arange(200) % 2)[:, None]
+    model = bm.Mixture(bm.Gaussian(powers=[power, power]), 2)
+    plain, scaled = (bm.fit(model, rows * factor, n_init=2, random_seed=0) for factor in (1, unit))
+    assert scaled.log_likelihood + rows.size * np.log(unit) == pytest.approx(plain.log_likelihood, abs=1e-4)
+    np.testing.assert_array_equal(scaled.labels, plain.labels)
+
+
+def test_a_stated_centre_is_on_box_and_coxs_scale():
+    family = bm.Gaussian(powers=[0.5], centre=special.boxcox(9, 0.5), mean_sd=1e-6)
+    prior = bm.prior_predictive(bm.Mixture(family, 1), one_column(0.5)[0], draws=5, random_seed=0)
+    np.testing.assert_allclose(prior["prior/mean"], 9, rtol=1e-4)
+
+
+def test_a_model_with_an_origin_takes_new_rows_beyond_it_and_survives_a_save(tmp_path):
+    rows, fit = one_column(0, origins=[-0.1])
+    rows[0] = -0.2
+    again = bm.fit(fit.model, rows)
+    again.save(tmp_path / "fit.nc")
+    loaded = bm.load(tmp_path / "fit.nc")
+    assert loaded.model == fit.model
+    assert loaded.score_samples(rows).sum() == pytest.approx(again.log_likelihood)
+
+
+def test_a_median_is_not_set_beside_a_mean():
+    rows = np.random.default_rng(0).lognormal(size=(500, 2))
+    table = bm.fit(bm.Mixture(bm.Gaussian(powers=[0, 0]), 1), rows).profiles().table
+    np.testing.assert_allclose(table["observed"], table["centre"])
+    np.testing.assert_allclose(table["misfit"], 0, atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"origins": [1]},
+        {"origins": [0, 0]},
+        {"ceilings": [np.inf, None]},
+        {"origins": [0, None], "ceilings": [9, None]},
+    ],
+)
+def test_bad_origins_are_refused(options):
+    with pytest.raises(bm.DataError, match=r"origin|ceiling"):
+        bm.Gaussian(powers=[0, None], **options)
 
 
 @pytest.mark.parametrize("powers", [0.5, ("log", 1, 1), (0, 0)])

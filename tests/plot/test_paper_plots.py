@@ -48,5 +48,6 @@ def test_contours_with_powers_are_the_transformed_ellipses(skewed, powers):
     (contours,) = bm.plot.clusters(fit).findobj(ContourSet)
     precision = np.linalg.inv(fit.params["covariance"][0])
     for path, mass in zip(contours.get_paths(), (0.9, 0.5), strict=True):
-        offsets = boxcox(path.vertices, powers) - boxcox(fit.params["mean"][0], powers)
+        on_curve = (path.vertices <= data.max().to_numpy()).all(axis=1)  # a bounded power goes on straight
+        offsets = boxcox(path.vertices[on_curve], powers) - boxcox(fit.params["mean"][0], powers)
         np.testing.assert_allclose(chi2.cdf((offsets @ precision * offsets).sum(axis=1), 2), mass, atol=0.01)

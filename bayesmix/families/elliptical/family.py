@@ -1,6 +1,6 @@
 """What the Gaussian and the t share: a mean, a matrix, Mahalanobis distances and moments."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
@@ -33,7 +33,7 @@ from .borrowing import (
 from .factors import Factors
 from .kernels import log_densities, squared_distances, weighted_moments
 from .nu_kernels import Tails
-from .powers import BoxCox, Powers, TransformedLocation, checked_powers
+from .powers import BoxCox, Powers, Spans, TransformedLocation, checked_origins, checked_powers
 from .stepping import Layout, Parameters, Setting
 from .structure_kernels import about_means, loans_needed
 from .structures import ALIASES, CODES, Eigen, Structure
@@ -65,9 +65,20 @@ class Elliptical(Family):
     lkj_eta: float = 2.0
     rank: int | None = field(default=None, kw_only=True)
     powers: Powers | None = field(default=None, kw_only=True)
+    origins: Powers | None = field(default=None, kw_only=True)
+    ceilings: Powers | None = field(default=None, kw_only=True)
+    # Set by `bound_to`. It matters only outside the fitted rows, so a fit's model equals the one that was given.
+    _spans: Spans | None = field(default=None, kw_only=True, compare=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "powers", checked_powers(self.powers))
+        for name in ("origins", "ceilings"):
+            object.__setattr__(self, name, checked_origins(name, getattr(self, name), self.powers))
+        if any(None not in both for both in zip(self.origins or (), self.ceilings or ())):
+            raise DataError("A column has both an origin and a ceiling. Give it None in one of them.")
+        if self._spans is not None:  # a saved file has lists, and `replace` may have changed the powers
+            spans = tuple(span and tuple(span) for span in self._spans)
+            object.__setattr__(self, "_spans", spans if len(spans) == len(self.powers or ()) else None)
         if self.powers and self.kind != "continuous":
             raise DataError(
                 "powers are for continuous columns, and log-ratios are transformed already. Leave them out."
@@ -111,7 +122,10 @@ class Elliptical(Family):
                 raise DataError(f"A centre that is a composition must have positive parts, not {centre}.")
             return tuple(self.to_space(np.array(centre))) if is_composition else centre
 
-        centres = spread_out("centre", tuple(map(located, options.get("centre", [self.centre]))), typical)
+        given = options.get("centre", [self.centre])
+        centres = spread_out("centre", tuple(map(located, given)), typical)
+        if self.transform:
+            centres += np.outer([centre is not None for centre in given], self.transform.offsets)
         scale = spread_out(
             "mean_sd", self.mean_sd, np.full(sd.shape if "mean_sd" in options else (), MEAN_SD)
         )
@@ -137,7 +151,10 @@ class Elliptical(Family):
     @cached_property
     def transform(self) -> BoxCox | None:
         """That of the `powers`."""
-        return BoxCox(self.powers) if self.powers else None
+        return BoxCox(self.powers, self.origins, self.ceilings, self._spans) if self.powers else None
+
+    def bound_to(self, table: Observations) -> "Elliptical":
+        return replace(self, _spans=self.transform.spans_of(table)) if self.transform else self
 
     def to_space(self, values: Array) -> Array:
         """Rows or means (..., n_columns) in the coordinates (..., dim) where the density is elliptical."""
@@ -197,12 +214,9 @@ class Elliptical(Family):
                 f"columns; the table is {len(table):,} by {len(table.columns):,}. "
                 "Use matrix='diagonal' or, for few rows, 'factor' (--matrix)."
             )
-        self.check_range(table)
-        self.check_columns(table)
-
-    def check_range(self, table: Observations) -> None:
         if self.transform:
             self.transform.check(table)
+        self.check_columns(table)
 
     def notes(self, columns: tuple[str, ...]) -> list[str]:
         return [self.transform.words(columns)] if self.transform else []
@@ -456,7 +470,7 @@ class Elliptical(Family):
     def simulate(self, params: Params, labels: Array, rng: np.random.Generator, totals: Array) -> Array:
         points = self._drawn_points(params, labels, rng)
         for _ in range(REDRAWS):
-            if not self.transform or (inside := self.transform.reaches(points)).all():
+            if not self.transform or (inside := self.transform.is_drawn(points)).all():
                 break
             points[~inside] = self._drawn_points(params, labels[~inside], rng)
         return self.from_space(points)
@@ -474,7 +488,7 @@ class Elliptical(Family):
     def n_parameters(self, params: Params) -> int:
         matrices = params[self.matrix_name]
         unstructured = self.parameters[self.matrix_name].count(matrices.shape)
-        n_powers = len(self.transform.columns) if self.transform else 0
+        n_powers = self.transform.n_parameters if self.transform else 0
         return (
             super().n_parameters(params) + n_powers - unstructured + self.structure.count(*matrices.shape[:2])
         )

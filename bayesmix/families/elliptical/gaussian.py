@@ -16,7 +16,7 @@ class Gaussian(Elliptical):
     """Gaussian components for continuous rows.
 
     The parameters are ``mean`` (n_components, n_columns) and ``covariance`` (n_components, n_columns,
-    n_columns), or (n_components, n_columns) when diagonal. All options but `matrix`, `rank` and `powers` are priors.
+    n_columns), or (n_components, n_columns) when diagonal. The options from `centre` to `lkj_eta` are priors.
 
     Parameters
     ----------
@@ -26,8 +26,11 @@ class Gaussian(Elliptical):
     rank : int, optional
         The number of factors in a factor matrix; 1 by default.
     powers : sequence of shape (n_columns,), optional
-        A Box-Cox power for each skewed, positive column: 0 is the log, and None leaves a column as it is. ``mean``
+        A Box-Cox power for each skewed column: 0 is the log, and None leaves a column as it is. ``mean``
         is then a median, in the data's units. The matrices and the priors are of the transformed columns.
+    origins, ceilings : sequence of shape (n_columns,), optional
+        A power acts on a value's distance from zero or, where these are not None, from an origin under the column's
+        least value or a ceiling over its greatest. A ceiling suits a column that is skewed to the left.
     centre, spread : float or sequence of shape (n_columns,), optional
         The origin and unit of the priors. They default to a robust mean and standard deviation of each
         column, so that the priors do not depend on the data's units. `centre` may also be (n_components, n_columns).

@@ -41,7 +41,7 @@ class StudentT(Elliptical):
         Estimate one nu for all components.
     nu_prior : NuPrior
         Any prior from `nu_priors`.
-    matrix, rank, powers, centre, spread, mean_sd, sd_log_sd, lkj_eta
+    matrix, rank, powers, origins, ceilings, centre, spread, mean_sd, sd_log_sd, lkj_eta
         As for `Gaussian`.
     """
 

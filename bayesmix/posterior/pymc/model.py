@@ -23,7 +23,7 @@ from ...families.base import Family
 from ...mixing.base import ConstantWeights, Logit
 from ...mixing.choosing import mixing_for
 from ...mixing.markov import Full, Persistent
-from ...model.mixture import Mixture, as_family, checked_table, declared
+from ...model.mixture import Mixture, as_family, checked, declared
 from .halves.base import Half, Tensor, Tensors, half_of
 from .markov import FullHalf, PersistentHalf
 from .mixings import ConstantHalf, LogitHalf
@@ -169,7 +169,7 @@ def build_model(model: Mixture, data: object) -> pm.Model:
         With the variables ``weights``, the family's parameters, and the observed ``x``. Under the
         loss-based prior, and for rows in sequence, ``x`` is a potential, because the rows are tied together.
     """
-    return Definition(model, checked_table(model, data)).build()[0]
+    return Definition(*checked(model, data)).build()[0]
 
 
 def mixture_logp(
@@ -266,7 +266,8 @@ def prior_predictive(
     xarray.DataTree
         With the groups ``prior``, ``prior_predictive`` and ``observed_data``. `predictive_check` takes it.
     """
-    table, rng = checked_table(model, data), np.random.default_rng(settle_seed(random_seed))
+    model, table = checked(model, data)
+    rng = np.random.default_rng(settle_seed(random_seed))
     drawn = prior_draws(Definition(model, table), whole_number("draws", draws), rng)
     prior = draws_group(model, table, {name: value[None] for name, value in drawn.items()})
     groups = {"prior": prior, "prior_predictive": simulated_group(model, table, prior, rng)}

@@ -59,7 +59,7 @@ def approximate(
     if not found.finalists:
         raise all_collapsed(found.problem, "em", found.runs)
     optima = [*found.optima, *(init.optima[1:] if init else ())]
-    estimates = starting_points(model, found.table, optima)
+    estimates = starting_points(found.problem.model, found.table, optima)
     return allowing_for_rounding(
         found.problem, optima, partial(_at_peaks, found, estimates, shape, n_ratios, seed)
     )

@@ -25,7 +25,7 @@ from ...em.problem import Problem
 from ...errors import DataError, SpareComponent, one_of, settle_seed, warn, whole_number
 from ...model.estimate import Estimate
 from ...model.exchangeability import MOST_ASSIGNMENTS
-from ...model.mixture import Mixture, checked_table
+from ...model.mixture import Mixture, checked
 from ...parallel import Pool, cores, one_blas_thread
 from ...parameters import take
 from ...results.point import PointFit
@@ -135,7 +135,7 @@ def sample(
         if method == "laplace":
             return approximate(model, data, init, (chains, first), seed, pool)._with_warning()
         schedule = Schedule(first, MOST_DRAWS if draws is None else first, tune, chains, targets)
-        return by_nuts(model, checked_table(model, data), init, schedule, seed, pool)._with_warning()
+        return by_nuts(*checked(model, data), init, schedule, seed, pool)._with_warning()
 
 
 def by_nuts(

@@ -1,6 +1,6 @@
 """The PyMC halves of the Gaussian, the t and their log-ratio forms."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from functools import cached_property
 
 import numpy as np
@@ -12,7 +12,6 @@ from ....data.compositions import ilr_basis
 from ....data.observations import Observations
 from ....families.elliptical.family import Elliptical
 from ....families.elliptical.gaussian import Gaussian
-from ....families.elliptical.powers import Powers
 from ....families.elliptical.structures import Eigen, Structure
 from ....families.elliptical.student_t import StudentT
 from ..nu import SCORES, log_quantiles, nu_at_score
@@ -32,21 +31,6 @@ def prior_for(structure: Structure, dim: int) -> type[MatrixPrior]:
     if structure.volume == structure.shape and not structure.turned:
         return Separated
     return Oriented if structure.turned and dim > 1 else Scaled
-
-
-def _to_power(column: Tensor, power: float) -> Tensor:
-    return pt.expm1(power * pt.log(column)) / power if power else pt.log(column)
-
-
-def _from_power(column: Tensor, power: float) -> Tensor:
-    return pt.exp(pt.log1p(pt.maximum(power * column, 1e-15 - 1)) / power if power else column)
-
-
-def _by_column(function: Callable[[Tensor, float], Tensor], means: Tensor, powers: Powers) -> Tensor:
-    columns = [
-        means[:, j] if power is None else function(means[:, j], power) for j, power in enumerate(powers)
-    ]
-    return pt.stack(columns, axis=1)
 
 
 class EllipticalHalf[F: Elliptical](KernelHalf[F]):
@@ -83,7 +67,7 @@ class EllipticalHalf[F: Elliptical](KernelHalf[F]):
             self.kernel,
             self.family.mean_sd is None,
             tuple(self.family.component_options()),
-            self.family.powers,
+            self.family.transform,
             self.family.structure.shared,
             self.matrix_prior.structure(),
         )
@@ -105,8 +89,8 @@ class EllipticalHalf[F: Elliptical](KernelHalf[F]):
         mean = location = constants["centre"] + constants["spread"] * standard
         if self.of_parts:
             mean = pt.special.softmax(location @ ilr_basis(self.dim + 1), axis=1)
-        if self.family.powers:
-            mean = _by_column(_from_power, location, self.family.powers)
+        if self.family.transform:
+            mean = self.family.transform.backward(location, pt)
         matrices = self.matrix_prior.matrices(constants) + constants["least_variance"]
         return {"mean": mean, "location": location, self.family.matrix_name: matrices}
 
@@ -145,8 +129,8 @@ class EllipticalHalf[F: Elliptical](KernelHalf[F]):
         location, matrices = params.get("location", params["mean"]), params[self.family.matrix_name]
         if self.of_parts and "location" not in params:
             location = pt.log(location) @ ilr_basis(self.dim + 1).T
-        if self.family.powers and "location" not in params:
-            location = _by_column(_to_power, location, self.family.powers)
+        if self.family.transform and "location" not in params:
+            location = self.family.transform.forward(location, pt)
         nu = params.get("nu", pt.full(location.shape[:1], np.inf, dtype="float64"))
         matrices = matrices.reshape((location.shape[0], -1))
         if self.family.structure.shared:  # the kernel then factors it once
