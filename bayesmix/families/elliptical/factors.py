@@ -40,6 +40,10 @@ class Factors(Structure):
         free = dim * rank - rank * (rank - 1) // 2 + (1 if self.spherical else copies * (dim + self.parts))
         return min(free, copies * dim * (dim + 1) // 2)
 
+    def rows_needed(self, dim: int) -> int:
+        """The loadings can turn to pass through one row more than there are factors, which leaves those no noise."""
+        return 0 if self.tied else self.rank + 2
+
     def basis(self, dim: int) -> Array:
         """B, of shape (dim, n_columns)."""
         return ilr_basis(dim + 1) if self.parts else np.eye(dim)
