@@ -26,9 +26,21 @@ PROBED_ROWS = 5000  # at which optima are compared
 
 # Choosing a model.
 FIRST_MOST_COMPONENTS, LAST_MOST_COMPONENTS = 5, 12  # when no numbers are given
+SIZES_PAST_THE_BEST = 3  # of which none may come close to it, or the search goes on
+NEIGHBOURING_SIZES = 2  # on each side of a given number, from which it is reached
+CLIMBED_STRUCTURES = 4  # of those screened on a leader's partition
+OTHER_STRUCTURES = 2  # of those screened on the best end that did not take the lead
+CLIMBED_PROPOSALS = 3  # of a leader's splits, and of its joins
+TRIAL_STEPS = 2  # by which those are chosen
+CONTENDING = 30  # in the score: a model this near to the best could yet win, and gets more effort
+REARRANGEMENTS = 12  # of each such leader
+CHECKING_STARTS = (
+    2  # beside a leader that is not the winner. The second is the tree that exposes a chance winner.
+)
+WEIGHTINGS = 1000  # of the rows, over which the probabilities of the sizes are averaged
+PREPARED_CELLS = 20_000_000  # in the copies of the rows that a search keeps for its models
 CHOOSING_ROWS = 5000  # of a Dask collection, on which the contenders are found
 SETTLED_MODELS = 3  # of those, and of their sizes, that are fitted to all the rows
-RIVAL_SEARCHES = 3  # full searches in each round, of models that are not in the lead
 
 # The posterior.
 WARM_UP_DRAWS, FIRST_DRAWS, MOST_DRAWS = 200, 1000, 8000  # for each chain

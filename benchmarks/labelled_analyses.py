@@ -7,16 +7,14 @@ import sys
 import warnings
 from functools import partial
 
-import pandas as pd
-
 import bayesmix as bm
 
 from .common import timed
-from .labelled import FOLDER, load
+from .labelled import index_of, load
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    index = pd.read_csv(FOLDER / "index.csv", index_col="name")
+    index = index_of("labelled")
     for name in sys.argv[1:] or (index["rows"] * index["columns"] ** 2).sort_values().index:
         seconds, analysis = timed(partial(bm.analyse, load(name)[0], kind=index["kind"][name], random_seed=0))
         trouble = (

@@ -9,9 +9,6 @@ import numpy as np
 import pandas as pd
 
 import bayesmix as bm
-from bayesmix.data.checks import check_table
-from bayesmix.parallel import Pool, one_blas_thread
-from bayesmix.studies.model_search import ModelSearch
 
 from .common import DATA, real_table, timed
 from .peers import elsewhere
@@ -78,16 +75,6 @@ def right_k(replicates=8):
             print(f"{shape}, {k} groups: K = {found}", flush=True)
 
 
-def gaussian_search(x):
-    """The default search, held to mclust's 14 Gaussian structures and K = 1 to 6."""
-    search = ModelSearch(check_table(bm.Observations(x), "continuous"), "bic", None, 0, Pool())
-    with one_blas_thread():
-        for k in range(1, 7):
-            search.add_size([bm.Gaussian()], k)
-        search.search_contenders()
-        return min(fit.bic for fit in search.results().values() if not isinstance(fit, str))
-
-
 def speed():
     if not shutil.which("Rscript"):
         print("Speed: not run. Install R with mclust (on Debian, r-cran-mclust).")
@@ -97,17 +84,14 @@ def speed():
         [rng.normal(size=(5000, 8)) @ rng.normal(size=(8, 8)) + rng.normal(0, 3, 8) for _ in range(4)]
     )
     wines = real_table("wine").select_dtypes("number").to_numpy()
-    gaussian_search(wines[:40, :3])  # loads the kernels, as R's start is untimed too
+    bm.select(
+        wines[:40, :3], kind="continuous", random_seed=0
+    )  # loads the kernels, as R's start is untimed too
     for name, x in (("wines", wines), ("20,000 x 8", large)):
-        theirs, ours = elsewhere(["Rscript", "-e", R_SEARCH], x), timed(lambda x=x: gaussian_search(x))
-        whole = timed(lambda x=x: bm.select(x, None, range(1, 7), kind="continuous", random_seed=0).best.bic)
+        theirs = elsewhere(["Rscript", "-e", R_SEARCH], x)
+        ours = timed(lambda x=x: bm.select(x, None, range(1, 7), kind="continuous", random_seed=0).best.bic)
         print(
-            name,
-            *(
-                f"{who} {result[0]:.1f} s, BIC {result[1]:.1f}"
-                for who, result in zip(("mclust", "ours", "whole"), (theirs, ours, whole))
-            ),
-            sep=" | ",
+            f"{name}: mclust {theirs[0]:.1f} s, BIC {theirs[1]:.1f} | ours {ours[0]:.1f} s, BIC {ours[1]:.1f}"
         )
 
 

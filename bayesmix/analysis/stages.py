@@ -248,7 +248,7 @@ def _searched(selection: Selection, row: pd.Series, request: Request) -> PointFi
     """EM's fit of the model in a `row` of the selection's table, after a full search."""
     found = selection.fits[row["family"], row["n_components"]]
     assert isinstance(found, PointFit)
-    if row["search"] != "cheap":
+    if row["search"] != "cheap":  # a model that was only screened has just had it
         return found
     searched = fit(found.model, found.table, workers=request.workers, random_seed=request.seed)
     return min(searched, found, key=lambda candidate: round(candidate.bic, 2))

@@ -46,6 +46,7 @@ class Settings:
     max_iter: int | None = None
     accelerate: bool = True
     outpaced: float = 1e-3  # a run that closes less than this share of its gap to the best in six steps ends
+    finish_losers: bool = True  # or else a run ends with the first climb that leaves it behind the best
 
     def __post_init__(self) -> None:
         one_of("method", self.method, METHODS)

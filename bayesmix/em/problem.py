@@ -41,6 +41,7 @@ class Problem:
         self.reference = reference or family.reference(table, self.blocks.n_rows)
         self.rounding = rounding or Rounding.of(table)
         self.averaged_columns: tuple[int, ...] = ()
+        self._averaged: dict[tuple[int, ...], Problem] = {}
         self.lender: Borrows = family if isinstance(family, Borrows) else ByStatistics(family)
         self._leap = family.leap if isinstance(family, Leaps) else None
         self._with_prior = family.with_prior if isinstance(family, Shrinks) else None
@@ -50,11 +51,13 @@ class Problem:
         rounding = self.rounding.only(columns) if columns else None
         if rounding is None or not rounding.grids:
             return self
-        other = copy(self)
-        other.blocks, other.block = Averaged(self.blocks, rounding), self.block.averaged(rounding)
-        other.averaged_columns = tuple(rounding.grids)
-        vars(other).pop("distinct", None)
-        return other
+        if tuple(rounding.grids) not in self._averaged:
+            other = self.with_model(self.model)
+            other.blocks, other.block = Averaged(self.blocks, rounding), self.block.averaged(rounding)
+            other.averaged_columns = tuple(rounding.grids)
+            vars(other).pop("distinct", None)
+            self._averaged[other.averaged_columns] = other
+        return self._averaged[tuple(rounding.grids)]
 
     def with_rows(self, table: Observations) -> "Problem":
         """The same model, scales and rounding, on other rows that stand for the same table."""
@@ -63,7 +66,9 @@ class Problem:
     def with_model(self, model: Mixture) -> "Problem":
         """The same rows and family with another number of components, sharing all that is worked out."""
         other = copy(self)
-        other.model = model
+        other.model, other._averaged = model, {}
+        # Or each copy would work them out for itself.
+        other.block, other.filled, other.copy_of = self.block, self.filled, self.copy_of
         return other
 
     @cached_property

@@ -131,6 +131,8 @@ def climbs(
             for last in _until_settled(averaged, settings, start, seed, to_beat, keep_path):
                 start = last.estimate
                 yield last
+                if not settings.finish_losers and _has_lost(problem, last, to_beat):
+                    return
             if last.stop == Stop.OUTPACED or abs(last.objective - to_beat) < SAME_HEIGHT:
                 return  # it has lost, or is where a tested run ended
         except Collapse as collapse:
@@ -142,6 +144,15 @@ def climbs(
             return
         averaged = problem.averaged({*averaged.averaged_columns, *narrow})
         start = _widened(averaged, start)
+
+
+def _has_lost(problem: Problem, last: Climb, to_beat: float) -> bool:
+    """Whether a climb ended behind, with no loan whose release could lift it. Tests and rounding only lower it."""
+    return (
+        last.objective < to_beat
+        and last.stop != Stop.UNBOUNDED
+        and not problem.held_by(last.estimate).borrows
+    )
 
 
 def _until_settled(

@@ -20,7 +20,7 @@ from .problem import Problem
 from .remarks import Remark
 from .runs import Run
 from .starts import (
-    DERIVED,
+    MOVES,
     Init,
     Starter,
     annealed,
@@ -34,7 +34,7 @@ from .stepping import is_compiled
 
 _SHARED_WORK = 100_000  # values times components at which threads beat processes
 _TREES: dict[int, Starter] = {1: hierarchical, FIRST_STARTS: partial(hierarchical, rescale=False)}
-_MOVES = (
+_TURNS = (
     "reshuffle",
     "split_merge",
     "split_merge",
@@ -70,7 +70,10 @@ def search(
     pool: Pool,
     earlier: Sequence[Run] = (),
 ) -> list[Run]:
-    """Run `n_init` starts or, if it is None, as many as the surface turns out to need."""
+    """Run `n_init` starts or, if it is None, as many as the surface turns out to need.
+
+    The best of any `earlier` runs, which must have been tested, competes with them.
+    """
     if n_init is not None and whole_number("n_init", n_init) > 1 and not is_random(init):
         raise DataError(
             "Given labels or parameters are one start. Leave out n_init, or name a kind of start."
@@ -86,7 +89,7 @@ def search(
 
     def add(tasks: list[Task]) -> bool:
         """Run these starts, and say whether groups that lie plainly apart are in the lead."""
-        best = max((run.objective for run in runs if not run.collapsed), default=-np.inf)
+        best = max((run.objective for run in (*runs, *earlier) if not run.collapsed), default=-np.inf)
         shown.total = len(runs) + len(tasks)
         runs.extend(pool.map(partial(run_start, problem, settings, seed, best), tasks, shown))
         separated = separated_run(problem, runs) if problem.model.n_components > 1 else None
@@ -102,12 +105,13 @@ def search(
     with progress("Starts", n_init or FIRST_STARTS) as shown:
         add(fresh(n_init or FIRST_STARTS))
         for end in distinct(earlier)[:1]:
-            add([(len(runs), "neighbour", partial(DERIVED["neighbour"], end))])
+            runs.append(replace(end, init="neighbour"))
+            add([])
         if n_init:
             return runs
         agreed = found_best(runs).all() and len(distinct(runs)) == 1
         if agreed and init is None and len(problem.table) > TREE_ROWS:  # all may have missed a rare group
-            add([(len(runs), "worst_fitted", partial(DERIVED["worst_fitted"], runs[0]))])
+            add([(len(runs), "worst_fitted", partial(MOVES["worst_fitted"], runs[0]))])
             agreed = found_best(runs)[0]
         if agreed:
             return runs
@@ -132,8 +136,8 @@ def _independent(problem: Problem, init: Init, number: int) -> Task:
 
 
 def _derived(parents: Sequence[Run], number: int) -> Task:
-    name = _MOVES[number % len(_MOVES)]
-    return number, name, partial(_polished, partial(DERIVED[name], parents[number % len(parents)]))
+    name = _TURNS[number % len(_TURNS)]
+    return number, name, partial(_polished, partial(MOVES[name], parents[number % len(parents)]))
 
 
 def _polished(starter: Starter, problem: Problem, rng: np.random.Generator) -> Estimate:

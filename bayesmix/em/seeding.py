@@ -45,21 +45,27 @@ def locally_scaled(points: Array, n_groups: int) -> Array:
     return points / np.where(gap > 0, gap, np.maximum(points.std(axis=0), 1e-300))
 
 
-def tree_groups(points: Array, n_groups: int) -> Array:
-    """Cut Ward's tree where round Gaussians, each with its own spread, fit the groups best.
+class WardTree:
+    """Ward's tree of some `points` (n_rows, n_coordinates), which can be cut into any number of groups."""
 
-    Cutting at one height would split a wide group before it parted two tight ones.
-    """
-    from scipy.cluster.hierarchy import ward
+    def __init__(self, points: Array) -> None:
+        from scipy.cluster.hierarchy import ward
 
-    merges, dim = ward(points), points.shape[1]
-    children = merges[:, :2].astype(np.int64)
-    sizes = np.concatenate([np.ones(len(points)), merges[:, 3]])
-    variance = dendrograms.sums_of_squares(children, merges[:, 2].copy()) / np.maximum(sizes - 1, 1)
-    parent = np.full(len(sizes), len(sizes) - 1)
-    parent[children] = np.arange(len(points), len(sizes))[:, None]
-    has_spread = (sizes >= _FEWEST_FOR_A_SPREAD) & (variance > 0)
-    variance = np.where(
-        has_spread, variance, np.where(has_spread[parent], variance[parent], max(variance[-1], 1e-300))
-    )
-    return dendrograms.best_cut(children, sizes * (dim / 2 * np.log(variance) - np.log(sizes)), n_groups)
+        merges, dim = ward(points), points.shape[1]
+        self.children = merges[:, :2].astype(np.int64)
+        sizes = np.concatenate([np.ones(len(points)), merges[:, 3]])
+        variance = dendrograms.sums_of_squares(self.children, merges[:, 2].copy()) / np.maximum(sizes - 1, 1)
+        parent = np.full(len(sizes), len(sizes) - 1)
+        parent[self.children] = np.arange(len(points), len(sizes))[:, None]
+        has_spread = (sizes >= _FEWEST_FOR_A_SPREAD) & (variance > 0)
+        variance = np.where(
+            has_spread, variance, np.where(has_spread[parent], variance[parent], max(variance[-1], 1e-300))
+        )
+        self.costs = sizes * (dim / 2 * np.log(variance) - np.log(sizes))
+
+    def groups(self, n_groups: int) -> Array:
+        """Each row's group (n_rows,) in the cut where round Gaussians, each with its own spread, fit best.
+
+        Cutting at one height would split a wide group before it parted two tight ones.
+        """
+        return dendrograms.best_cut(self.children, self.costs, n_groups)

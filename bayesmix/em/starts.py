@@ -19,7 +19,7 @@ from ..partitions.relabelling import match_components
 from .methods import Settings, one_hot
 from .problem import Problem
 from .runs import Run, run
-from .seeding import draw_row, locally_scaled, seeded_groups, squared_distances, tree_groups
+from .seeding import WardTree, draw_row, locally_scaled, seeded_groups, squared_distances
 from .support import stepped
 
 
@@ -84,23 +84,22 @@ def kmeans_plus_plus(problem: Problem, rng: np.random.Generator) -> Estimate:
 
 
 def hierarchical(problem: Problem, rng: np.random.Generator, rescale: bool = True) -> Estimate:
-    """The best cut of a Ward tree of the rows, or of a sample of them."""
-    return from_memberships(problem, tree_memberships(problem, rng, rescale))
-
-
-def tree_memberships(problem: Problem, rng: np.random.Generator, rescale: bool = True) -> Array:
-    """The groups (K, n_rows) of that cut. A row outside the sample is in none."""
-    n_components, counted = problem.model.n_components, problem.table.counted
-    rows, most = np.flatnonzero(counted), max(TREE_ROWS, 25 * n_components)
+    """The best cut of a Ward tree of the rows, or of a sample of them. A row outside the sample is in no group."""
+    n_components, labels = problem.model.n_components, np.full(len(problem.table), -1)
     if n_components == 1:
-        return np.ones((1, len(counted)))
-    if len(rows) > most:
-        rows = rng.choice(rows, most, replace=False)
-    points, labels = problem.embedding[rows], np.full(len(counted), -1)
+        return from_memberships(problem, np.ones((1, len(labels))))
+    rows = tree_rows(problem, n_components, rng)
+    points = problem.embedding[rows]
     if rescale and problem.family.kind != "counts":  # most of their columns are nearly all zero
         points = locally_scaled(points, n_components)
-    labels[rows] = tree_groups(points, n_components)
-    return one_hot(labels, n_components)
+    labels[rows] = WardTree(points).groups(n_components)
+    return _from_labels(problem, labels)
+
+
+def tree_rows(problem: Problem, n_components: int, rng: np.random.Generator) -> Array:
+    """The positions of the rows that a tree for so many components is made of."""
+    rows, most = np.flatnonzero(problem.table.counted), max(TREE_ROWS, 25 * n_components)
+    return rng.choice(rows, most, replace=False) if len(rows) > most else rows
 
 
 def from_known_labels(problem: Problem, rng: np.random.Generator) -> Estimate:
@@ -182,22 +181,20 @@ def split_merge(parent: Run, problem: Problem, rng: np.random.Generator) -> Esti
 def worst_fitted(parent: Run, problem: Problem, rng: np.random.Generator) -> Estimate:
     """Move the least missed of `parent`'s components to a row that fits badly, and its neighbours."""
     moved, memberships, _ = _dissolved(problem, parent, None)
-    return _refounded(problem, memberships, moved, new_groups(problem, parent.estimate, rng)[0])
+    return _refounded(problem, memberships, moved, worst_neighbourhood(problem, parent.estimate, rng))
 
 
-def new_groups(problem: Problem, estimate: Estimate, rng: np.random.Generator) -> tuple[Array, Array]:
-    """Two masks (n_rows,) for a new component: a few rows that fit badly, and half of the largest cluster."""
+def worst_neighbourhood(problem: Problem, estimate: Estimate, rng: np.random.Generator) -> Array:
+    """A mask (n_rows,) of one of the rows that fit worst, and its nearest few."""
     memberships, pointwise = problem.block.e_step(estimate)
     labels, points, counted = memberships.argmax(axis=0), problem.embedding, problem.table.counted
     usual = np.bincount(labels, pointwise)[labels] / np.bincount(labels)[labels]  # a wide cluster is all low
     seed = np.argsort(np.where(counted > 0, pointwise - usual, np.inf))[
         min(rng.geometric(0.7), len(labels)) - 1
     ]
-    few, half = np.zeros((2, len(labels)), bool)
+    few = np.zeros(len(labels), bool)
     few[np.argsort(squared_distances(points, points[seed]))[:5]] = True
-    host = np.flatnonzero(labels == np.bincount(labels, counted).argmax())
-    half[host] = seeded_groups(points[host], counted[host], 2, _handful(problem), rng) == 1
-    return few, half
+    return few
 
 
 def reshuffle(parent: Run, problem: Problem, rng: np.random.Generator) -> Estimate:
@@ -231,17 +228,8 @@ def annealed(start: Estimate, problem: Problem, rng: np.random.Generator) -> Est
     return estimate
 
 
-def neighbour(parent: Run, problem: Problem, rng: np.random.Generator) -> Estimate:
-    """Go on from where `parent` ended, which was reached from another model's solution."""
-    return parent.estimate
-
-
-DERIVED = {  # starts made from an earlier run's end
-    "neighbour": neighbour,
-    "split_merge": split_merge,
-    "reshuffle": reshuffle,
-    "worst_fitted": worst_fitted,
-}
+MOVES = {"split_merge": split_merge, "reshuffle": reshuffle, "worst_fitted": worst_fitted}
+DERIVED = (*MOVES, "neighbour")  # the starts that were made from a run's end: of this model, or of another
 STARTERS: dict[str, Starter] = {
     "kmeans++": kmeans_plus_plus,
     "hierarchical": hierarchical,

@@ -210,5 +210,18 @@ class Family(ABC):
 
 
 def names_for(kind: str) -> list[str]:
-    """The registered families for one kind of data, in the order of their registration."""
-    return [name for name, family in FAMILIES.items() if family.kind == kind]
+    """The registered families for one kind of data, in the order of their registration, that a name can make."""
+    return [
+        name
+        for name, family in FAMILIES.items()
+        if getattr(family, "kind", None) == kind and not why_unmade(family)
+    ]
+
+
+def why_unmade(family: type[Family]) -> str:
+    """Why the class does not make a family without any option; empty if it does."""
+    try:
+        family().parameters  # noqa: B018
+    except (TypeError, DataError) as error:
+        return str(error)
+    return ""

@@ -13,7 +13,7 @@ from ..data.checks import check_table
 from ..data.observations import Observations, as_observations, evenly_spaced
 from ..data.recipe import Recipe
 from ..errors import Collapse, DataError, listing, one_of, positive, settle_seed, whole_number
-from ..families.base import FAMILIES, Family, Gaps
+from ..families.base import FAMILIES, Family, Gaps, why_unmade
 from ..families.by_component import check_length, frozen
 from ..mixing.choosing import CHAINS, TRANSITIONS, mixing_for
 from ..mixing.markov import Markov
@@ -29,6 +29,10 @@ def as_family(family: Family | str) -> Family:
     if isinstance(family, Family):
         return family
     one_of("family", family, FAMILIES)
+    if reason := why_unmade(FAMILIES[family]):
+        raise DataError(
+            f"{family!r} makes no family: {reason.rstrip('.')}. Complete its class, or pass an object."
+        )
     return FAMILIES[family]()
 
 

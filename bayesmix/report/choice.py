@@ -14,8 +14,10 @@ from ..studies.comparison import Comparison
 from ..studies.large_tables import on_its_subsample
 from ..studies.matching import same_rows
 from ..studies.merging import merge_tree
-from ..studies.model_search import PER_COMPONENT
+from ..studies.ranking import measures_of
 from ..studies.selection import Selection
+from ..studies.size_probabilities import supported
+from ..studies.standings import PER_COMPONENT
 from .findings import CLEARLY, Advice, Finding
 
 
@@ -29,15 +31,13 @@ def _eligible(context: Background) -> Selection | None:
     )
 
 
-def _other_sizes(fit: Fit, selection: Selection | None) -> list[tuple[Fit, float]]:
-    """The best fit of each other size, best first, with the log odds against it and for the size of `fit`."""
+def _other_sizes(fit: Fit, selection: Selection | None) -> list[Fit]:
+    """The best fit of each other size, best first."""
     if selection is None or fit.model.n_components not in selection._leaders.index:
         return []
-    leaders = selection._leaders
-    log_odds = leaders["log_odds"] - leaders["log_odds"][fit.model.n_components]
-    families = leaders["family"].drop(fit.model.n_components)
-    others = [(on_its_subsample(selection.fits[family, k]), log_odds[k]) for k, family in families.items()]
-    return [(other, against) for other, against in others if same_rows(other.table, fit.table)]
+    families = selection._leaders["family"].drop(fit.model.n_components)
+    others = [on_its_subsample(selection.fits[family, k]) for k, family in families.items()]
+    return [other for other in others if same_rows(other.table, fit.table)]
 
 
 def _searching(fit: Fit, n_components: int) -> dict[str, object]:
@@ -51,66 +51,60 @@ def _searching(fit: Fit, n_components: int) -> dict[str, object]:
 
 
 def how_many(comparison: Comparison, context: Background) -> Finding:
-    """The number of clusters, its rivals, and what was transformed to find it."""
+    """The number of clusters, the others that the rows support, and what was transformed to find it."""
     question, fit = "How many clusters?", comparison.fits[comparison.reference]
-    k, others = fit.model.n_components, _other_sizes(fit, _eligible(context))
-    possible = [(other, against) for other, against in others if against < np.log(say.POSSIBLE)]
-    sentences = [
-        f"With {count(other.model.n_components, 'cluster')}, which is {_odds(against)}, the model "
-        f"{say._change(fit, other)}."
-        for other, against in possible[:2]
-    ]
-    sizes = [k, *(other.model.n_components for other, _ in others)]
-    if others and not possible:
+    k, selection = fit.model.n_components, _eligible(context)
+    others = _other_sizes(fit, selection)
+    notes = list(filter(None, [say.on_dips(fit), *fit.model.family.notes(fit.table.columns)]))
+    if context.most_components is not None:
+        notes.insert(0, "A larger model scored better, but its posterior had no use for all its clusters.")
+    if selection is None or not others:
+        alone = [] if context.most_components else ["No other number was compared with it."]
+        return Finding(question, str(k), [*alone, *notes])
+    probabilities, sizes = (
+        selection.by_size["probability"],
+        [k, *(other.model.n_components for other in others)],
+    )
+    rivals = [other for other in others if other.model.n_components in supported(probabilities)]
+    possible = [rival.model.n_components for rival in rivals]
+    if rivals:
+        sentences = [say.on_the_simplest(fit, rivals), say.on_probabilities(probabilities, [k, *possible])]
+    else:
+        sentences = [f"Among {say.span(sizes)} clusters, its probability is {say.chance(probabilities[k])}."]
+    if selection.criterion != "evidence":
         sentences.append(
-            f"Any other number from {min(sizes)} to {max(sizes)} is at least {say.POSSIBLE} times less likely."
+            "That is from resampling the rows, so it allows for a model that is only roughly right."
         )
-    if others and context.selection and context.selection.measure == "score":
+    if selection.measure == "score":
         sentences.append(
-            f"That includes prior odds of {np.exp(PER_COMPONENT / 2):.0f} to 1 against each further cluster, so "
+            f"It includes prior odds of {np.exp(PER_COMPONENT / 2):.0f} to 1 against each further cluster, so "
             "groups that overlap may show as one."
         )
-    sentences += [
-        f"The report's assignments.csv has the clusters for {size} too, as rival_{size}."
-        for size in sizes[1:2]
-    ]
-    if context.most_components is not None:
-        sentences.append("A larger model scored better, but its posterior had no use for all its clusters.")
-    elif not others:
-        sentences.append("No other number was compared with it.")
-    elif k == max(sizes):
-        sentences.append("No larger number could be compared with it, so there may be more.")
-    sentences += filter(None, [say.on_dips(fit), *fit.model.family.notes(fit.table.columns)])
-    if not possible:
+    sentences.append(
+        f"The report's assignments.csv has the clusters for {sizes[1]} too, as rival_{sizes[1]}."
+    )
+    if context.most_components is None:
+        sentences.append(say.on_the_largest(k, possible, max(sizes)))
+    sentences = [*filter(None, sentences), *notes]
+    if not rivals:
         return Finding(question, str(k), sentences)
-    rival, against = possible[0][0].model.n_components, possible[0][1]
-    if against >= np.log(say.NEAR_TIE):
-        return Finding(question, f"{k}, or possibly {rival}", sentences)
-    if against > -np.log(say.NEAR_TIE):
-        answer, words = (
-            f"{k} or {rival}: the data do not decide",
-            "Report both, or choose by what you know. For the other",
-        )
+    rival = int(probabilities[possible].idxmax())
+    if probabilities[rival] > say.NEAR_TIE * probabilities[k]:
+        advice = Advice(f"Unless you have a reason for {k}, analyse with {rival}", _searching(fit, rival))
+        return Finding(question, f"{k} here, but the data favour {rival}", sentences, True, advice)
+    is_tied = probabilities[rival] * say.NEAR_TIE > probabilities[k]
+    if len(rivals) > 1:
+        answer = f"{k}, but anything from {say.span([k, *possible])} is possible"
     else:
-        answer, words = (
-            f"{k} here, but the data favour {rival}",
-            f"Unless you have a reason for {k}, analyse with {rival}",
-        )
-    return Finding(question, answer, sentences, True, Advice(words, _searching(fit, rival)))
-
-
-def _odds(log_odds_against: float) -> str:
-    if abs(log_odds_against) < np.log(say.NEAR_TIE):
-        return "about as likely"
-    if log_odds_against < -np.log(say.POSSIBLE):
-        return f"over {say.POSSIBLE} times more likely"
-    return f"roughly {np.exp(abs(log_odds_against)):.0f} times {'less' if log_odds_against > 0 else 'more'} likely"
+        answer = f"{k} or {rival}: the data do not decide" if is_tied else f"{k}, or possibly {rival}"
+    advice = Advice(f"Report the range, or choose by what you know. For {rival}", _searching(fit, rival))
+    return Finding(question, answer, sentences, is_tied, advice if is_tied else None)
 
 
 def other_clusterings(comparison: Comparison, context: Background | None) -> pd.DataFrame:
     """Each row's cluster under the best other number of clusters, and its group at each cut of the merge tree."""
     fit, columns = comparison.fits[comparison.reference], {}
-    for rival, _ in _other_sizes(fit, _eligible(context) if context else None)[:1]:
+    for rival in _other_sizes(fit, _eligible(context) if context else None)[:1]:
         numbering = match_components(rival.memberships, fit.memberships * fit.table.counted[:, None])
         columns[f"rival_{rival.model.n_components}"] = numbering[rival.labels]
     tree = merge_tree(fit)
@@ -131,8 +125,11 @@ def _lead(fit: Fit, selection: Selection | None) -> tuple[pd.Series, float] | No
         entry = entry[entry["transitions"] == fit.table.recipe.transitions]
     if entry.empty:
         return None
-    best = table.iloc[table["score"].argmin()]
-    return best, entry["score"].iloc[0] - best["score"]
+    best, score = table.iloc[table["score"].argmin()], entry["score"].iloc[0]
+    name = tuple(entry.filter(["family", "n_components", "transitions"]).iloc[0])
+    if name in selection._screened:  # its score is only a bound
+        score = measures_of(selection.fits[name])["score"]
+    return best, max(score - best["score"], 0)
 
 
 def better_model(comparison: Comparison, context: Background) -> Advice | None:

@@ -20,9 +20,9 @@ from ..mixing.base import EFFECT_SD
 from ..results.base import Fit
 from ..studies.background import Background
 from ..studies.comparison import Comparison
-from ..studies.model_search import PER_COMPONENT
 from ..studies.selection import Selection
 from ..studies.selection_words import linking, model_name
+from ..studies.standings import PER_COMPONENT
 
 if TYPE_CHECKING:
     from ..results.posterior import PosteriorFit

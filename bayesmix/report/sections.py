@@ -17,9 +17,9 @@ from ..studies.comparison import Comparison, compare
 from ..studies.dips import pairs_without_dip
 from ..studies.estimates import marked
 from ..studies.merging import merge_tree
-from ..studies.model_search import PER_COMPONENT
 from ..studies.selection import Selection
 from ..studies.selection_words import short_label
+from ..studies.standings import PER_COMPONENT
 from ..studies.starts import StartSensitivity
 from .carried import carried
 from .exhibits import Exhibit, figure_exhibit, png, spelt_out, table_exhibit
@@ -143,7 +143,7 @@ def how_many(comparison: Comparison, selection: Selection | None) -> Iterator[Ex
         table = selection.by_size.round({"probability": 3, "entropy": 2})
         table = table.assign(family=table["family"].map(short_label)).rename(index="K = {}".format)
         words = (
-            f"The best model for each number of clusters, K. {_on_score(selection)}The probability is rough, and "
+            f"The best model for each number of clusters, K. {_on_score(selection)}The probability is "
             f"among these models only. The certainty is 1 if every row is sure of its cluster.{_on_codes(table)}"
         )
         yield table_exhibit(spelt_out(table), words)

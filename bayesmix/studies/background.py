@@ -108,7 +108,8 @@ def _bic_by_transitions(fit: Fit, selection: Selection | None) -> pd.Series | No
         return None
     family, k, bic = fit.model.family, fit.model.n_components, {}
     for kind in TRANSITIONS:
-        found = selection.fits.get((family.label, k, kind)) if selection else None
+        name = family.label, k, kind
+        found = selection.fits.get(name) if selection and name not in selection._screened else None
         if not (isinstance(found, PointFit) and found.n_rows == len(fit.table)):
             start = {"weights": fit.weights} | fit.params
             try:

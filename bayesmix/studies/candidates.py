@@ -1,34 +1,130 @@
-"""The forms of a family among which the default `select` chooses."""
+"""The models among which the default `select` chooses, each bound to the table once."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import lru_cache, partial
 
+from ..data.observations import Observations
+from ..data.rounding import Rounding
+from ..effort import PREPARED_CELLS
+from ..em.problem import Problem
+from ..errors import DataError
 from ..families.base import Family
 from ..families.elliptical.family import FACTOR_MATRICES, Elliptical
 from ..families.elliptical.structures import ALIASES, CODES
+from ..model.blocks import Block
+from ..model.mixture import Mixture, checked, transitions_for
+from .skew import Transform
 
 _MOST_RANK, _MOST_COLUMNS = 6, 200  # of factor matrices, whose M-step costs the cube of both
+_NAMES = {code: name for name, code in ALIASES.items()}
+
+type Matrix = tuple[str, int | None]  # a structure's name, and any rank
 
 
-def variants(family: Family, n_columns: int) -> list[Family]:
-    """The forms that are tried with every number of components."""
-    if not isinstance(family, Elliptical):
-        return [family]
-    if family.dim(n_columns) == 1:
-        return [family, replace(family, matrix="tied")]
-    by_code = {code: name for name, code in ALIASES.items()}
-    if family.kind == "continuous":
-        return [replace(family, matrix=by_code.get(code, code)) for code in CODES]
-    # A diagonal matrix of log-ratios depends on the order of the parts. Noise in each log part does not.
-    codes = [code for code in CODES if code[1] == "I" or code[2] != "I"]
-    noise = [replace(family, matrix=matrix, rank=0) for matrix in ("tied_factor", "factor") if n_columns > 3]
-    return [*(replace(family, matrix=by_code.get(code, code)) for code in codes), *noise]
+def model_of(family: Family, k: int, transitions: str | None) -> Mixture:
+    """A candidate. One component is the same model under any transitions, and is listed as having none."""
+    return Mixture(family, k, transitions="none" if transitions and k == 1 else transitions)
 
 
-def factor_series(family: Family, n_columns: int) -> list[list[Family]]:
-    """Series of ever more factors, which are tried only up to the winning number of components."""
-    if not isinstance(family, Elliptical) or n_columns > _MOST_COLUMNS:
-        return []
+def transform_of(family: Family) -> Transform:
+    """The family's options for skew."""
+    return (
+        Transform(family.powers, family.origins, family.ceilings)
+        if isinstance(family, Elliptical)
+        else Transform()
+    )
+
+
+def matrix_series(family: Elliptical, n_columns: int) -> list[list[Matrix]]:
+    """The structures to try. Each series of ever more factors is followed for as long as it gains."""
     dim = family.dim(n_columns)
+    if dim == 1:
+        return [[("full", None)], [("tied", None)]]
+    # A diagonal matrix of log-ratios depends on the order of the parts. Noise in each log part does not.
+    of_parts = family.kind == "compositional"
+    codes = [
+        code for code in dict.fromkeys([*_NAMES, *CODES]) if not of_parts or code[1] == "I" or code[2] != "I"
+    ]
+    series: list[list[Matrix]] = [[(_NAMES.get(code, code), None)] for code in codes]
+    if of_parts and n_columns > 3:
+        series += [[("tied_factor", 0)], [("factor", 0)]]
     # Beyond Ledermann's bound, factors and noise have as many numbers as a full matrix.
     ranks = [rank for rank in range(1, _MOST_RANK + 1) if rank < dim and (dim - rank) ** 2 > dim + rank]
-    return [[replace(family, matrix=matrix, rank=rank) for rank in ranks] for matrix in FACTOR_MATRICES]
+    if ranks and n_columns <= _MOST_COLUMNS:
+        series += [[(matrix, rank) for rank in ranks] for matrix in FACTOR_MATRICES]
+    return series
+
+
+class Candidates:
+    """The forms of some families, and their problems on one checked table. `of` gives an allowed model's."""
+
+    def __init__(self, table: Observations, families: list[Family]) -> None:
+        self.table, self.families, self.rounding = table, families, Rounding.of(table)
+        self.refused: dict[Mixture, str] = {}
+        self._forms: dict[tuple[type, Matrix, Transform], Elliptical] = {}
+        self._refusals: dict[Matrix, str] = {}
+        # Each of these holds its own copy of the rows.
+        kept = lru_cache(max(PREPARED_CELLS // table.values.size, 2))
+        self._block = kept(partial(_block, table))
+        self.of = kept(partial(_of_model, table, kept(partial(_problem, table, self.rounding))))
+
+    def form(self, like: Elliptical, matrix: Matrix, transform: Transform) -> Elliptical:
+        """The family of the same class with this structure and this transform."""
+        key = type(like), matrix, transform
+        if key not in self._forms:
+            form = replace(like, matrix=matrix[0], rank=matrix[1], _spans=None, **transform._asdict())
+            self._forms[key] = form.bound_to(self.table)
+        return self._forms[key]
+
+    def nearest(self, base: Family, other: Family | None, transform: Transform) -> Family:
+        """The form of a `base` family with this transform, and with the `other` family's structure if it has one."""
+        if not isinstance(base, Elliptical):
+            return base
+        if isinstance(other, Elliptical):
+            return self.form(base, (other.matrix, other.rank), transform)
+        tied = self.form(base, ("tied", None), transform)
+        uncorrelated = "diagonal" if base.kind == "continuous" else "VII"
+        return self.form(base, (uncorrelated, None), transform) if self.refusal(tied) else tied
+
+    def refusal(self, family: Elliptical) -> str:
+        """Why the table cannot have this family's structure, under any transform; empty if it can."""
+        matrix = family.matrix, family.rank
+        if matrix not in self._refusals:
+            try:
+                self.form(family, matrix, Transform()).check(self.table)
+                self._refusals[matrix] = ""
+            except DataError as error:
+                self._refusals[matrix] = str(error)
+        return self._refusals[matrix]
+
+    def unstructured(self, family: Elliptical) -> Block:
+        """The rows under the form whose moments serve all of the family's structures that the table allows."""
+        full = self.form(family, ("full", None), transform_of(family))
+        if len(self.table.columns) > _MOST_COLUMNS and self.refusal(full):
+            return self._block(self.form(family, ("diagonal", None), transform_of(family)))
+        return self._block(full)
+
+    def problem(self, model: Mixture) -> Problem | None:
+        """The model on the table, or None if it is `refused`."""
+        try:
+            if model.n_components > len(self.table):
+                checked(model, self.table)  # which says why not
+            return None if model in self.refused else self.of(model)
+        except DataError as error:
+            self.refused[model] = str(error)
+            return None
+
+
+def _of_model(table: Observations, shared: Callable[[Family, str], Problem], model: Mixture) -> Problem:
+    return shared(model.family, transitions_for(model, table.recipe)).with_model(model)
+
+
+def _problem(table: Observations, rounding: Rounding, family: Family, transitions: str) -> Problem:
+    """That of the fewest components which these transitions and the known classes allow."""
+    k = max(len(table.recipe.classes), 1 if transitions == "none" else 2)
+    return Problem(*checked(Mixture(family, k, transitions=transitions), table), rounding=rounding)
+
+
+def _block(table: Observations, family: Family) -> Block:
+    return Block(family, table._linked_by("none"))

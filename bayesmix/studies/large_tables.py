@@ -10,7 +10,8 @@ from ..model.dask_blocks import for_fitting
 from ..model.mixture import Mixture
 from ..point_methods import fit
 from ..results.base import Fit
-from .selection import Outcomes, Selection, families_for, named_fits, ranked_table, select
+from .ranking import Outcomes, named_fits, ranked_table
+from .selection import Selection, families_for, select
 
 
 def selected_on_all_rows(
@@ -50,9 +51,8 @@ def selected_on_all_rows(
         try:
             found[start.model] = on_its_subsample(fit(start.model, data, init=start, random_seed=random_seed))
         except (DataError, FitError) as error:
-            # Such as a zero, outside the subsample, in a column with a power.
             found[start.model] = str(error)
-    grid = ranked_table(found, "score", set())
+    grid = ranked_table(found, "score")
     note = f"The contenders were chosen on {len(sample):,} of the rows, and ranked on all of them."
     return Selection(grid, named_fits(found, grid), "score", (note,))
 

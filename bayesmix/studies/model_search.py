@@ -1,290 +1,341 @@
-"""The default search over families, structures and K: cheap starts everywhere, the full search where it matters."""
+"""The default search over families, structures, transforms and K.
 
-import hashlib
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+Good partitions are scarcer than models, so it searches over partitions. Each number of components has a leader.
+That is reached from trees, from splits of the leader below and from joins of the leader above, and its partition is
+then tried under every structure, family, transform and kind of transitions.
+"""
+
+from collections.abc import Hashable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from itertools import cycle, islice
 
 import numpy as np
 
 from ..arrays import Array
-from ..data.observations import Observations
-from ..data.rounding import Rounding
-from ..effort import RIVAL_SEARCHES
-from ..em.exploring import Exploration, explore
+from ..display import stage
+from ..effort import (
+    CLIMBED_PROPOSALS,
+    CLIMBED_STRUCTURES,
+    CONTENDING,
+    NEIGHBOURING_SIZES,
+    OTHER_STRUCTURES,
+    REARRANGEMENTS,
+    SIZES_PAST_THE_BEST,
+    TRIAL_STEPS,
+)
 from ..em.methods import Settings
 from ..em.problem import Problem
-from ..em.runs import Run, run
-from ..em.starts import (
-    Starter,
-    from_known_labels,
-    from_memberships,
-    kmeans_plus_plus,
-    new_groups,
-    tree_memberships,
-)
-from ..errors import Collapse, DataError, FitError
+from ..em.runs import climbed
+from ..em.starts import Starter, from_known_labels, from_memberships, kmeans_plus_plus, reshuffle, split_merge
+from ..errors import Collapse
 from ..families.base import Family
+from ..families.elliptical.family import Elliptical
 from ..model.estimate import Estimate
-from ..model.mixture import Mixture, checked_table, transitions_for
-from ..parallel import Pool
-from ..point_methods import point_fit
-from ..results.point import PointFit
-from .candidates import factor_series, variants
+from ..model.mixture import MAX_COMPONENTS
+from .candidates import Candidates, model_of, transform_of
+from .proposals import Proposer, joins
+from .screens import Screened, screened
+from .skew import Transform, first_transforms, transforms_for
+from .standings import CLOSE, Entry, Standings, Start
 
-CLOSE = 6.0  # a difference in the criterion that is too little to decide, on Kass and Raftery's scale
-PER_COMPONENT = 6.0  # in BIC: prior odds of 20 to 1 against each further component
-_CHEAP, _FULL = Settings(outpaced=0.2), Settings(outpaced=0.05)
-
-type Key = tuple[Family, int]
-
-
-def model_of(family: Family, k: int, transitions: str | None) -> Mixture:
-    """A candidate. One component is the same model under any transitions, and is listed as having none."""
-    return Mixture(family, k, transitions="none" if transitions and k == 1 else transitions)
-
-
-@dataclass
-class Candidate:
-    """One model's runs so far."""
-
-    problem: Problem
-    runs: list[Run] = field(default_factory=list)
-    # The partitions from which it has started, or at which it ended.
-    begun: set[bytes] = field(default_factory=set)
-    searched: Exploration | None = None
-    best: Run | None = None
-    memberships: Array = field(default_factory=lambda: np.empty((0, 0)))
-    score: float = np.inf
+_WORTH_REPEATING = 1.0  # a gain in a leader's score. After less, its partition is much as it was.
+_TRIAL = Settings(max_iter=TRIAL_STEPS, accelerate=False)
 
 
 class ModelSearch:
-    """The candidates of one table, and the best criterion among them."""
+    """The moves from the leaders of one table.
+
+    It reports on the `sizes`, and adds the `further` ones while the best is near the largest. `transitions` is
+    ``[None]`` unless the rows are ordered. Any `partitions` (K, n_rows) are tried beside the trees.
+    """
 
     def __init__(
         self,
-        table: Observations,
-        criterion: str,
-        n_init: int | None,
+        candidates: Candidates,
+        standings: Standings,
+        sizes: Sequence[int],
+        further: Sequence[int],
+        transitions: Sequence[str | None],
+        partitions: Sequence[Array],
         seed: int,
-        pool: Pool,
-        transitions: str | None = None,
     ) -> None:
-        self.transitions = transitions
-        self.table, self.criterion, self.n_init, self.seed, self.pool = table, criterion, n_init, seed, pool
-        self.candidates: dict[Key, Candidate] = {}
-        self.refused: dict[Key, str] = {}
-        self.first: dict[tuple[Family, str], Problem] = {}  # by the family and the transitions
-        self.trees: dict[tuple[bytes, int], Array] = {}
-        self.per_parameter = 2.0 if criterion == "aic" else float(np.log(table.counted.sum()))
-        self.best_score, self.rounding = np.inf, Rounding.of(table)
+        self.candidates, self.standings, self.table = candidates, standings, candidates.table
+        self.sizes, self.further = list(sizes), list(further)
+        self.transitions, self.partitions, self.rng = transitions, partitions, np.random.default_rng(seed)
+        self.skewed = self.table.kind == "continuous"
+        self.transforms = first_transforms(self.table) if self.skewed else [Transform()]
+        self._proposers: dict[Transform, Proposer] = {}
+        self._cut: set[int] = set()  # the sizes at which the trees have been cut
+        self._moved_from: dict[tuple[Hashable, int], float] = {}
 
-    def ranked(self, keys: Sequence[Key] | None = None) -> list[Key]:
-        """The candidates that have a fit, best first."""
-        fitted = [
-            key
-            for key in (self.candidates if keys is None else keys)
-            if key in self.candidates and self.candidates[key].best
-        ]
-        return sorted(fitted, key=lambda key: self.candidates[key].score)
+    @property
+    def best_score(self) -> float:
+        """That of the best leader among the `sizes`."""
+        return min(map(self.standings.to_beat, self.sizes))
 
-    def add_size(self, families: list[Family], k: int) -> None:
-        """Give every variant of every family its cheap starts with `k` components."""
-        groups = [variants(family, len(self.table.columns)) for family in families]
-        for number, group in enumerate(groups):
-            # A family with the same variants as the last, such as the t after the Gaussian, starts from its ends.
-            siblings = groups[number - 1] if number and len(groups[number - 1]) == len(group) > 1 else None
-            for place, family in enumerate(group):
-                sibling = self.candidates.get((siblings[place], k)) if siblings else None
-                if sibling and sibling.best:
-                    self._from_partition((family, k), sibling.memberships, "neighbour")
-                if not (sibling and sibling.best) or family == families[number]:
-                    self._from_tree((family, k))
-        keys = [(family, k) for group in groups for family in group]
-        if k > 1:
-            for family, _ in self.ranked([key for key in self.candidates if key[1] == k - 1])[:1]:
-                self._grow(family, k)
-            for key in self.ranked(keys)[:2]:
-                self._start(key, "kmeans++", kmeans_plus_plus)
-            self.share(k)
-
-    def add_rivals(self, families: list[Family]) -> None:
-        """Try the families' factor matrices, each series while it goes on gaining, up to their best K so far.
-
-        Diagonal matrices mimic a correlation by a string of false clusters, which factors need not. Left free to
-        raise K, though, factors split real groups.
-        """
-        forms = {form for family in families for form in variants(family, len(self.table.columns))}
-        most = next((k for family, k in self.ranked() if family in forms), 0)
-        for k in sorted({size for _, size in self.candidates if size <= most}):
-            leaders = self.ranked([key for key in self.candidates if key[1] == k and key[0] in forms])
-            for family in families:
-                # With one component, sharing changes nothing, so the last series repeats the one before it.
-                for series in factor_series(family, len(self.table.columns))[: -1 if k == 1 else None]:
-                    self._climb(series, k, leaders[:1])
-
-    def _climb(self, series: Sequence[Family], k: int, leaders: list[Key]) -> None:
-        before = None
-        for family in series:
-            if (family, k) not in self.candidates:
-                rivals = self.ranked([key for key in self.candidates if key[1] == k])[:1]
-                for other in [before] if before else [*leaders, *rivals]:
-                    self._from_partition((family, k), self.candidates[other].memberships, "neighbour")
-                if not before:
-                    self._from_tree((family, k))
-            if not self.ranked([(family, k)]) or (
-                before and self.candidates[family, k].score > self.candidates[before].score
-            ):
-                return
-            before = family, k
-
-    def add_from(self, key: Key, memberships: Array) -> None:
-        """Start a candidate from a tree, and from another model's `memberships` (K, n_rows)."""
-        self._from_partition(key, memberships, "neighbour")
-        self._from_tree(key)
-
-    def forget(self, keys: list[Key]) -> None:
-        """Take these candidates out of the ranking."""
-        for key in keys:
-            del self.candidates[key]
-        self.best_score = min((candidate.score for candidate in self.candidates.values()), default=np.inf)
-
-    def share(self, k: int) -> None:
-        """Start the candidates with `k` components from the best of them."""
-        keys = [key for key in self.candidates if key[1] == k]
-        for leader in self.ranked(keys)[:1]:
-            for key in keys:
-                self._from_partition(key, self.candidates[leader].memberships, "neighbour")
-
-    def search_contenders(self) -> None:
-        """Give the full search to the leader, and to the candidates that the same gain would put close to it."""
-        gain, spent = 0.0, 0
+    def sweep(self) -> None:
+        """Go up and down the sizes until no leader gains."""
         while True:
-            waiting = [key for key in self.ranked() if not self.candidates[key].searched]
-            if not waiting:
+            before = dict(self.standings.leaders)
+            for k in self._visited():
+                self._visit(k)
+            while self.further and any(
+                self._is_within(CLOSE, k)
+                for k in range(self.further[0] - SIZES_PAST_THE_BEST, self.further[0])
+            ):
+                self.sizes.append(self.further.pop(0))
+                self._visit(self.sizes[-1])
+            for k in reversed(self._visited()):
+                self._visit(k)
+            if before == self.standings.leaders:
+                for k, leader in before.items():
+                    if k > 1 and self._is_within(CONTENDING, k) and self._is_due("rearrange", leader):
+                        self._rearrange(leader)
+            if before == self.standings.leaders:
                 return
-            candidate, leading = self.candidates[waiting[0]], waiting[0] == self.ranked()[0]
-            if not leading and (spent == RIVAL_SEARCHES or candidate.score - gain > self.best_score + CLOSE):
-                return
-            before, model = candidate.score, candidate.problem.model
-            candidate.searched = explore(
-                model, self.table, _FULL, None, self.n_init, self.seed, self.pool, candidate.runs
-            )
-            candidate.best = None
-            for i in candidate.searched.finalists:
-                self._record(candidate, candidate.searched.runs[i])
-            self.best_score = min(
-                (rival.score for rival in self.candidates.values() if rival.best), default=np.inf
-            )
-            gain, spent = max(gain, before - candidate.score), spent + (not leading)
-            if candidate.score < before - 0.01:
-                self._pass_on(model.family, model.n_components)
 
-    def _pass_on(self, family: Family, k: int) -> None:
-        """Give a better optimum to the other candidates of its size, and to the next, or its K would win unfairly."""
-        self.share(k)
-        if (family, k + 1) in self.candidates:
-            self._grow(family, k + 1)
-            self.share(k + 1)
+    def without_powers(self) -> None:
+        """Forget the models with powers, and try no more."""
+        self.standings.forget(model for model in self.standings.entries if transform_of(model.family).powers)
+        self.skewed, self.transforms, self._moved_from = False, [Transform()], {}
+        self._cut.clear()
 
-    def results(self) -> dict[Mixture, PointFit | str]:
-        """Each candidate's fit, or why it has none."""
-        found: dict[Key, PointFit | str] = dict(self.refused)
-        for key, candidate in self.candidates.items():
-            try:
-                found[key] = point_fit(
-                    candidate.searched
-                    or Exploration(candidate.problem.table, candidate.problem, candidate.runs),
-                    Settings(),
-                    self.seed,
-                )
-            except FitError as error:
-                found[key] = str(error)
-        return {self.model(key): outcome for key, outcome in found.items()}
+    def list_plain_models(self) -> None:
+        """Screen each leader's partition under every family without powers, so that the table lists them all."""
+        for k in self.standings.leaders.keys() & self.sizes:
+            leader = self.standings.leaders[k]
+            for base in self.candidates.families:
+                family = self.candidates.nearest(base, leader.model.family, Transform())
+                self._under(family, leader, self._memberships(leader), 0)
 
-    def model(self, key: Key) -> Mixture:
-        """The model of a candidate."""
-        return model_of(*key, self.transitions)
-
-    def _candidate(self, key: Key) -> Candidate | None:
-        if key not in self.candidates and key not in self.refused:
-            model = self.model(key)
-            try:
-                shared = key[0], transitions_for(model, self.table.recipe)
-                if shared not in self.first or key[1] > len(self.table):
-                    self.first[shared] = Problem(
-                        model, checked_table(model, self.table), rounding=self.rounding
-                    )
-                self.candidates[key] = Candidate(self.first[shared].with_model(model))
-            except DataError as error:
-                self.refused[key] = str(error)
-        return self.candidates.get(key)
-
-    def _from_tree(self, key: Key) -> None:
-        candidate = self._candidate(key)
-        if candidate is None:
-            return
-        if self.table.labels is not None:
-            self._start(key, "known labels", from_known_labels)
-        # Families with one embedding share the tree.
-        tree = (candidate.problem.embedding[:10].tobytes(), key[1])
-        if tree not in self.trees:
-            self.trees[tree] = tree_memberships(candidate.problem, np.random.default_rng([self.seed, key[1]]))
-        self._from_partition(key, self.trees[tree], "hierarchical")
-
-    def _grow(self, family: Family, k: int) -> None:
-        """Add a component to the fit with one fewer: where it fits worst, and by splitting its largest."""
-        smaller = self.candidates[family, k - 1]
-        assert smaller.best
-        rng = np.random.default_rng([self.seed, k])
-        for chosen in new_groups(smaller.problem, smaller.best.estimate, rng):
-            self._from_partition((family, k), np.vstack([smaller.memberships * ~chosen, chosen]), "neighbour")
-
-    def _from_partition(self, key: Key, memberships: Array, name: str) -> None:
-        candidate = self._candidate(key)
-        if candidate is None or candidate.searched:
-            return
-        if (fingerprint := _fingerprint(memberships)) not in candidate.begun:
-            candidate.begun.add(fingerprint)
-            self._start(key, name, lambda problem, rng: from_memberships(problem, memberships))
-
-    def _start(self, key: Key, name: str, starter: Starter) -> None:
-        candidate = self.candidates[key]
-        rng = np.random.default_rng([self.seed, key[1], len(candidate.runs)])
-
-        try:
-            with np.errstate(all="ignore"):
-                start = starter(candidate.problem, rng)
-                charge = self._charge(candidate.problem, start)
-        except Collapse as collapse:
-            candidate.runs.append(Run(f"collapsed at the start: {collapse}", init=name))
-            return
-        # The objective under which this run can matter neither to the ranking nor to its own candidate.
-        prior = candidate.problem.family.log_prior(start.components, candidate.problem.reference)
-        to_beat = max(
-            (charge - self.best_score - CLOSE) / 2 + prior,
-            candidate.best.objective if candidate.best else -np.inf,
+    def _visited(self) -> list[int]:
+        """The `sizes`. Those that a user gave have neighbours too, from which they can be reached."""
+        if self.further or self.sizes == [1] or len(self.sizes) > 2 * NEIGHBOURING_SIZES + 1:
+            return self.sizes
+        least, most = max(len(self.table.recipe.classes), 1), min(len(self.table), MAX_COMPONENTS)
+        steps = range(-NEIGHBOURING_SIZES, NEIGHBOURING_SIZES + 1)
+        return sorted(
+            {*self.sizes, *(k + step for k in self.sizes for step in steps if least <= k + step <= most)}
         )
-        candidate.runs.append(replace(run(candidate.problem, _CHEAP, start, to_beat=to_beat), init=name))
-        self._record(candidate, candidate.runs[-1])
 
-    def _charge(self, problem: Problem, estimate: Estimate) -> float:
-        per_component = PER_COMPONENT if self.criterion == "score" else 0
-        return self.per_parameter * problem.n_parameters(estimate) + per_component * len(estimate.weights)
+    def _is_within(self, margin: float, k: int) -> bool:
+        return self.standings.to_beat(k) < self.best_score + margin
 
-    def _record(self, candidate: Candidate, end: Run) -> None:
-        if end.collapsed or (candidate.best and candidate.best.objective >= end.objective):
+    def _is_due(self, move: Hashable, leader: Entry) -> bool:
+        """Whether this move has yet to be made from so good a leader of its size. It is then taken as made."""
+        is_due = leader.score < self._moved_from.get((move, leader.k), np.inf) - _WORTH_REPEATING
+        if is_due:
+            self._moved_from[move, leader.k] = leader.score
+        return is_due
+
+    def _visit(self, k: int) -> None:
+        leaders = self.standings.leaders
+        with stage(f"K = {k}"):
+            for neighbour in (k - 1, k + 1):
+                if neighbour in leaders and self._is_due(k, leaders[neighbour]):
+                    self._from_neighbour(leaders[neighbour], k)
+            if k not in self._cut:
+                self._cut.add(k)
+                self._from_trees(k)
+            self._settle(k)
+            while self.skewed and self._is_within(CLOSE, k) and self._is_due("powers", leaders[k]):
+                problem, leader = self.candidates.of(leaders[k].model), leaders[k]
+                found = transforms_for(problem, leader.estimate, transform_of(problem.family))
+                self.transforms += [transform for transform in found if transform not in self.transforms]
+                self._settle(k)
+
+    # Partitions
+
+    def _from_trees(self, k: int) -> None:
+        """Start from each tree's cut: in the form of the nearest leader or, while there is none, in every family."""
+        leaders, starts = self.standings.leaders, []
+        forms = [leaders[size].model.family for size in sorted(leaders, key=lambda size: abs(size - k))[:1]]
+        for family in forms or self._forms_like(None, self.transforms):
+            if not (problem := self._problem(family, k, self.transitions[0])):
+                continue
+            if self.table.labels is not None:
+                starts += self._starts(problem, [from_known_labels])
+            cuts = self._proposer(problem).cuts(k, self.rng) if k > 1 else [np.ones((1, len(self.table)))]
+            for partition in (*cuts, *(given for given in self.partitions if len(given) == k)):
+                if not self.standings.is_new(problem.model, partition):
+                    continue
+                for start in self._starts(problem, [partial(_from_partition, partition)]):
+                    structures = self._screened(*start, partition)
+                    starts += self._best_of(structures, 1) if structures else [start]
+        self._follow(starts)
+
+    def _from_neighbour(self, source: Entry, k: int) -> None:
+        """Start from the most promising splits or joins of a leader with one component fewer or more."""
+        origin, memberships = self.candidates.of(source.model), self._memberships(source)
+        transitions = source.model.transitions if source.k > 1 else self.transitions[0]
+        if not (problem := self._problem(source.model.family, k, transitions)):
             return
-        charge = self._charge(candidate.problem, end.estimate)
-        candidate.memberships = candidate.problem.block.e_step(end.estimate)[0]
-        candidate.begun.add(_fingerprint(candidate.memberships))
-        if self.criterion == "icl":
-            charge -= 2 * candidate.problem.block.total(np.log(candidate.memberships.max(axis=0)))
-        candidate.best, candidate.score = end, charge - 2 * (end.log_likelihood - end.rounding_gain)
-        self.best_score = min(self.best_score, candidate.score)
+        if k > source.k:
+            proposals = self._proposer(origin).splits(origin, source.estimate, memberships, self.rng)
+        else:
+            proposals = joins(origin, source.estimate, memberships)
+        starters = [
+            partial(_from_partition, partition, near=source.estimate.take(parents))
+            for partition, parents in proposals
+            if self.standings.is_new(problem.model, partition)
+        ]
+        trials = [climbed(problem, _TRIAL, estimate) for _, estimate in self._starts(problem, starters)]
+        trials = sorted((trial for trial in trials if len(trial.trace)), key=lambda trial: -trial.objective)
+        starts = [Start(problem, trial.estimate) for trial in trials[:CLIMBED_PROPOSALS]]
+        if starts and (leader := self.standings.leaders.get(k)) and leader.model != problem.model:
+            best = problem.block.e_step(starts[0].estimate)[0]
+            starts += self._starts(self.candidates.of(leader.model), [partial(_from_partition, best)])
+        self._follow(starts)
+
+    def _rearrange(self, leader: Entry) -> None:
+        """Start from random changes to a leader's partition, as the full search does, and from random seeds."""
+        assert leader.tested
+        moved = partial(split_merge, leader.tested)
+        starters: list[Starter] = [moved, kmeans_plus_plus, moved, partial(reshuffle, leader.tested)]
+        with stage(f"K = {leader.k}"):
+            self._follow(
+                self._starts(self.candidates.of(leader.model), islice(cycle(starters), REARRANGEMENTS))
+            )
+            self._settle(leader.k)
+
+    def _follow(self, starts: list[Start]) -> None:
+        """Race the starts. If the best of them loses, its partition may still lead under another structure."""
+        for end in self.standings.race(starts)[:1]:
+            if end is not self.standings.leaders.get(end.k):
+                self.standings.race(self._restructured(end, OTHER_STRUCTURES))
+
+    # Models for a partition
+
+    def _settle(self, k: int) -> None:
+        """Try the leader's partition under the other models, and then that of each leader that this gives."""
+        while leader := self.standings.leaders.get(k):
+            if self._is_due("structures", leader):
+                self.standings.race(self._restructured(leader, CLIMBED_STRUCTURES))
+            elif starts := [*self._in_other_forms(leader), *self._under_other_transitions(leader)]:
+                self._follow(starts)
+            else:
+                return
+
+    def _in_other_forms(self, leader: Entry) -> list[Start]:
+        """Starts in the other families, and under the transforms that are still in the running."""
+        own, starts = leader.model.family, []
+        contenders = [each for k, each in self.standings.leaders.items() if self._is_within(CONTENDING, k)]
+        # The latest were fitted to the best clusters so far.
+        transforms = [*self.transforms[:2], *self.transforms[2:][-2:]]
+        transforms += [transform_of(each.model.family) for each in contenders]
+        others = [self.candidates.nearest(own, own, transform) for transform in transforms]
+        for family in dict.fromkeys([*self._forms_like(own, [transform_of(own)]), *others]):
+            if family != own and self._is_due((type(family), transform_of(family)), leader):
+                starts += self._under(family, leader, self._memberships(leader), 1)
+        return starts
+
+    def _under_other_transitions(self, leader: Entry) -> list[Start]:
+        starts = []
+        for transitions in self.transitions if leader.k > 1 else ():
+            if transitions == leader.model.transitions or not self._is_due(transitions, leader):
+                continue
+            if problem := self._problem(leader.model.family, leader.k, transitions):
+                mixing = problem.mixing.from_weights(leader.estimate.weights)
+                starts.append(Start(problem, replace(leader.estimate, mixing=mixing)))
+        return starts
+
+    def _under(self, family: Family, leader: Entry, memberships: Array, most: int) -> list[Start]:
+        """Screen a leader's partition in another family or transform. Returns starts of the `most` best structures."""
+        problem = self._problem(family, leader.k, leader.model.transitions)
+        if not problem or not self.standings.is_new(
+            (type(family), transform_of(family), leader.model.transitions), memberships
+        ):
+            return []
+        averaged = problem.averaged(leader.rounded)
+        for _, estimate in self._starts(problem, [partial(_from_partition, memberships)]):
+            with suppress(Collapse):
+                log_likelihood = float(averaged.block.total(averaged.block.e_step(estimate)[1]))
+                entry = self.standings.entry(problem, estimate, log_likelihood, averaged.averaged_columns)
+                if not isinstance(family, Elliptical):
+                    return [Start(problem, estimate)]
+                return self._restructured(entry, most, with_own=True)
+        return []
+
+    def _restructured(self, entry: Entry, most: int, with_own: bool = False) -> list[Start]:
+        """Starts of the `most` best structures for an entry's partition. The rest are recorded as screened."""
+        problem = self.candidates.of(entry.model).averaged(entry.rounded)
+        memberships = problem.block.e_step(entry.estimate)[0]
+        if not with_own and not self.standings.is_new(("screen", entry.model), memberships):
+            return []
+        found = [
+            each
+            for each in self._screened(problem, entry.estimate, memberships)
+            if with_own or each.model != entry.model
+        ]
+        starts = self._best_of(found, most)
+        for each in found:
+            if all(each.model != start.problem.model for start in starts):
+                bound = entry.log_likelihood + each.gain
+                score = self.standings.score(bound, each.n_parameters, entry.k, entry.assignment_cost)
+                self.standings.record(
+                    replace(
+                        entry,
+                        model=each.model,
+                        log_likelihood=bound,
+                        n_parameters=each.n_parameters,
+                        score=score,
+                        tested=None,
+                        source=entry.model,
+                    )
+                )
+        return starts
+
+    def _screened(self, problem: Problem, estimate: Estimate, memberships: Array) -> list[Screened]:
+        with suppress(Collapse):
+            return screened(self.candidates, self.standings, problem, estimate, memberships)
+        return []
+
+    def _best_of(self, structures: list[Screened], most: int) -> list[Start]:
+        """Starts of the `most` best. With one component, several structures are one model under different names."""
+        distinct = {round(each.score, 5): each for each in reversed(structures)}
+        starts = []
+        for _, each in sorted(distinct.items())[:most]:
+            if problem := self.candidates.problem(each.model):
+                starts += self._starts(problem, [partial(_conformed, each.estimate)])
+        return starts
+
+    def _forms_like(self, other: Family | None, transforms: list[Transform]) -> list[Family]:
+        """Every family under these transforms, with the `other` one's structure."""
+        bases = self.candidates.families
+        return list(
+            dict.fromkeys(self.candidates.nearest(base, other, each) for base in bases for each in transforms)
+        )
+
+    def _problem(self, family: Family, k: int, transitions: str | None) -> Problem | None:
+        return self.candidates.problem(model_of(family, k, transitions))
+
+    def _proposer(self, problem: Problem) -> Proposer:
+        transform = transform_of(problem.family)
+        if transform not in self._proposers:
+            self._proposers[transform] = Proposer(problem)
+        return self._proposers[transform]
+
+    def _memberships(self, entry: Entry) -> Array:
+        return self.candidates.of(entry.model).block.e_step(entry.estimate)[0]
+
+    def _starts(self, problem: Problem, starters: Iterable[Starter]) -> list[Start]:
+        """Those that do not collapse."""
+        starts = []
+        for starter in starters:
+            try:
+                starts.append(Start(problem, starter(problem, self.rng)))
+            except Collapse as reason:
+                self.standings.collapse(problem.model, reason)
+        return starts
 
 
-def _fingerprint(memberships: Array) -> bytes:
-    """The same for two partitions that differ only in their numbering."""
-    labels = memberships.argmax(axis=0)
-    first_rows = (labels == np.arange(len(memberships))[:, None]).argmax(axis=1)
-    return hashlib.sha1(first_rows[labels].tobytes()).digest()
+def _from_partition(
+    memberships: Array, problem: Problem, rng: np.random.Generator, near: Estimate | None = None
+) -> Estimate:
+    return from_memberships(problem, memberships, near)
+
+
+def _conformed(estimate: Estimate, problem: Problem, rng: np.random.Generator) -> Estimate:
+    return problem.conformed(estimate)

@@ -25,12 +25,13 @@ _RATIOS = (
 )
 
 
-def best_of_each_size(results: dict[Mixture, PointFit | str]) -> dict[Mixture, PointFit | str]:
+def best_of_each_size(results: Mapping[Mixture, object]) -> dict[Mixture, PointFit | str]:
     """The best fit by BIC with each number of components or, where there is none, one model's reason."""
+    ended = {model: outcome for model, outcome in results.items() if isinstance(outcome, PointFit | str)}
     best: dict[int, Mixture] = {}
-    for model in sorted(results, key=lambda model: getattr(results[model], "bic", np.inf)):
+    for model in sorted(ended, key=lambda model: getattr(ended[model], "bic", np.inf)):
         best.setdefault(model.n_components, model)
-    return {best[k]: results[best[k]] for k in sorted(best)}
+    return {best[k]: ended[best[k]] for k in sorted(best)}
 
 
 def posterior_for(

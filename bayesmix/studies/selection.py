@@ -1,7 +1,7 @@
 """Which family, and how many components."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -13,7 +13,7 @@ from scipy.special import softmax
 from ..arrays import Seed
 from ..data.checks import KINDS, check_table, infer_kind
 from ..data.observations import Observations, as_observations
-from ..display import Printable, Section, count, progress
+from ..display import Printable, Section, count, progress, stage
 from ..effort import FIRST_MOST_COMPONENTS, LAST_MOST_COMPONENTS
 from ..em.optima import SAME_HEIGHT
 from ..errors import ConvergenceWarning, DataError, FitError, listing, one_of, settle_seed, warn, whole_number
@@ -26,22 +26,17 @@ from ..results.base import Fit
 from ..results.point import PointFit
 from ..results.sequences import NO_FORECAST
 from . import selection_words as say
+from .candidates import Candidates, model_of
+from .finishing import Finisher
 from .merging import relative_entropy, row_weights
-from .model_search import CLOSE, PER_COMPONENT, ModelSearch, model_of
-from .ordered_search import with_other_transitions
-from .posterior_ranking import best_of_each_size, by_evidence, by_loo, evidence_notes, posterior_for
-from .skew import with_powers_that_pay
+from .model_search import ModelSearch
+from .posterior_ranking import best_of_each_size, evidence_notes, posterior_for
+from .ranking import SAMPLED, ModelName, Outcomes, measures_of, named_fits, ranked_table
+from .size_probabilities import resampled_probabilities, supported
+from .standings import CLOSE, Standings
 
-# The criteria that need a posterior, and their columns.
-_SAMPLED = {"loo": "elpd", "evidence": "log_evidence"}
-CRITERIA = ("score", "bic", "aic", "icl", *_SAMPLED)
-_MEASURES = ("log_likelihood", "n_parameters", "aic", "bic", "icl", "hit_rate", "converged")
-
-
+CRITERIA = ("score", "bic", "aic", "icl", *SAMPLED)
 _SHOWN = 10
-
-type ModelName = tuple[str, int] | tuple[str, int, str]
-type Outcomes = dict[Mixture, Fit | str]  # each model's fit, or why it has none
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -51,19 +46,21 @@ class Selection(Printable):
     Attributes
     ----------
     table : DataFrame
-        A row for each family and number of components. ``hit_rate`` is the share of independent starts
-        that found the best optimum, ``search`` says whether a model had the ``"full"`` search or only
-        ``"cheap"`` starts, and ``problem`` why it has no fit or cannot be trusted. For ordered rows
+        A row for each family and number of components. ``search`` says whether a model had the ``"full"`` search,
+        was finished from a few ``"cheap"`` starts, or was only ``"screened"``, so that its fit would score at least as
+        well. The best model of each size is never that. ``hit_rate`` is the share of a full search's independent starts
+        that found the best optimum, and ``problem`` says why a model has no fit or cannot be trusted. For ordered rows
         there is a row for each kind of ``transitions`` too.
-    fits : dict from (family, n_components) to fit
-        For ordered rows that is the best of its transitions, and (family, n_components, transitions) gives each.
+    fits : mapping from (family, n_components) to fit
+        A model that was only screened gets the full search when it is first asked for. For ordered rows each is the
+        best of its transitions, and (family, n_components, transitions) gives the others.
     criterion : str
     notes : tuple of str
         What else the criterion has to say.
     """
 
     table: pd.DataFrame
-    fits: dict[ModelName, Fit]
+    fits: Mapping[ModelName, Fit]
     criterion: str
     notes: tuple[str, ...] = ()
 
@@ -75,43 +72,64 @@ class Selection(Printable):
     @property
     def measure(self) -> str:
         """The column of `table` by which the models are ranked."""
-        return _SAMPLED.get(self.criterion, self.criterion)
+        return SAMPLED.get(self.criterion, self.criterion)
 
     @property
     def _leaders(self) -> pd.DataFrame:
         """The rows of `table` with the best model of each K, best first, and the `log_odds` against each."""
         leaders = self.table.dropna(subset=self.measure).drop_duplicates("n_components")
         behind = (leaders[self.measure] - leaders[self.measure].iloc[0]).abs()
-        log_odds = behind if self.criterion in _SAMPLED else behind / 2
+        log_odds = behind if self.criterion in SAMPLED else behind / 2
         return leaders.assign(log_odds=log_odds).set_index("n_components").rename_axis("K")
+
+    @cached_property
+    def _screened(self) -> set[tuple]:
+        """The whole names of the models that were only screened, whose fits would take a search."""
+        names = self.table.filter(["family", "n_components", "transitions"])
+        screened = self.table.get("search", pd.Series("", self.table.index)) == "screened"
+        return set(names[screened].itertuples(index=False, name=None))
 
     @cached_property
     def by_size(self) -> pd.DataFrame:
         """The best model for each number of components that could be ranked, indexed by K.
 
-        It has the ``family``, the `measure`, a rough ``probability`` among these models, and the relative
-        ``entropy`` of the memberships, which is 1 if every label is certain and NaN for one component.
+        It has the ``family``, the `measure`, its ``probability`` among these models, and the relative ``entropy`` of
+        the memberships, which is 1 if every label is certain and NaN for one component. The probability is averaged
+        over resamplings of the rows, so that it allows for a family that is only roughly right. By the evidence, it is
+        the exact one.
         """
         leaders = self._leaders.sort_index()
-        fits = [self.fits[family, k] for k, family in leaders["family"].items()]
+        fits, log_odds = (
+            [self.fits[family, k] for k, family in leaders["family"].items()],
+            -leaders["log_odds"],
+        )
+        exact = self.criterion == "evidence"
         return leaders.filter(["family", "transitions", self.measure]).assign(
-            probability=softmax(-leaders["log_odds"].to_numpy()),
+            probability=softmax(log_odds) if exact else resampled_probabilities(fits, log_odds.to_numpy()),
             entropy=[relative_entropy(fitted.memberships, row_weights(fitted)) for fitted in fits],
         )
 
     def _on_sizes(self) -> list[str]:
-        """Sentences on the number of clusters, and its rivals."""
-        others = self._leaders.iloc[1:]
-        possible, tied = (others["log_odds"] < np.log(odds) for odds in (say.POSSIBLE, say.NEAR_TIE))
-        if self.criterion == "loo":  # its differences have an error, which the odds leave out
+        """Sentences on the number of clusters, and the others that the rows support."""
+        k, probabilities, others = (
+            self.best.model.n_components,
+            self.by_size["probability"],
+            self._leaders.iloc[1:],
+        )
+        possible = probabilities.index.isin(supported(probabilities))[
+            probabilities.index.get_indexer(others.index)
+        ]
+        tied = probabilities[others.index] * say.NEAR_TIE > probabilities[k]
+        if self.criterion == "loo":  # ArviZ's table gives these errors, and the words should agree with it
             possible |= others["log_odds"] < 2 * others["dse"]
             tied |= others["log_odds"] < others["dse"]
-        rivals = others["family"][possible]
-        words = say.on_sizes(
-            self.best, [self.fits[f, k] for k, f in rivals.items()], list(others.index[tied])
-        )
-        if self.criterion not in _SAMPLED:
-            words.append(say.on_probabilities(self.by_size, [self.best.model.n_components, *rivals.index]))
+        rivals = [self.fits[family, size] for size, family in others["family"][possible | tied].items()]
+        words = say.on_sizes(self.best, rivals, list(others.index[tied]))
+        if self.criterion not in SAMPLED:
+            words.append(say.on_probabilities(probabilities, [k, *others.index[possible | tied]]))
+        tried = self.table["n_components"]
+        if tried.max() > tried.min():
+            words.append(say.on_the_largest(k, [rival.model.n_components for rival in rivals], tried.max()))
         return words
 
     @property
@@ -143,9 +161,6 @@ class Selection(Printable):
         model = f"{say.model_name(first.family)} with {count(first.n_components, 'component')}{say.linking(first)}"
         words = [*self._on_sizes(), say.on_dips(self.best), f"By {name} the best model is {model}."]
         words += [*self.leads, say.on_structure(self.best.model.family)]
-        tried = self.table["n_components"]
-        if first.n_components == tried.max() > tried.min():
-            words.append(f"{first.n_components} is the most components tried, so more may fit better.")
         words += [
             first.problem,
             *self.best.model.family.remarks(self.best.params),
@@ -217,12 +232,13 @@ def select(
         every structure of its matrices, with powers for skewed columns. A criterion that needs a posterior then
         ranks the best by BIC for each K.
     n_components : int or sequence of int, optional
-        The numbers to try. By default 1 to 5, and on up to 12 while the best is the largest.
+        The numbers to try. By default 1 to 5, and on up to 12: until three in a row are clearly worse than the best or,
+        with `families`, while the best is the largest.
     kind : {"compositional", "continuous", "counts"}, optional
         Needed if `families` is not given, unless the rows have a near-constant sum.
     transitions : str or sequence of str, optional
         For ordered rows, the kinds to try: by default ``"persistent"``, ``"full"`` and ``"none"``. If `families` is
-        not given, the first kind is tried with every structure, and the others with its best for each K.
+        not given, the search starts with the first kind, and tries the best model for each K under the others.
     criterion : {"bic", "aic", "icl", "loo", "evidence"}, optional
         By default models are ranked by their ``score``, BIC + 6 K: each further component must earn odds of 20 to 1.
         ``"loo"`` and ``"evidence"`` need a posterior for each model; the others use EM.
@@ -244,24 +260,25 @@ def select(
         whole_number("n_init", n_init)
     table = check_table(table, chosen[0].kind)
     # A posterior's chains already use the cores, and each new process would compile again.
-    pool = Pool(workers, client, patient=criterion in _SAMPLED)
+    pool = Pool(workers, client, patient=criterion in SAMPLED)
     kinds = _kinds_of_transitions(transitions, table, chosen[0])
-    done = {candidate_of(given): given for given in _checked_known(known, table) if criterion not in _SAMPLED}
+    done = {candidate_of(given): given for given in _checked_known(known, table) if criterion not in SAMPLED}
     found: Outcomes = dict(done)
     cheap: set[Mixture] = set()
     if families is None:
-        measure = "bic" if criterion in _SAMPLED else criterion
-        with one_blas_thread():
-            search = ModelSearch(table, measure, n_init, seed, Pool(workers, client), kinds[0])
-            searches = with_other_transitions(_searched(search, chosen, sizes, further, set(done)), kinds[1:])
-            results = {model: outcome for each in searches for model, outcome in each.results().items()}
-        found = {**results, **done}
-        cheap = {
-            each.model(key) for each in searches for key, one in each.candidates.items() if not one.searched
-        }
-        cheap -= done.keys()
-    if families is None and criterion in _SAMPLED:
-        inits = best_of_each_size(results)
+        measure = "bic" if criterion in SAMPLED else criterion
+        standings = Standings(measure, float(table.counted.sum()), Pool(workers))
+        partitions = [given.memberships.T for given in done.values()]
+        scores = {model: measures_of(given)[measure] for model, given in done.items()}
+        with stage("Models"), one_blas_thread():
+            search = ModelSearch(
+                Candidates(table, chosen), standings, sizes, further, kinds, partitions, seed
+            )
+            finisher = Finisher(search, scores, n_init, seed, Pool(workers, client))
+            found = {**done, **finisher.run(), **done}
+        cheap = found.keys() - finisher.searched - done.keys()
+    if families is None and criterion in SAMPLED:
+        inits = best_of_each_size(found)
         with progress("Posteriors", len(inits)) as bar:
             sampler = partial(_fit_model, table, criterion, n_init, seed, inits=inits)
             found = dict(zip(inits, pool.map(sampler, list(inits), bar)))
@@ -270,7 +287,7 @@ def select(
             if (
                 found
                 and batch != sizes
-                and ranked_table(found, criterion, cheap)["n_components"].iloc[0] < batch[0] - 1
+                and ranked_table(found, criterion)["n_components"].iloc[0] < batch[0] - 1
             ):
                 break
             every = (model_of(family, k, linking) for k in batch for family in chosen for linking in kinds)
@@ -304,19 +321,6 @@ def candidate_of(fitted: Fit) -> Mixture:
     )
 
 
-def named_fits(found: Outcomes, grid: pd.DataFrame) -> dict[ModelName, Fit]:
-    """The `fits` of a `Selection` whose table is this `grid`."""
-    each = {tuple(_names_of(model).values()): fit for model, fit in found.items() if not isinstance(fit, str)}
-    names = grid.filter(["family", "n_components", "transitions"]).itertuples(index=False, name=None)
-    best = {name[:2]: each[name] for name in reversed(list(names)) if name in each}
-    return each | best  # type: ignore[return-value]
-
-
-def _names_of(model: Mixture) -> dict[str, object]:
-    names = {"family": model.family.label, "n_components": model.n_components}
-    return names | ({"transitions": model.transitions} if model.transitions else {})
-
-
 def _checked_known(known: Iterable[Fit], table: Observations) -> list[PointFit]:
     """Those of the fits that are by EM. Their criteria can be compared only if they are of these same rows."""
     by_em = [given for given in known if isinstance(given, PointFit) and given.method == "em"]
@@ -340,7 +344,7 @@ def _sizes(given: int | Iterable[int] | None, n_classes: int, criterion: str) ->
             )
         least = max(n_classes, 1)
         first = list(range(least, min(least + FIRST_MOST_COMPONENTS, MAX_COMPONENTS + 1)))
-        return first, [] if criterion in _SAMPLED else list(range(first[-1] + 1, LAST_MOST_COMPONENTS + 1))
+        return first, [] if criterion in SAMPLED else list(range(first[-1] + 1, LAST_MOST_COMPONENTS + 1))
     sizes = sorted(
         {
             whole_number("n_components", k, 1, MAX_COMPONENTS)
@@ -350,41 +354,6 @@ def _sizes(given: int | Iterable[int] | None, n_classes: int, criterion: str) ->
     if not sizes:
         raise DataError("n_components is empty. Give the numbers of components to try.")
     return sizes, []
-
-
-def _searched(
-    search: ModelSearch, families: list[Family], sizes: list[int], further: list[int], done: set[Mixture]
-) -> ModelSearch:
-    further = list(further)
-    with progress("Models", len(sizes)) as bar:
-        for k in sizes:
-            search.add_size(families, k)
-            bar.update()
-        families = with_powers_that_pay(search, families, sizes)
-        while search.ranked():
-            search.add_rivals(families)
-            if further and search.ranked()[0][1] == further[0] - 1:
-                search.add_size(families, further.pop(0))
-            elif search.candidates[search.ranked()[0]].searched or search.model(search.ranked()[0]) in done:
-                break
-            else:
-                search.search_contenders()
-    return search
-
-
-def ranked_table(found: Outcomes, criterion: str, cheap: set[Mixture]) -> pd.DataFrame:
-    """A row for each model, best first. The `cheap` ones had no full search."""
-    fits = {key: outcome for key, outcome in found.items() if not isinstance(outcome, str)}
-    if not fits:
-        raise FitError(f"No model could be fitted. {next(iter(found.values()))}")
-    if criterion in _SAMPLED:
-        rows = (by_loo if criterion == "loo" else by_evidence)(fits)  # type: ignore[arg-type]
-    else:
-        rows = {key: _measures(fitted, key in cheap) for key, fitted in fits.items()}
-    grid = pd.DataFrame(_names_of(model) | rows.get(model, {"problem": found[model]}) for model in found)
-    grid["problem"] = grid.pop("problem")
-    order = -grid[_SAMPLED[criterion]] if criterion in _SAMPLED else grid[criterion]
-    return grid.loc[order.sort_values(kind="stable").index].reset_index(drop=True)
 
 
 def families_for(
@@ -420,21 +389,10 @@ def _fit_model(
     try:
         # The table says so instead.
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            if criterion not in _SAMPLED:
+            if criterion not in SAMPLED:
                 return fit(model, table, n_init=n_init, random_seed=seed)
             init = inits[model] if inits else None
             start = init if isinstance(init, PointFit) else None
             return posterior_for(criterion, model, table, start, seed)
     except (DataError, FitError) as error:
         return str(error)
-
-
-def _measures(result: Fit, cheap: bool) -> dict[str, object]:
-    measures = {name: np.nan if cheap and name == "hit_rate" else getattr(result, name) for name in _MEASURES}
-    measures["score"] = measures["bic"] + PER_COMPONENT * result.model.n_components
-    if cheap:
-        return measures | {"search": "cheap", "problem": ""}
-    return measures | {
-        "search": "full",
-        "problem": "" if measures["converged"] else "EM stopped short of the optimum.",
-    }

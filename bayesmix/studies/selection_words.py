@@ -15,7 +15,6 @@ from .dips import pairs_without_dip
 from .merging import row_weights
 
 NEAR_TIE = 3  # odds under which a lead is barely worth a mention, on Kass and Raftery's scale
-POSSIBLE = 100  # odds against another K, up to which it is named
 _MOST = (
     0.75  # of a cluster's rows, which must lie in a cluster of another fit for it to be called a part of that
 )
@@ -52,20 +51,58 @@ def on_structure(family: Family) -> str:
 
 
 def on_sizes(best: Fit, rivals: list[Fit], tied: list[int]) -> list[str]:
-    """The number of clusters, what each of the `rivals` would change, and the sizes that are `tied` with it."""
-    n_components = best.model.n_components
-    also = [f"{fit.model.n_components} is also possible, and {_change(best, fit)}" for fit in rivals]
-    words = ["; ".join([count(n_components, "cluster"), *also]) + "."]
+    """The number of clusters, the range of its `rivals`, how one of those differs, and the sizes `tied` with it."""
+    k, clusters = best.model.n_components, count(best.model.n_components, "cluster")
+    if not rivals:
+        return [f"{clusters}."]
+    if len(rivals) == 1:
+        words = [
+            f"{clusters}; {rivals[0].model.n_components} is also possible, and {_change(best, rivals[0])}."
+        ]
+    else:
+        words = [
+            f"{clusters}, but anything from {span([k, *(rival.model.n_components for rival in rivals)])} is possible.",
+            on_the_simplest(best, rivals),
+        ]
     if tied:
-        sizes = _joined(sorted([n_components, *tied]))
-        words.append(f"This is a near tie: the data do not decide between {sizes} clusters.")
+        words.append(
+            f"This is a near tie: the data do not decide between {_joined(sorted([k, *tied]))} clusters."
+        )
     return words
 
 
-def on_probabilities(by_size: pd.DataFrame, sizes: list[int]) -> str:
+def on_the_simplest(best: Fit, rivals: list[Fit]) -> str:
+    """How the rival with the fewest clusters differs from the `best`."""
+    simplest = min(rivals, key=lambda rival: rival.model.n_components)
+    if simplest.model.n_components == 1:
+        return "At the simplest, the rows are all one group."
+    return f"With {count(simplest.model.n_components, 'cluster')}, the model {_change(best, simplest)}."
+
+
+def chance(probability: float) -> str:
+    """A probability in two decimals, which never claims to be certain."""
+    return "over 0.99" if probability > 0.99 else "under 0.01" if probability < 0.01 else f"{probability:.2f}"
+
+
+def span(sizes: list[int]) -> str:
+    """``3 to 6``."""
+    return f"{min(sizes)} to {max(sizes)}"
+
+
+def on_probabilities(probabilities: pd.Series, sizes: list[int]) -> str:
     """The probabilities of these numbers of clusters, if there are several."""
-    shares = [f"{by_size['probability'][k]:.2f} for {k}" for k in sizes]
-    return f"The probabilities are roughly {_joined(shares)}." if len(sizes) > 1 else ""
+    shares = [f"{chance(probabilities[k])} for {k}" for k in sorted(sizes)]
+    return f"The probabilities are {_joined(shares)}." if len(sizes) > 1 else ""
+
+
+def on_the_largest(k: int, rivals: list[int], largest: int) -> str:
+    """A warning if the best size `k`, or one of its `rivals`, is the `largest` that was tried."""
+    if k == largest:
+        return (
+            f"{k} is the most components tried, and the family keeps gaining from more. So these components need not "
+            "be kinds: some may only mend the shape of others."
+        )
+    return f"No more than {largest} were tried." if largest in rivals else ""
 
 
 def on_dips(fit: Fit) -> str:

@@ -1,114 +1,194 @@
-"""Estimating a Box-Cox power for each positive column, given the clusters."""
+"""Estimating each column's Box-Cox power, and any origin or ceiling, given the clusters."""
 
-from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
-from scipy.special import boxcox
+from scipy.interpolate import CubicSpline
 
 from ..arrays import Array, spread_evenly
 from ..data.observations import Observations
 from ..effort import PROBED_ROWS
-from ..families.base import Family
+from ..em.problem import Problem
+from ..em.support import STRONG
 from ..families.elliptical.family import Elliptical
 from ..families.elliptical.powers import Powers, checked_powers
-from .model_search import CLOSE, Key, ModelSearch
+from ..families.elliptical.student_t import StudentT
+from ..model.estimate import Estimate
 
-_GRID = np.arange(-20, 41) / 20  # beyond -1 the transform loses digits, and beyond 2 it is seldom meant
+_GRID = np.arange(-20, 41) / 20  # other powers are seldom meant
 _ROUND = np.isin(_GRID, (-1, -0.5, 0, 0.25, 0.5, 2))
+_COARSE = np.arange(-4, 5) / 4  # the powers at which origins are compared, with a spline between them
+_N_ORIGINS = 14
 _AS_GOOD = 1.92  # in log-likelihood: a power inside the 95% interval fits as well as the best
 _SWEEPS = 2  # over the columns, each given the others
 
 
-def positive_columns(table: Observations) -> list[int]:
-    """Those whose values and limits are all above zero. With two values, a column has no skew to remove."""
-    cells = table.values if table.limits is None else np.fmin(table.values, table.limits)
-    return [
-        j
-        for j, column in enumerate(cells.T)
-        if np.nanmin(column) > 0 and len(np.unique(column[column > 0])) > 2
-    ]
+class Transform(NamedTuple):
+    """A family's options for skew. By default it changes no column."""
+
+    powers: Powers | None = None
+    origins: Powers | None = None
+    ceilings: Powers | None = None
 
 
-def fitted_powers(table: Observations, memberships: Array) -> Powers | None:
-    """The powers under which Gaussians fit these clusters (K, n_rows) best, where one pays its charge in BIC."""
-    rows, columns = spread_evenly(len(table), min(len(table), PROBED_ROWS)), positive_columns(table)
-    values, shares = table._filled[rows], (memberships * table.counted)[:, rows]
-    n_rows = table.counted.sum()
-    shares = shares[shares.sum(axis=1) > 0] * n_rows / shares.sum()
-    points = np.array(values)
-    powers: list[float | None] = [None] * values.shape[1]
-    for sweep in range(_SWEEPS + 1):
-        for j in columns:
-            # In units of the geometric mean, every power has the same Jacobian.
-            relative = values[:, j] / np.exp(np.average(np.log(values[:, j]), weights=shares.sum(axis=0)))
-            trials = boxcox(relative[:, None], _GRID)
-            heights = _log_likelihoods(
-                trials, np.delete(points, j, axis=1) if sweep else points[:, :0], shares
-            )
-            close = _ROUND & (heights > heights.max() - _AS_GOOD)
-            best = np.where(close if close.any() else True, heights, -np.inf).argmax()
-            pays = heights[best] - heights[_GRID == 1][0] > np.log(n_rows) / 2
-            powers[j], points[:, j] = (_GRID[best], trials[:, best]) if pays else (None, values[:, j])
-    return checked_powers(powers)
+class Clusters(NamedTuple):
+    """Each row's `shares` (K, n_rows), and its `weights` in the sums of squares, which heavy tails make smaller.
 
-
-def _log_likelihoods(trials: Array, others: Array, shares: Array) -> Array:
-    """Of each trial column (n_rows, n_trials), regressed on the `others` in each cluster that has rows enough."""
-    sizes, squares = shares.sum(axis=1), []
-    for share, size in zip(shares, sizes):
-        root = np.sqrt(share)[:, None]
-        left = root * (trials - share @ trials / size)
-        if others.size and size > 3 * others.shape[1]:
-            basis = np.linalg.qr(root * (others - share @ others / size))[0]
-            left -= basis @ (basis.T @ left)
-        squares.append((left**2).sum(axis=0))
-    # One row at the pooled variance keeps a cluster of identical values from deciding.
-    variances = (np.array(squares) + sum(squares) / sizes.sum()) / (sizes[:, None] + 1)
-    return -sizes @ np.log(variances + 1e-300) / 2
-
-
-def with_powers_that_pay(search: ModelSearch, families: list[Family], sizes: list[int]) -> list[Family]:
-    """Add models with powers to the search. Returns the families with which it should go on.
-
-    Powers are fitted to all the rows as one group, to the leader's clusters, and then to those of the best model
-    with powers. A few models try each set, and only the best set gets every structure. They make a result
-    harder to read, so they stay only with a clear lead.
+    If `pooled`, the clusters have one matrix.
     """
-    table, elliptical = search.table, [family for family in families if isinstance(family, Elliptical)]
-    if table.kind != "continuous" or not elliptical or not search.ranked() or not positive_columns(table):
-        return families
-    search.add_rivals(families)
-    plain = search.ranked()
-    leaders = {
-        k: family for family, k in reversed(plain) if k <= plain[0][1] and isinstance(family, Elliptical)
-    }
-    tried: dict[Powers, list[Key]] = {}
 
-    def attempt(memberships: Array) -> None:
-        powers = fitted_powers(table, memberships)
-        if powers is None or powers in tried:
-            return
-        tried[powers] = []
-        for k, leader in leaders.items():
-            for family in dict.fromkeys([leader, elliptical[0]]):
-                tried[powers].append((replace(family, powers=powers), k))
-                search.add_from(tried[powers][-1], search.candidates[leader, k].memberships)
+    shares: Array
+    weights: Array
+    pooled: bool
 
-    def best_with_powers() -> list[Key]:
-        return search.ranked([key for keys in tried.values() for key in keys])[:1]
 
-    attempt(np.ones((1, len(table))))
-    attempt(search.candidates[plain[0]].memberships)
-    for key in best_with_powers():
-        attempt(search.candidates[key].memberships)
-    for key in best_with_powers():
-        if search.candidates[key].score < search.candidates[plain[0]].score + CLOSE:
-            powers = next(powers for powers, keys in tried.items() if key in keys)
-            transformed: list[Family] = [replace(family, powers=powers) for family in elliptical]
-            for k in sizes:
-                search.add_size(transformed, k)
-            search.add_rivals(transformed)
-            if search.best_score < search.candidates[plain[0]].score - CLOSE:
-                return transformed
-    search.forget([key for key in search.candidates if getattr(key[0], "powers", None)])
-    return families
+class _Choice(NamedTuple):
+    """One column's power, with at most one of an origin and a ceiling."""
+
+    power: float | None = None
+    origin: float | None = None
+    ceiling: float | None = None
+
+    def distances(self, column: Array) -> Array:
+        return column - (self.origin or 0) if self.ceiling is None else self.ceiling - column
+
+
+def _known_cells(table: Observations) -> list[Array | None]:
+    """Each column's different values and limits, in order. With only two, a column has no skew to remove."""
+    cells = table.values if table.limits is None else np.fmin(table.values, table.limits)
+    distinct = (np.unique(column[~np.isnan(column)]) for column in cells.T)
+    return [values if len(values) > 2 else None for values in distinct]
+
+
+def first_transforms(table: Observations) -> list[Transform]:
+    """None; the log of every positive column, which suits most tables of sizes; and the best for one group."""
+    logs = checked_powers([None if cells is None or cells[0] <= 0 else 0 for cells in _known_cells(table)])
+    everyone = np.ones((1, len(table)))
+    for_one_group = fitted_transform(table, Clusters(everyone, everyone, pooled=True), Transform())
+    return list(dict.fromkeys([Transform(), Transform(logs), for_one_group]))
+
+
+def transforms_for(problem: Problem, estimate: Estimate, own: Transform) -> list[Transform]:
+    """The best for an estimate's clusters, from its `own`. A t's far rows may be skew or outliers, so it has two."""
+    family, shares = problem.family, problem.block.e_step(estimate)[0]
+    pooled, weights = isinstance(family, Elliptical) and family.structure.shared, [shares]
+    if isinstance(family, StudentT) and np.isfinite(estimate.components["nu"]).any():
+        squared = family.distances(problem.filled.rows, estimate.components)[0]
+        inverse_nu = 1 / estimate.components["nu"][:, None]
+        weights.append(shares * (1 + len(problem.table.columns) * inverse_nu) / (1 + squared * inverse_nu))
+    return [fitted_transform(problem.table, Clusters(shares, each, pooled), own) for each in weights]
+
+
+def fitted_transform(table: Observations, clusters: Clusters, start: Transform) -> Transform:
+    """The transform under which Gaussians fit these clusters best, where each number pays its charge in BIC.
+
+    The columns are improved in turn, from the `start`.
+    """
+    rows, n_rows = spread_evenly(len(table), PROBED_ROWS), table.counted.sum()
+    values, counted = table._filled[rows], table.counted[rows] * n_rows / table.counted[rows].sum()
+    occupied = clusters.weights[:, rows] @ counted > 0
+    shares, weights = (each[occupied][:, rows] * counted for each in clusters[:2])
+    clusters, charge = Clusters(shares, weights, clusters.pooled), np.log(n_rows) / 2
+    choices = [_Choice(*each) for each in zip(*(given or [None] * values.shape[1] for given in start))]
+    offers: dict[int, list[tuple[_Choice, float]]] = {}
+    for j, cells in enumerate(_known_cells(table)):
+        if cells is None:
+            continue
+        values[:, j] = values[:, j] if cells[0] > 0 else values[:, j].clip(cells[0])
+        offers[j] = [(_Choice(), charge)] if cells[0] > 0 else []
+        # Zero is a positive column's natural origin, so another needs strong evidence. Non-detects reach down to it.
+        if not offers[j] or table.limits is None or np.isnan(table.limits[:, j]).all():
+            offers[j].append(
+                (_best_origin(values[:, j], cells, clusters), 2 * charge + STRONG * (cells[0] > 0))
+            )
+    points = np.column_stack(
+        [_transformed(column, choice, counted) for column, choice in zip(values.T, choices)]
+    )
+    for sweep in range(start.powers is not None, _SWEEPS + 1):
+        before = list(choices)
+        for j, offered in offers.items():
+            others = np.delete(points, j, axis=1) if sweep else points[:, :0]
+            choices[j] = _best_power(values[:, j], offered, others, clusters)
+            points[:, j] = _transformed(values[:, j], choices[j], counted)
+        if sweep and choices == before:
+            break
+    return Transform(*(None if set(each) == {None} else each for each in zip(*choices)))
+
+
+def _trials(distances: Array, powers: Array, counted: Array) -> Array:
+    """Each of the `powers` (n_rows, n_powers) of the distances, scaled so that the rows' Jacobian is 1."""
+    logs = np.log(distances)
+    mean_log = logs @ counted / counted.sum()
+    logs, is_log = (logs - mean_log)[:, None], powers == 0
+    trials = np.expm1(logs * powers) / np.where(is_log, 1, powers)
+    trials[:, is_log] = logs
+    return trials * np.exp(mean_log)
+
+
+def _transformed(column: Array, choice: _Choice, counted: Array) -> Array:
+    if choice.power is None:
+        return column
+    return _trials(choice.distances(column), np.array([choice.power]), counted)[:, 0]
+
+
+def _best_power(
+    column: Array, offered: list[tuple[_Choice, float]], others: Array, clusters: Clusters
+) -> _Choice:
+    """The best of leaving the column alone, and of a power from each `offered` origin at its charge."""
+    counted = clusters.shares.sum(axis=0)
+    trials = [_trials(choice.distances(column), _GRID, counted) for choice, _ in offered]
+    log_likelihoods = _log_likelihoods(np.column_stack([column, *trials]), others, clusters)
+    best, highest = _Choice(), log_likelihoods[0]
+    for (choice, charge), by_power in zip(offered, log_likelihoods[1:].reshape(len(offered), -1)):
+        close = _ROUND & (by_power > by_power.max() - _AS_GOOD)
+        at = np.where(close if close.any() else True, by_power, -np.inf).argmax()
+        if by_power[at] - charge > highest:
+            best, highest = choice._replace(power=float(_GRID[at])), by_power[at] - charge
+    return best
+
+
+def _best_origin(column: Array, cells: Array, clusters: Clusters) -> _Choice:
+    """The likeliest origin under the column's `cells` or, if the clusters lean to the left, ceiling over them."""
+    means = clusters.weights @ column / clusters.weights.sum(axis=1)
+    leans_left = (clusters.weights * (column - means[:, None]) ** 3).sum() < 0
+    sign = -1 if leans_left else 1
+    column, cells, counted = sign * column, sign * cells[::sign], clusters.shares.sum(axis=0)
+    # The likelihood is unbounded as the origin nears a value, so it keeps half the spacing of the last few away.
+    nearest = (cells[2] - cells[0]) / 4
+    furthest = max(3 * (column @ counted / counted.sum() - cells[0]), 2 * nearest)
+    gaps = np.geomspace(nearest, furthest, _N_ORIGINS)
+    origins = [round(float(cells[0] - gap), 1 - int(np.floor(np.log10(gap)))) for gap in gaps]
+    origins = [origin for origin in origins if origin < min(cells[0], column.min())] or [
+        column.min() - furthest
+    ]
+    trials = np.hstack([_trials(column - origin, _COARSE, counted) for origin in origins])
+    coarse = _log_likelihoods(trials, trials[:, :0], clusters).reshape(len(origins), -1)
+    best = origins[CubicSpline(_COARSE, coarse, axis=1)(_GRID[_GRID <= 1]).max(axis=1).argmax()]
+    return _Choice(ceiling=-best) if leans_left else _Choice(origin=best)
+
+
+def _log_likelihoods(trials: Array, others: Array, clusters: Clusters) -> Array:
+    """Of each trial column (n_rows, n_trials), regressed on the `others` where there are rows enough."""
+    weights, sizes, n_others = clusters.weights, clusters.shares.sum(axis=1), others.shape[1]
+    totals = weights.sum(axis=1, keepdims=True)
+    trials = trials - np.median(trials[:: max(len(trials) // 9, 1)], axis=0)
+    squares = weights @ trials**2 - (weights @ trials) ** 2 / totals
+    if clusters.pooled:
+        squares, sizes = squares.sum(axis=0, keepdims=True), sizes.sum(keepdims=True)
+    regressed = sizes > 3 * n_others
+    if n_others and regressed.any():
+        chosen = slice(None) if clusters.pooled else regressed
+        centred = (others - (weights @ others / totals)[chosen, None]) / np.maximum(
+            others.std(axis=0), 1e-300
+        )
+        weighted = centred.mT * weights[chosen, None]
+        products, cross = weighted @ centred, weighted @ trials
+        if clusters.pooled:
+            products, cross = products.sum(axis=0, keepdims=True), cross.sum(axis=0, keepdims=True)
+        squares[regressed] -= (cross * np.linalg.solve(products + 1e-10 * np.eye(n_others), cross)).sum(
+            axis=1
+        )
+    squares = np.maximum(squares, 0)
+    # One row at the pooled variance keeps a cluster of identical values from deciding.
+    variances = (squares + squares.sum(axis=0) / sizes.sum()) / (sizes[:, None] + 1)
+    return -sizes @ np.log(variances + 1e-300) / 2

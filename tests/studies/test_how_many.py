@@ -33,10 +33,17 @@ def ranked(fits, values, criterion="score", measure="score", **more):
 @pytest.mark.parametrize(
     ("scores", "opening"),
     [
-        ({2: 0, 3: 20, 1: 90}, "2 clusters. By the score"),
-        ({2: 0, 3: 4, 1: 90}, "2 clusters; 3 is also possible, and would split cluster 1. The probabilities"),
+        ({2: 0, 3: 60, 1: 900}, "2 clusters. By the score"),
         (
-            {3: 0, 2: 1, 1: 90},
+            {2: 0, 3: 18, 1: 900},
+            "2 clusters; 3 is also possible, and would split cluster 1. The probabilities",
+        ),
+        (
+            {3: 0, 2: 1, 1: 2},
+            "3 clusters, but anything from 1 to 3 is possible. At the simplest, the rows are all",
+        ),
+        (
+            {3: 0, 2: 1, 1: 900},
             "3 clusters; 2 is also possible, and would join clusters 1 and 2. This is a near tie",
         ),
     ],
@@ -45,12 +52,8 @@ def test_the_verdict_opens_with_the_answer_and_its_rivals(fits, scores, opening)
     assert ranked(fits, scores).verdict.startswith(opening)
 
 
-@pytest.mark.parametrize(
-    ("criterion", "measure", "step"),
-    [("score", "score", 2), ("bic", "bic", 2), ("evidence", "log_evidence", -1)],
-)
-def test_probabilities_follow_the_odds(fits, criterion, measure, step):
-    found = ranked(fits, {2: 0, 3: step * np.log(4), 1: np.nan}, criterion, measure)
+def test_the_probabilities_by_the_evidence_follow_its_odds(fits):
+    found = ranked(fits, {2: 0, 3: -np.log(4), 1: np.nan}, "evidence", "log_evidence")
     assert found.by_size["probability"].to_dict() == pytest.approx({2: 0.8, 3: 0.2})
 
 
@@ -59,7 +62,10 @@ def test_a_lead_within_the_error_of_loo_is_a_tie(fits):
 
 
 def test_long_labels_are_shortened():
-    assert model_name("gaussian(matrix='VVE', powers=(0.0, None))") == "gaussian (VVE, Box-Cox)"
+    assert (
+        model_name("gaussian(matrix='VVE', powers=(0.0, 0.5), origins=(-1.0, None), ceilings=(None, 9.0))")
+        == "gaussian (VVE, Box-Cox)"
+    )
 
 
 def test_a_scale_mixture_may_be_one_group():

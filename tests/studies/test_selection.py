@@ -24,7 +24,7 @@ def test_many_starts_buy_no_spurious_cluster(family):
 
 
 def families_in(selection):
-    return {fit.model.family.name for fit in selection.fits.values()}
+    return {label.partition("(")[0] for label in selection.table["family"]}
 
 
 def test_one_model_under_two_names_is_not_its_own_rival():
@@ -77,7 +77,7 @@ def test_equally_correlated_columns_make_no_string_of_false_clusters(shape, n_gr
     rows = correlated(*shape, n_groups, seed=1)
     found = bm.select(rows, None, range(1, 4), kind="continuous", n_init=4, random_seed=0)
     assert found.best.model.n_components == n_groups
-    assert set(found.table["search"]) == {"cheap", "full"}
+    assert set(found.table["search"]) == {"screened", "cheap", "full"}
 
 
 def test_the_search_goes_on_past_five_while_the_best_is_the_largest():

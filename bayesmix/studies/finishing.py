@@ -1,0 +1,179 @@
+"""Finishing what the search found: each K's leader at once, and any other model when it is asked for."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..data.observations import Observations
+from ..display import stage
+from ..effort import CHECKING_STARTS
+from ..em.exploring import Exploration, explore
+from ..em.methods import Settings
+from ..em.problem import Problem
+from ..em.runs import Run
+from ..em.search import all_collapsed
+from ..em.starts import attempt, from_memberships
+from ..model.estimate import Estimate
+from ..model.mixture import Mixture, checked
+from ..parallel import Pool, one_blas_thread
+from ..point_methods import point_fit
+from ..results.point import PointFit
+from .candidates import transform_of
+from .model_search import ModelSearch
+from .standings import CLOSE, SAME_SCORE, Entry, criteria
+
+_SETTINGS = Settings(outpaced=0.05, finish_losers=False)
+
+
+@dataclass(frozen=True, eq=False)
+class Unfinished:
+    """A model that was only screened, or whose climb was given up. Its figures are bounds on those of its fit."""
+
+    entry: Entry
+    table: Observations
+    n_init: int | None
+    seed: int
+
+    @property
+    def measures(self) -> dict[str, float]:
+        """Its log-likelihood, its number of parameters and its criteria."""
+        entry, n_rows = self.entry, float(self.table.counted.sum())
+        found = criteria(entry.log_likelihood, entry.n_parameters, entry.k, entry.assignment_cost, n_rows)
+        return {"log_likelihood": entry.log_likelihood, "n_parameters": entry.n_parameters} | found
+
+    def finished(self) -> PointFit:
+        """The model's fit, by the full search. Raises FitError if every start collapses."""
+        with one_blas_thread():
+            found = _explored(self.entry, self.table, self.n_init, self.seed, Pool())
+            return point_fit(found, Settings(), self.seed)
+
+
+def _explored(entry: Entry, table: Observations, n_init: int | None, seed: int, pool: Pool) -> Exploration:
+    """A search of the entry's model, in which the entry competes."""
+    earlier = entry.tested or _onward(entry, table, seed)
+    return explore(entry.model, table, _SETTINGS, None, n_init, seed, pool, [earlier])
+
+
+def _onward(entry: Entry, table: Observations, seed: int) -> Run:
+    """The run from an entry that has not been tested."""
+
+    def starter(problem: Problem, rng: np.random.Generator) -> Estimate:
+        if entry.source is None:
+            return entry.estimate
+        return from_memberships(
+            problem, Problem(*checked(entry.source, table)).block.e_step(entry.estimate)[0]
+        )
+
+    return attempt(Problem(*checked(entry.model, table)), _SETTINGS, starter, np.random.default_rng(seed))
+
+
+class Finisher:
+    """Runs a search until the best model of each size is finished, and the winner has had the full search.
+
+    The `known` scores are of models whose fits a user gave. Those are ranked as they are.
+    """
+
+    def __init__(
+        self, search: ModelSearch, known: Mapping[Mixture, float], n_init: int | None, seed: int, pool: Pool
+    ) -> None:
+        self.search, self.standings, self.known = search, search.standings, known
+        self.n_init, self.seed, self.pool = n_init, seed, pool
+        self.explored: dict[Mixture, tuple[Entry, Exploration]] = {}
+        self.searched: set[Mixture] = set()  # in full
+
+    def run(self) -> dict[Mixture, PointFit | Unfinished | str]:
+        """What became of each model: its fit, what is known of it so far, or why it has none."""
+        with np.errstate(all="ignore"):
+            while True:
+                self.search.sweep()
+                if self._powers_are_idle():
+                    self.search.without_powers()
+                    continue
+                self.search.list_plain_models()
+                if not self._finish_some():
+                    return self._outcomes()
+
+    def _powers_are_idle(self) -> bool:
+        """Whether the winner has powers, which make it harder to read, for no clear gain and no fewer clusters."""
+        entries = [entry for entry in self.standings.entries.values() if entry.k in self.search.sizes]
+        winner = min(
+            (entry for entry in entries if entry.tested), key=lambda entry: entry.score, default=None
+        )
+        if winner is None or not transform_of(winner.model.family).powers:
+            return False
+        plain = (entry for entry in entries if not transform_of(entry.model.family).powers)
+        return any(entry.k <= winner.k and entry.score < winner.score + CLOSE for entry in plain)
+
+    def _firsts(self) -> list[Entry]:
+        """The best entry of each size, best first. Within rounding error, that is its leader."""
+
+        def place(entry: Entry) -> float:
+            return entry.score - SAME_SCORE * (entry is self.standings.leaders.get(entry.k))
+
+        firsts: dict[int, Entry] = {}
+        for entry in sorted(self.standings.entries.values(), key=place):
+            if entry.k in self.search.sizes and entry.model not in self.known:
+                firsts.setdefault(entry.k, entry)
+        return list(firsts.values())
+
+    def _finish_some(self) -> bool:
+        """Give the winner the full search or else, once it has had that, finish the others. False if all are done."""
+        firsts = self._firsts()
+        for winner in firsts[:1]:
+            is_beaten = min(self.known.values(), default=np.inf) < winner.score + SAME_SCORE
+            if winner.model not in self.searched and not is_beaten:
+                self.searched.add(winner.model)
+                self._finish(winner, self.n_init)
+                return True
+        waiting = [entry for entry in firsts if not self._is_finished(entry)]
+        for entry in waiting:
+            self._finish(
+                entry, None if entry.k == 1 else min(self.n_init or CHECKING_STARTS, CHECKING_STARTS)
+            )
+        return bool(waiting)
+
+    def _is_finished(self, entry: Entry) -> bool:
+        return entry.model in self.explored and self.explored[entry.model][0] is entry
+
+    def _finish(self, entry: Entry, n_init: int | None) -> None:
+        model = entry.model
+        with stage(f"K = {entry.k}"):
+            found = _explored(entry, self.search.table, n_init, self.seed, self.pool)
+        if model in self.explored:  # the record of its starts stays whole
+            found = replace(found, runs=[*self.explored[model][1].runs, *found.runs])
+        if not found.finalists:
+            self.standings.collapsed[model] = found.runs
+            self.standings.forget([model])
+            return
+        end = max((found.runs[i] for i in found.finalists), key=lambda end: end.objective)
+        finished = self.standings.tested(self.search.candidates.of(model), end)
+        self.standings.overrule(finished)
+        self.explored[model] = finished, found
+
+    def _outcomes(self) -> dict[Mixture, PointFit | Unfinished | str]:
+        """Those of the models without powers, and with the transform of some leader. The leaders come first."""
+        firsts, candidates = {entry.k: entry for entry in self._firsts()}, self.search.candidates
+        transforms = {transform_of(entry.model.family) for entry in firsts.values()}
+        outcomes: dict[Mixture, PointFit | Unfinished | str] = {}
+        for entry in dict.fromkeys([*firsts.values(), *self.standings.entries.values()]):
+            transform = transform_of(entry.model.family)
+            if entry.k not in firsts or (transform.powers and transform not in transforms):
+                continue
+            if self._is_finished(entry):
+                outcomes[entry.model] = point_fit(self.explored[entry.model][1], Settings(), self.seed)
+                continue
+            # It is a bound, so it may be lowered to keep it from passing its leader by a rounding error.
+            excess = max(firsts[entry.k].score + SAME_SCORE - entry.score, 0) / 2
+            entry = replace(entry, log_likelihood=entry.log_likelihood - excess)
+            outcomes[entry.model] = Unfinished(entry, candidates.table, self.n_init, self.seed)
+        failures = candidates.refused | {
+            model: str(all_collapsed(candidates.of(model), "em", runs))
+            for model, runs in self.standings.collapsed.items()
+            if model not in self.standings.entries
+        }
+        return outcomes | {
+            model: reason
+            for model, reason in failures.items()
+            if model.n_components in self.search.sizes and not transform_of(model.family).powers
+        }

@@ -1,0 +1,202 @@
+"""The best that a search has found for each model, and the leader of each number of components."""
+
+import hashlib
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from tqdm import tqdm
+
+from ..arrays import Array
+from ..em.climbing import Stop
+from ..em.methods import METHODS, Settings
+from ..em.optima import SAME_HEIGHT
+from ..em.problem import Problem
+from ..em.runs import Run, climbs, run
+from ..em.stepping import is_compiled
+from ..em.support import few_rows
+from ..errors import Collapse
+from ..model.estimate import Estimate
+from ..model.mixture import Mixture
+from ..parallel import Pool
+
+CLOSE = 6.0  # a difference in the criterion that is too little to decide, on Kass and Raftery's scale
+PER_COMPONENT = 6.0  # in BIC: prior odds of 20 to 1 against each further component
+SAME_SCORE = 2 * SAME_HEIGHT
+# A rough climb ends once a step gains next to nothing in the score, or once it is closing too slowly on the leader.
+_ROUGH = Settings(tol=SAME_HEIGHT, outpaced=0.2)
+_ONWARD = Settings(outpaced=0.2, finish_losers=False)
+_LEFT_IN_A_ROUGH_CLIMB = 1.0  # in the score. More would only finish more climbs that lose.
+_SHARED_WORK = 10_000  # values times components, under which threads only wait for each other's Python
+
+
+def criteria(
+    log_likelihood: float, n_parameters: float, n_components: int, assignment_cost: float, n_rows: float
+) -> dict[str, float]:
+    """Each criterion that needs no posterior. The `log_likelihood` leaves out any gain from rounding."""
+    bic = n_parameters * float(np.log(n_rows)) - 2 * log_likelihood
+    aic, icl = 2 * n_parameters - 2 * log_likelihood, bic + 2 * assignment_cost
+    return {"aic": aic, "bic": bic, "icl": icl, "score": bic + PER_COMPONENT * n_components}
+
+
+class Start(NamedTuple):
+    """An estimate from which to climb."""
+
+    problem: Problem
+    estimate: Estimate
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    """How well a model is known to fit, and its `score` by the search's criterion.
+
+    With a `tested` run it has converged, and has passed the tests of a winner. With a `source` it was only screened:
+    it is one M-step on from that model, whose `estimate` it holds.
+    """
+
+    model: Mixture
+    estimate: Estimate
+    log_likelihood: float  # averaged over the rounding of any `rounded` columns
+    n_parameters: float
+    assignment_cost: float
+    score: float
+    rounded: tuple[int, ...] = ()
+    tested: Run | None = None
+    source: Mixture | None = None
+
+    @property
+    def k(self) -> int:
+        """The number of components."""
+        return self.model.n_components
+
+
+class Standings:
+    """Climbs from starts, and keeps the best ends. A run is judged against the leader of its own size."""
+
+    def __init__(self, criterion: str, n_rows: float, pool: Pool) -> None:
+        self.criterion, self.n_rows, self.threads = criterion, n_rows, Pool(pool.workers, threads=True)
+        self.entries: dict[Mixture, Entry] = {}
+        self.leaders: dict[int, Entry] = {}  # the best tested entry of each size
+        self.collapsed: dict[Mixture, list[Run]] = {}
+        self._used: set[tuple[Hashable, bytes]] = set()
+
+    def score(
+        self, log_likelihood: float, n_parameters: float, k: int, assignment_cost: float = 0.0
+    ) -> float:
+        """The search's criterion."""
+        return criteria(log_likelihood, n_parameters, k, assignment_cost, self.n_rows)[self.criterion]
+
+    def to_beat(self, k: int) -> float:
+        """The score of the leader with `k` components."""
+        return self.leaders[k].score if k in self.leaders else np.inf
+
+    def record(self, entry: Entry) -> None:
+        """Keep the entry if it is its model's best."""
+        before = self.entries.get(entry.model)
+        if entry.tested and entry.score < self.to_beat(entry.k) - SAME_SCORE:
+            self.leaders[entry.k] = self.entries[entry.model] = entry
+        elif before is None or (entry.score < before.score and not before.tested):
+            self.entries[entry.model] = entry
+
+    def overrule(self, entry: Entry) -> None:
+        """Keep a tested entry in place of its model's, even if that scored better."""
+        was_leading = entry.k in self.leaders and self.leaders[entry.k].model == entry.model
+        self.entries[entry.model] = entry
+        if was_leading:
+            self.leaders[entry.k] = entry
+        self._promote()
+
+    def forget(self, models: Iterable[Mixture]) -> None:
+        """Take these models out of the standings."""
+        for model in list(models):
+            del self.entries[model]
+        self._used.clear()  # what lost to them may lead now
+        self.leaders = {k: entry for k, entry in self.leaders.items() if entry.model in self.entries}
+        self._promote()
+
+    def _promote(self) -> None:
+        for entry in self.entries.values():
+            if entry.tested and entry.score < self.to_beat(entry.k) - SAME_SCORE:
+                self.leaders[entry.k] = entry
+
+    def is_new(self, use: Hashable, memberships: Array) -> bool:
+        """Whether this partition, under any numbering, has yet to be put to this use. It is then taken as used."""
+        labels = memberships.argmax(axis=0)
+        first_rows = (labels == np.arange(len(memberships))[:, None]).argmax(axis=1)
+        key = use, hashlib.sha1(first_rows[labels].tobytes()).digest()
+        is_new = key not in self._used
+        self._used.add(key)
+        return is_new
+
+    def collapse(self, model: Mixture, reason: Collapse) -> None:
+        """Note why a start of this model came to nothing."""
+        self.collapsed.setdefault(model, []).append(Run(f"collapsed: {reason}"))
+
+    def race(self, starts: Sequence[Start]) -> list[Entry]:
+        """Climb roughly from each start, and finish those that could take the lead. Returns the ends, best first."""
+        work = sum(problem.table.values.size * problem.model.n_components for problem, _ in starts)
+        if work > _SHARED_WORK and all(is_compiled(problem, METHODS["em"]) for problem, _ in starts):
+            rough = self.threads.map(self._rough, starts, tqdm(disable=True))
+        else:
+            rough = list(map(self._rough, starts))
+        ends = []
+        reached = [(entry, problem) for entry, (problem, _) in zip(rough, starts) if entry]
+        for entry, problem in sorted(reached, key=lambda pair: pair[0].score):
+            outgrown = (entry.estimate.loans > 0) & (
+                entry.estimate.weights * self.n_rows >= few_rows(problem)
+            )
+            could_lead = entry.score < self.to_beat(entry.k) + _LEFT_IN_A_ROUGH_CLIMB or outgrown.any()
+            # Many starts end at one partition, which may already have won, or have failed its tests.
+            if could_lead and not self.is_new(
+                ("onward", entry.model), problem.block.e_step(entry.estimate)[0]
+            ):
+                continue
+            if end := self._onward(problem, entry.estimate) if could_lead else entry:
+                self.record(end)
+                ends.append(end)
+        return sorted(ends, key=lambda end: end.score)
+
+    def _objective_to_beat(self, problem: Problem, estimate: Estimate) -> float:
+        """The objective at which an estimate like this one would draw level with the leader."""
+        k = problem.model.n_components
+        prior = problem.family.log_prior(estimate.components, problem.reference)
+        prior += problem.mixing.log_prior(estimate.mixing)
+        return (self.score(0, problem.n_parameters(estimate), k) - self.to_beat(k)) / 2 + prior
+
+    def _rough(self, start: Start) -> Entry | None:
+        problem, leader = start.problem, self.leaders.get(start.problem.model.n_components)
+        rounded = leader.rounded if leader else ()  # or every spike on a rounded value would seem to win
+        try:
+            with np.errstate(all="ignore"):
+                to_beat = self._objective_to_beat(*start)
+                each = climbs(problem, _ROUGH, start.estimate, to_beat=to_beat, rounded=rounded)
+                last = next(climb for climb in each if climb.stop != Stop.UNBOUNDED)
+                return self.entry(problem, last.estimate, last.log_likelihood, last.rounded)
+        except Collapse as reason:
+            self.collapse(problem.model, reason)
+            return None
+
+    def _onward(self, problem: Problem, estimate: Estimate) -> Entry | None:
+        to_beat = self._objective_to_beat(problem, estimate)
+        end = run(problem, _ONWARD, estimate, to_beat=to_beat)
+        if end.collapsed:
+            self.collapsed.setdefault(problem.model, []).append(end)
+            return None
+        entry = self.tested(problem, end)
+        has_won = end.objective > to_beat + SAME_HEIGHT and end.stop != Stop.OUTPACED.words
+        return entry if has_won else replace(entry, tested=None)
+
+    def tested(self, problem: Problem, end: Run) -> Entry:
+        """The entry of a run that has been through the tests."""
+        entry = self.entry(problem, end.estimate, end.log_likelihood - end.rounding_gain, end.rounded)
+        return replace(entry, tested=end)
+
+    def entry(
+        self, problem: Problem, estimate: Estimate, log_likelihood: float, rounded: tuple[int, ...]
+    ) -> Entry:
+        """That of an estimate with this log-likelihood."""
+        n_parameters = problem.n_parameters(estimate)
+        cost = -float(problem.block.total(np.log(problem.block.e_step(estimate)[0].max(axis=0))))
+        score = self.score(log_likelihood, n_parameters, problem.model.n_components, cost)
+        return Entry(problem.model, estimate, log_likelihood, n_parameters, cost, score, rounded)
