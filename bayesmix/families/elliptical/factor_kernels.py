@@ -88,11 +88,10 @@ def _score(
 
 
 @kernel
-def _solved(information: Array, slope: Array, held: Array, cut: int, width: int) -> Array:
-    """The damped step of all that is not `held`, by Cholesky's method. The first `cut` rows are in blocks."""
-    n = slope.size
-    factor, step = np.zeros((n, n)), np.zeros(n)
-    for a in range(n):
+def _cholesky(information: Array, held: Array, cut: int, width: int) -> Array:
+    """The lower factor of the damped information of all that is not `held`. The first `cut` rows are in blocks."""
+    factor = np.zeros(information.shape)
+    for a in range(len(factor)):
         row, first = factor[a], a // width * width if a < cut else 0
         row[a] = 1.0
         if held[a]:
@@ -102,12 +101,28 @@ def _solved(information: Array, slope: Array, held: Array, cut: int, width: int)
             if not held[b]:
                 row[b] = (information[a, b] - dot(row[shared:b], factor[b, shared:b])) / factor[b, b]
         row[a] = math.sqrt((1.0 + _DAMPING) * information[a, a] + 1e-300 - dot(row[first:a], row[first:a]))
-        step[a] = (slope[a] - dot(row[first:a], step[first:a])) / row[a]
-    for a in range(n - 1, -1, -1):
-        step[a] /= factor[a, a]
+    return factor
+
+
+@kernel
+def _solve(factor: Array, vector: Array) -> None:
+    """Multiply the `vector`, in place, by the inverse of the matrix that has this lower `factor`."""
+    for a in range(vector.size):
+        vector[a] = (vector[a] - dot(factor[a, :a], vector[:a])) / factor[a, a]
+    for a in range(vector.size - 1, -1, -1):
+        row, solved = factor[a], vector[a] / factor[a, a]
+        vector[a] = solved
         for b in range(a):
-            step[b] -= factor[a, b] * step[a]
-    return step
+            vector[b] -= row[b] * solved
+
+
+@kernel
+def _hold(aim: Array, response: Array, at: int) -> None:
+    """Bring `aim[at]` to zero, by a push on that coordinate to which all make this `response`."""
+    push = aim[at] / response[at]
+    for other in range(aim.size):
+        aim[other] -= push * response[other]
+    aim[at] = 0.0
 
 
 @kernel
@@ -115,23 +130,32 @@ def _bounded_step(information: Array, slope: Array, lowest: Array, width: int) -
     """Newton's step, with each noise's relative change from `lowest` to _MOST_GROWTH.
 
     It goes as far as the first bound, holds that noise, and aims again. Merely clipping a step would spoil it.
+    Each is held by a Lagrange multiplier, so that the information is factored once.
     """
     n, cut = slope.size, lowest.size
-    change, left, held = np.zeros(n), slope.copy(), np.zeros(n, np.bool_)
+    change, aim, held = np.zeros(n), slope.copy(), np.zeros(n, np.bool_)
     for at in range(cut):
-        held[at] = lowest[at] > -_DAMPING and slope[at] < 0.0
-    for _ in range(_MOST_AIMS):
-        aim, length, blocked = _solved(information, left, held, cut, width), 1.0, -1
+        if lowest[at] > -_DAMPING and slope[at] < 0.0:
+            held[at], aim[at] = True, 0.0
+    factor = _cholesky(information, held, cut, width)
+    _solve(factor, aim)
+    responses, blocked = np.zeros((_MOST_AIMS, n)), np.full(_MOST_AIMS, -1)
+    for turn in range(_MOST_AIMS):
+        length = 1.0
         for at in range(cut):
             room = (_MOST_GROWTH if aim[at] > 0.0 else lowest[at]) - change[at]
             if abs(room) < length * abs(aim[at]):
-                length, blocked = abs(room / aim[at]), at
+                length, blocked[turn] = abs(room / aim[at]), at
         for at in range(n):
             change[at] += length * aim[at]
-            left[at] *= 1.0 - length
-        if blocked < 0:
+            aim[at] *= 1.0 - length
+        if blocked[turn] < 0:
             break
-        held[blocked] = True
+        responses[turn, blocked[turn]] = 1.0
+        _solve(factor, responses[turn])
+        for earlier in range(turn):
+            _hold(responses[turn], responses[earlier], blocked[earlier])
+        _hold(aim, responses[turn], blocked[turn])
     return change
 
 
