@@ -1,6 +1,7 @@
 """The default priors that the point methods and the posterior share."""
 
 import numpy as np
+from scipy.linalg import solve_triangular
 from scipy.special import gammaln
 
 from ..arrays import Array
@@ -24,11 +25,19 @@ def log_ratio_prior(log_ratio: Array | float) -> Array:
 
 
 def location_optimism(means: Array, sizes: Array, within: Array, k: int) -> float:
-    """Minus the log prior of component k's mean: a t with the centre and covariance of all the rows."""
+    """Minus the log prior of component k's mean: a t with the centre and covariance of all the rows.
+
+    The matrix `within` the components is (d, d), or (d,) if it is diagonal.
+    """
     offsets = means - sizes @ means / sizes.sum()
-    sd = np.sqrt(within.diagonal())
+    if within.ndim == 1:
+        sd = np.sqrt(within)
+        offsets = offsets / sd
+    else:
+        factor = np.linalg.cholesky(within)
+        sd, offsets = factor.diagonal(), solve_triangular(factor, offsets.T, lower=True, check_finite=False).T
     # Through the singular values, since the distances may exceed the widths by many orders.
-    rows = np.vstack([offsets * np.sqrt(sizes / sizes.sum())[:, None], np.linalg.cholesky(within).T]) / sd
-    _, singular, axes = np.linalg.svd(rows, full_matrices=False)
-    squared = ((axes @ (offsets[k] / sd) / singular) ** 2).sum()
-    return float(np.log(singular).sum() + np.log(sd).sum() - _log_t(squared, len(sd)))
+    _, between, axes = np.linalg.svd(offsets * np.sqrt(sizes / sizes.sum())[:, None], full_matrices=False)
+    spreads = np.hypot(between, 1)
+    squared = ((axes @ offsets[k] / spreads) ** 2).sum()
+    return float(np.log(spreads).sum() + np.log(sd).sum() - _log_t(squared, len(sd)))

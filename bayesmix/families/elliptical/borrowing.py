@@ -86,18 +86,20 @@ def shape_optimism(scatter: Array, size: float, matrix: Array, pooled: Array, ow
         whiten = np.linalg.inv(np.linalg.cholesky(pooled))
         ratios, log_pooled = np.linalg.eigvalsh(whiten @ scatter @ whiten.T), np.linalg.slogdet(pooled)[1]
         block = d
+        log_determinant, distances = np.linalg.slogdet(matrix)[1], np.trace(np.linalg.solve(matrix, scatter))
     else:
-        axes = np.linalg.eigh(matrix)[1]
-        along, unit = ((axes * (each @ axes)).sum(axis=0) for each in (scatter, pooled))
-        ratios, log_pooled, block = along / unit, np.log(unit).sum(), 1
+        if matrix.ndim == 2:
+            matrix, axes = np.linalg.eigh(matrix)
+            scatter, pooled = ((axes * (each @ axes)).sum(axis=0) for each in (scatter, pooled))
+        ratios, log_pooled, block = scatter / pooled, np.log(pooled).sum(), 1
+        log_determinant, distances = np.log(matrix).sum(), (scatter / matrix).sum()
     prior, squares = block + 2, np.exp(2 * LOG_RATIOS)
     given_ratio = prior * d * LOG_RATIOS
     given_ratio -= (prior + freedom) / 2 * np.log(squares[:, None] + np.maximum(ratios, 0)).sum(axis=1)
     marginal = logsumexp(given_ratio + log_ratio_prior(LOG_RATIOS), b=LOG_RATIOS[1] - LOG_RATIOS[0])
     marginal += d / block * (multigammaln((prior + freedom) / 2, block) - multigammaln(prior / 2, block))
     marginal -= freedom / 2 * (d * np.log(np.pi) + log_pooled) + d / 2 * np.log(freedom + 1)
-    distances = np.trace(np.linalg.solve(matrix, scatter))
-    fitted = -(size * (d * np.log(2 * np.pi) + np.linalg.slogdet(matrix)[1]) + distances) / 2
+    fitted = -(size * (d * np.log(2 * np.pi) + log_determinant) + distances) / 2
     return float(fitted - marginal)
 
 

@@ -22,7 +22,6 @@ from ..protocols import CompiledSteps, Held
 from . import stepping
 from .absent import AbsentColumns, Moments
 from .borrowing import (
-    as_matrices,
     as_stack,
     lent,
     pooled_shape,
@@ -434,7 +433,7 @@ class Elliptical(Family):
 
     def optimism(self, statistics: Params, params: Params, k: int, reference: Params) -> float:
         means, scatter, sizes = self._moments_about_means(statistics, params)
-        scatter, matrix = as_matrices(scatter), as_matrices(params[self.matrix_name])[k]
+        matrix = params[self.matrix_name][k]
         pooled = pooled_shape(scatter, sizes, np.arange(len(sizes)) != k, reference["least_variance"])
         in_shape = shape_optimism(scatter[k], sizes[k], matrix, pooled, self.structure.own_axes)
         return in_shape + location_optimism(means, sizes, pooled, k)
