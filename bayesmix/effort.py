@@ -34,6 +34,7 @@ CLIMBED_PROPOSALS = 3  # of a leader's splits, and of its joins
 TRIAL_STEPS = 2  # by which those are chosen
 CONTENDING = 30  # in the score: a model this near to the best could yet win, and gets more effort
 REARRANGEMENTS = 12  # of each such leader
+FULL_SEARCHES = 4  # of successive winners, after which their gains are no longer passed on to other models
 CHECKING_STARTS = (
     2  # beside a leader that is not the winner. The second is the tree that exposes a chance winner.
 )

@@ -4,8 +4,11 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache, partial
 
+import numpy as np
+
 from ..data.observations import Observations
 from ..data.rounding import Rounding
+from ..display import count
 from ..effort import PREPARED_CELLS
 from ..em.problem import Problem
 from ..errors import DataError
@@ -98,6 +101,15 @@ class Candidates:
                 self._refusals[matrix] = str(error)
         return self._refusals[matrix]
 
+    def refuses(self, model: Mixture) -> bool:
+        """Whether the model is among the `refused`. It joins them if the table cannot have its structure."""
+        family, k = model.family, model.n_components
+        if isinstance(family, Elliptical) and (
+            reason := self.refusal(family) or _too_few_rows(family, k, self.table)
+        ):
+            self.refused.setdefault(model, reason)
+        return model in self.refused
+
     def unstructured(self, family: Elliptical) -> Block:
         """The rows under the form whose moments serve all of the family's structures that the table allows."""
         full = self.form(family, ("full", None), transform_of(family))
@@ -110,10 +122,19 @@ class Candidates:
         try:
             if model.n_components > len(self.table):
                 checked(model, self.table)  # which says why not
-            return None if model in self.refused else self.of(model)
+            return None if self.refuses(model) else self.of(model)
         except DataError as error:
             self.refused[model] = str(error)
             return None
+
+
+def _too_few_rows(family: Elliptical, k: int, table: Observations) -> str:
+    """The reason, if the rows left over by the means lie in a subspace that the matrices can take up."""
+    structure, n_rows = family.structure, np.count_nonzero(table.counted)
+    needed = family.dim(len(table.columns)) if structure.needs_full_rank else structure.rank + 1
+    if n_rows - k >= needed:
+        return ""
+    return f"With {count(k, 'component')} this structure needs {k + needed} rows, and there are {n_rows}."
 
 
 def _of_model(table: Observations, shared: Callable[[Family, str], Problem], model: Mixture) -> Problem:

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..data.observations import Observations
 from ..display import stage
-from ..effort import CHECKING_STARTS
+from ..effort import CHECKING_STARTS, FULL_SEARCHES
 from ..em.exploring import Exploration, explore
 from ..em.methods import Settings
 from ..em.problem import Problem
@@ -68,6 +68,11 @@ def _onward(entry: Entry, table: Observations, seed: int) -> Run:
     return attempt(Problem(*checked(entry.model, table)), _SETTINGS, starter, np.random.default_rng(seed))
 
 
+def _firsts(ranked: list[Entry]) -> dict[int, Entry]:
+    """The first entry of each size."""
+    return {entry.k: entry for entry in reversed(ranked)}
+
+
 class Finisher:
     """Runs a search until the best model of each size is finished, and the winner has had the full search.
 
@@ -86,51 +91,43 @@ class Finisher:
         """What became of each model: its fit, what is known of it so far, or why it has none."""
         with np.errstate(all="ignore"):
             while True:
-                self.search.sweep()
+                if len(self.searched) < FULL_SEARCHES:
+                    self.search.sweep()
+                self.search.list_plain_models()
+                self.search.test_challengers()
                 if self._powers_are_idle():
                     self.search.without_powers()
-                    continue
-                self.search.list_plain_models()
-                if not self._finish_some():
+                    self.search.sweep()
+                elif not self._finish_some():
                     return self._outcomes()
 
     def _powers_are_idle(self) -> bool:
         """Whether the winner has powers, which make it harder to read, for no clear gain and no fewer clusters."""
-        entries = [entry for entry in self.standings.entries.values() if entry.k in self.search.sizes]
-        winner = min(
-            (entry for entry in entries if entry.tested), key=lambda entry: entry.score, default=None
-        )
-        if winner is None or not transform_of(winner.model.family).powers:
+        ranked = self.search.listed()
+        if not ranked or not transform_of(ranked[0].model.family).powers:
             return False
-        plain = (entry for entry in entries if not transform_of(entry.model.family).powers)
-        return any(entry.k <= winner.k and entry.score < winner.score + CLOSE for entry in plain)
+        plain = (entry for entry in ranked if not transform_of(entry.model.family).powers)
+        return any(entry.k <= ranked[0].k and entry.score < ranked[0].score + CLOSE for entry in plain)
 
-    def _firsts(self) -> list[Entry]:
-        """The best entry of each size, best first. Within rounding error, that is its leader."""
-
-        def place(entry: Entry) -> float:
-            return entry.score - SAME_SCORE * (entry is self.standings.leaders.get(entry.k))
-
-        firsts: dict[int, Entry] = {}
-        for entry in sorted(self.standings.entries.values(), key=place):
-            if entry.k in self.search.sizes and entry.model not in self.known:
-                firsts.setdefault(entry.k, entry)
-        return list(firsts.values())
+    def _ranked(self) -> list[Entry]:
+        return [entry for entry in self.search.listed() if entry.model not in self.known]
 
     def _finish_some(self) -> bool:
         """Give the winner the full search or else, once it has had that, finish the others. False if all are done."""
-        firsts = self._firsts()
-        for winner in firsts[:1]:
-            is_beaten = min(self.known.values(), default=np.inf) < winner.score + SAME_SCORE
-            if winner.model not in self.searched and not is_beaten:
-                self.searched.add(winner.model)
-                self._finish(winner, self.n_init)
-                return True
-        waiting = [entry for entry in firsts if not self._is_finished(entry)]
+        if not (ranked := self._ranked()):
+            return False
+        winner = ranked[0]
+        is_beaten = min(self.known.values(), default=np.inf) < winner.score + SAME_SCORE
+        if winner.model not in self.searched and not is_beaten:
+            self.searched.add(winner.model)
+            self._finish(winner, self.n_init)
+            return True
+        # The verdict quotes the runner-up too.
+        runner_up = [entry for entry in ranked if entry.score > winner.score + SAME_SCORE][:1]
+        quoted = dict.fromkeys([*_firsts(ranked).values(), *runner_up])
+        waiting = [entry for entry in quoted if not self._is_finished(entry)]
         for entry in waiting:
-            self._finish(
-                entry, None if entry.k == 1 else min(self.n_init or CHECKING_STARTS, CHECKING_STARTS)
-            )
+            self._finish(entry, 1 if entry.k == 1 else min(self.n_init or CHECKING_STARTS, CHECKING_STARTS))
         return bool(waiting)
 
     def _is_finished(self, entry: Entry) -> bool:
@@ -152,14 +149,10 @@ class Finisher:
         self.explored[model] = finished, found
 
     def _outcomes(self) -> dict[Mixture, PointFit | Unfinished | str]:
-        """Those of the models without powers, and with the transform of some leader. The leaders come first."""
-        firsts, candidates = {entry.k: entry for entry in self._firsts()}, self.search.candidates
-        transforms = {transform_of(entry.model.family) for entry in firsts.values()}
+        ranked, candidates = self._ranked(), self.search.candidates
+        firsts = _firsts(ranked)
         outcomes: dict[Mixture, PointFit | Unfinished | str] = {}
-        for entry in dict.fromkeys([*firsts.values(), *self.standings.entries.values()]):
-            transform = transform_of(entry.model.family)
-            if entry.k not in firsts or (transform.powers and transform not in transforms):
-                continue
+        for entry in ranked:
             if self._is_finished(entry):
                 outcomes[entry.model] = point_fit(self.explored[entry.model][1], Settings(), self.seed)
                 continue

@@ -38,7 +38,7 @@ from .candidates import Candidates, model_of, transform_of
 from .proposals import Proposer, joins
 from .screens import Screened, screened
 from .skew import Transform, first_transforms, transforms_for
-from .standings import CLOSE, Entry, Standings, Start
+from .standings import CLOSE, SAME_SCORE, Entry, Standings, Start
 
 _WORTH_REPEATING = 1.0  # a gain in a leader's score. After less, its partition is much as it was.
 _TRIAL = Settings(max_iter=TRIAL_STEPS, accelerate=False)
@@ -63,6 +63,7 @@ class ModelSearch:
     ) -> None:
         self.candidates, self.standings, self.table = candidates, standings, candidates.table
         self.sizes, self.further = list(sizes), list(further)
+        self._with_neighbours = not further and max(sizes) > 1
         self.transitions, self.partitions, self.rng = transitions, partitions, np.random.default_rng(seed)
         self.skewed = self.table.kind == "continuous"
         self.transforms = first_transforms(self.table) if self.skewed else [Transform()]
@@ -110,9 +111,31 @@ class ModelSearch:
                 family = self.candidates.nearest(base, leader.model.family, Transform())
                 self._under(family, leader, self._memberships(leader), 0)
 
+    def test_challengers(self) -> None:
+        """Run each untested entry that outscores its leader. Most such are spikes, which the tests put right."""
+        for entry in self.listed():
+            if not entry.tested and entry.score < self.standings.to_beat(entry.k) - SAME_SCORE:
+                problem, starter = (
+                    self.candidates.problem(entry.model),
+                    partial(_from_partition, self._memberships(entry)),
+                )
+                self.standings.challenge(entry.model, self._starts(problem, [starter]) if problem else [])
+
+    def listed(self) -> list[Entry]:
+        """The entries to report, best first. Powers that lead no size were only steps towards those that do."""
+        leaders = [self.standings.leaders[k] for k in self.standings.leaders.keys() & self.sizes]
+        transforms = {Transform(), *(transform_of(leader.model.family) for leader in leaders)}
+        entries = [
+            entry
+            for entry in self.standings.entries.values()
+            if entry.k in self.sizes and transform_of(entry.model.family) in transforms
+        ]
+        # Within rounding error, a leader is the first of its size.
+        return sorted(entries, key=lambda entry: entry.score - SAME_SCORE * (entry in leaders))
+
     def _visited(self) -> list[int]:
         """The `sizes`. Those that a user gave have neighbours too, from which they can be reached."""
-        if self.further or self.sizes == [1] or len(self.sizes) > 2 * NEIGHBOURING_SIZES + 1:
+        if not self._with_neighbours:
             return self.sizes
         least, most = max(len(self.table.recipe.classes), 1), min(len(self.table), MAX_COMPONENTS)
         steps = range(-NEIGHBOURING_SIZES, NEIGHBOURING_SIZES + 1)
@@ -318,7 +341,7 @@ class ModelSearch:
         return self._proposers[transform]
 
     def _memberships(self, entry: Entry) -> Array:
-        return self.candidates.of(entry.model).block.e_step(entry.estimate)[0]
+        return self.candidates.of(entry.source or entry.model).block.e_step(entry.estimate)[0]
 
     def _starts(self, problem: Problem, starters: Iterable[Starter]) -> list[Start]:
         """Those that do not collapse."""

@@ -64,8 +64,7 @@ def _each(
         for matrix in series:
             form = candidates.form(family, matrix, transform)
             model = model_of(form, k, problem.model.transitions)
-            if reason := candidates.refusal(form):
-                candidates.refused[model] = reason
+            if candidates.refuses(model):
                 break
             try:
                 components, gain = screen.under(form)

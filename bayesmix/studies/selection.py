@@ -82,12 +82,15 @@ class Selection(Printable):
         log_odds = behind if self.criterion in SAMPLED else behind / 2
         return leaders.assign(log_odds=log_odds).set_index("n_components").rename_axis("K")
 
+    @property
+    def _is_screened(self) -> pd.Series:
+        return self.table.get("search", pd.Series("", self.table.index)) == "screened"
+
     @cached_property
     def _screened(self) -> set[tuple]:
         """The whole names of the models that were only screened, whose fits would take a search."""
         names = self.table.filter(["family", "n_components", "transitions"])
-        screened = self.table.get("search", pd.Series("", self.table.index)) == "screened"
-        return set(names[screened].itertuples(index=False, name=None))
+        return set(names[self._is_screened].itertuples(index=False, name=None))
 
     @cached_property
     def by_size(self) -> pd.DataFrame:
@@ -116,9 +119,7 @@ class Selection(Printable):
             self.by_size["probability"],
             self._leaders.iloc[1:],
         )
-        possible = probabilities.index.isin(supported(probabilities))[
-            probabilities.index.get_indexer(others.index)
-        ]
+        possible = pd.Series(others.index.isin(supported(probabilities)), others.index)
         tied = probabilities[others.index] * say.NEAR_TIE > probabilities[k]
         if self.criterion == "loo":  # ArviZ's table gives these errors, and the words should agree with it
             possible |= others["log_odds"] < 2 * others["dse"]
@@ -135,7 +136,7 @@ class Selection(Printable):
     @property
     def leads(self) -> list[str]:
         """Sentences on how far the winner leads the runner-up, and the best with another number of components."""
-        ranked, words = self.table.dropna(subset=self.measure), []
+        ranked, words = self.table[~self._is_screened].dropna(subset=self.measure), []
         first = ranked.iloc[0]
         other_k = ranked["n_components"] != first.n_components
         # Structures can be one model under two names, as "tied" and "full" are with one component.

@@ -2,7 +2,7 @@
 
 exp(-score / 2) takes the family for true, and is far too sure when it is only roughly right. So the rows'
 log-likelihoods under each model get the random weights of a Bayesian bootstrap, with no refit, and the probabilities
-are averaged over those. That is Kishino, Miyata and Hasegawa's RELL bootstrap, and approximates a bagged posterior.
+are averaged over those. That is the RELL bootstrap of phylogenetics, and approximates a bagged posterior.
 """
 
 from collections.abc import Sequence

@@ -150,11 +150,13 @@ def _best_power(
 def _best_origin(column: Array, cells: Array, clusters: Clusters) -> _Choice:
     """The likeliest origin under the column's `cells` or, if the clusters lean to the left, ceiling over them."""
     means = clusters.weights @ column / clusters.weights.sum(axis=1)
-    leans_left = (clusters.weights * (column - means[:, None]) ** 3).sum() < 0
+    leans_left = (clusters.weights * ((column - means[:, None]) / np.ptp(cells)) ** 3).sum() < 0
     sign = -1 if leans_left else 1
     column, cells, counted = sign * column, sign * cells[::sign], clusters.shares.sum(axis=0)
-    # The likelihood is unbounded as the origin nears a value, so it keeps half the spacing of the last few away.
-    nearest = (cells[2] - cells[0]) / 4
+    # The likelihood is unbounded as the origin nears the least value, and the more so for each row that shares it.
+    # So the gap is at least half the range that as many of the next rows take up.
+    next_rows = np.sort(column)[min(2 * np.count_nonzero(column <= cells[0]), len(column) - 1)]
+    nearest = (max(cells[2], next_rows) - cells[0]) / 4
     furthest = max(3 * (column @ counted / counted.sum() - cells[0]), 2 * nearest)
     gaps = np.geomspace(nearest, furthest, _N_ORIGINS)
     origins = [round(float(cells[0] - gap), 1 - int(np.floor(np.log10(gap)))) for gap in gaps]

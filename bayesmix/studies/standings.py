@@ -15,7 +15,6 @@ from ..em.optima import SAME_HEIGHT
 from ..em.problem import Problem
 from ..em.runs import Run, climbs, run
 from ..em.stepping import is_compiled
-from ..em.support import few_rows
 from ..errors import Collapse
 from ..model.estimate import Estimate
 from ..model.mixture import Mixture
@@ -143,10 +142,7 @@ class Standings:
         ends = []
         reached = [(entry, problem) for entry, (problem, _) in zip(rough, starts) if entry]
         for entry, problem in sorted(reached, key=lambda pair: pair[0].score):
-            outgrown = (entry.estimate.loans > 0) & (
-                entry.estimate.weights * self.n_rows >= few_rows(problem)
-            )
-            could_lead = entry.score < self.to_beat(entry.k) + _LEFT_IN_A_ROUGH_CLIMB or outgrown.any()
+            could_lead = entry.score < self.to_beat(entry.k) + _LEFT_IN_A_ROUGH_CLIMB
             # Many starts end at one partition, which may already have won, or have failed its tests.
             if could_lead and not self.is_new(
                 ("onward", entry.model), problem.block.e_step(entry.estimate)[0]
@@ -156,6 +152,13 @@ class Standings:
                 self.record(end)
                 ends.append(end)
         return sorted(ends, key=lambda end: end.score)
+
+    def challenge(self, model: Mixture, starts: Sequence[Start]) -> None:
+        """Replace a model's untested entry by the end of a run from it, which takes the lead only if it stands."""
+        del self.entries[model]
+        for start in starts:
+            if end := self._onward(*start):
+                self.record(end)
 
     def _objective_to_beat(self, problem: Problem, estimate: Estimate) -> float:
         """The objective at which an estimate like this one would draw level with the leader."""
