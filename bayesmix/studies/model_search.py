@@ -130,8 +130,12 @@ class ModelSearch:
             for entry in self.standings.entries.values()
             if entry.k in self.sizes and transform_of(entry.model.family) in transforms
         ]
-        # Within rounding error, a leader is the first of its size.
-        return sorted(entries, key=lambda entry: entry.score - SAME_SCORE * (entry in leaders))
+
+        def place(entry: Entry) -> float:
+            """Within rounding error a leader comes first, and a model that was climbed precedes its other names."""
+            return round(entry.score - SAME_SCORE * ((entry in leaders) + (entry.source is None) / 2), 5)
+
+        return sorted(entries, key=place)
 
     def _visited(self) -> list[int]:
         """The `sizes`. Those that a user gave have neighbours too, from which they can be reached."""
@@ -156,7 +160,7 @@ class ModelSearch:
     def _visit(self, k: int) -> None:
         leaders = self.standings.leaders
         with stage(f"K = {k}"):
-            for neighbour in (k - 1, k + 1):
+            for neighbour in (k - 1, k + 1) if k > 1 else ():
                 if neighbour in leaders and self._is_due(k, leaders[neighbour]):
                     self._from_neighbour(leaders[neighbour], k)
             if k not in self._cut:
