@@ -9,8 +9,10 @@ import numpy as np
 import pandas as pd
 
 import bayesmix as bm
+from bayesmix.data.compositions import ilr
 
 from .common import DATA, real_table, timed
+from .labelled import index_of, load
 from .peers import elsewhere
 
 MCLUST_BIC = {"wine": 6849.39, "faithful": 2314.32, "diabetes": 4751.32}  # its defaults, over K = 1 to 6
@@ -30,6 +32,13 @@ def fitted(row):
     return fit.log_likelihood - row["log_likelihood"], fit.n_parameters == row["n_parameters"]
 
 
+R_MODELS = (
+    "suppressMessages(library(mclust)); x <- as.matrix(read.table(commandArgs(TRUE)[1])); set.seed(1);"
+    "for (m in c('VVI', 'EEE', 'VEV', 'VVV')) for (k in 2:4) {"
+    "fit <- Mclust(x, k, m, verbose = FALSE); cat(if (is.null(fit)) 'nan' else format(fit$loglik, digits = 12), '')}"
+)
+
+
 def structures():
     rows = targets()
     rows[["gain", "same count"]] = joblib.Parallel(-1)(
@@ -38,6 +47,29 @@ def structures():
     print(rows.query("gain < -0.01").drop(columns="columns"))
     reached, beaten = (rows["gain"] >= -0.01).sum(), (rows["gain"] > 0.01).sum()
     print(f"Of {len(rows)}: {rows['same count'].sum():.0f} counts agree, {reached} reached, {beaten} beaten.")
+
+
+def _beside_mclust(name, kind):
+    """Our default fit's log-likelihood less mclust's, for each model that it can fit."""
+    x = load(name, "unseen")[0].values
+    x = ilr(x) if kind == "compositional" else x
+    theirs = elsewhere(["Rscript", "-e", R_MODELS], x)
+    models = [bm.Mixture(bm.Gaussian(code), k) for code in ("VVI", "EEE", "VEV", "VVV") for k in (2, 3, 4)]
+    table = bm.Observations(x, columns=list(range(x.shape[1])))
+    with warnings.catch_warnings(action="ignore"):
+        fitted = ((model, height) for model, height in zip(models, theirs) if np.isfinite(height))
+        return [bm.fit(model, table, random_seed=0).log_likelihood - height for model, height in fitted]
+
+
+def unseen():
+    kinds = index_of("unseen")["kind"]
+    gains = np.concatenate(
+        joblib.Parallel(-1)(joblib.delayed(_beside_mclust)(*case) for case in kinds.items())
+    )
+    print(
+        f"Of {len(gains)} fits on the unseen tables, we reach mclust's log-likelihood in {(gains > -0.01).sum()}, "
+        f"and one higher by over 1 in {(gains > 1).sum()}."
+    )
 
 
 def choices():
@@ -97,6 +129,6 @@ def speed():
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    parts = {part.__name__: part for part in (structures, choices, right_k, speed)}
+    parts = {part.__name__: part for part in (structures, unseen, choices, right_k, speed)}
     for name in sys.argv[1:] or parts:
         parts[name]()
