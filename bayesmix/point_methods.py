@@ -132,18 +132,15 @@ def point_fit(found: Exploration, settings: Settings, seed: int, choose_by: str 
         starts=starts,
         best_start=best,
         traces=tuple(end.trace for end in runs),
-        assignment_cost=problem.blocks.reduce(partial(_assignment_cost, estimate), operator.add),
+        assignment_cost=problem.blocks.reduce(
+            partial(Block.assignment_cost, estimate=estimate), operator.add
+        ),
         loans=estimate.loans,
         remark_records=(*on_rounding(rounded), *remarks_on(problem, estimate), *rejections(rivals, winner)),
         rounded_columns=rounded,
         rounding_gain=winner.rounding_gain,
         optima=found.optima,
     )
-
-
-def _assignment_cost(estimate: Estimate, block: Block) -> float:
-    """Minus the log of each row's largest membership, added up."""
-    return -float(block.total(np.log(block.e_step(estimate)[0].max(axis=0))))
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -126,6 +126,10 @@ class Block:
         """Memberships (K, n_rows) and each row's log-likelihood (n_rows,)."""
         return self.mixing.e_step(self.log_density(estimate), self.table, estimate.mixing)
 
+    def assignment_cost(self, estimate: Estimate) -> float:
+        """Minus the log of each row's largest membership, added up."""
+        return -float(self.total(np.log(self.e_step(estimate)[0].max(axis=0))))
+
     def for_kernels(self, n_components: int, rule: int) -> tuple[Prepared, Gaps | None, Allocation]:
         """The complete rows, those with gaps, and how a compiled step allocates them all, in that order."""
         weights, by_row = self.table.counted, np.empty((0, 0))

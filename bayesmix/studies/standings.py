@@ -200,6 +200,6 @@ class Standings:
     ) -> Entry:
         """That of an estimate with this log-likelihood."""
         n_parameters = problem.n_parameters(estimate)
-        cost = -float(problem.block.total(np.log(problem.block.e_step(estimate)[0].max(axis=0))))
+        cost = problem.block.assignment_cost(estimate)
         score = self.score(log_likelihood, n_parameters, problem.model.n_components, cost)
         return Entry(problem.model, estimate, log_likelihood, n_parameters, cost, score, rounded)
