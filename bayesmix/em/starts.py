@@ -96,10 +96,15 @@ def hierarchical(problem: Problem, rng: np.random.Generator, rescale: bool = Tru
     return _from_labels(problem, labels)
 
 
+def tree_size(problem: Problem, n_components: int) -> int:
+    """How many rows a tree for so many components is made of."""
+    return min(max(TREE_ROWS, 25 * n_components), int(np.count_nonzero(problem.table.counted)))
+
+
 def tree_rows(problem: Problem, n_components: int, rng: np.random.Generator) -> Array:
     """The positions of the rows that a tree for so many components is made of."""
-    rows, most = np.flatnonzero(problem.table.counted), max(TREE_ROWS, 25 * n_components)
-    return rng.choice(rows, most, replace=False) if len(rows) > most else rows
+    rows, size = np.flatnonzero(problem.table.counted), tree_size(problem, n_components)
+    return rng.choice(rows, size, replace=False) if len(rows) > size else rows
 
 
 def from_known_labels(problem: Problem, rng: np.random.Generator) -> Estimate:

@@ -13,7 +13,7 @@ from ..effort import DISCRIMINANT_DIRECTIONS
 from ..em.methods import one_hot
 from ..em.problem import Problem
 from ..em.seeding import WardTree, locally_scaled
-from ..em.starts import tree_rows, worst_neighbourhood
+from ..em.starts import tree_rows, tree_size, worst_neighbourhood
 from ..model.estimate import Estimate
 
 _USUAL_GROUPS = 3  # for which the first tree's coordinates are scaled
@@ -53,7 +53,7 @@ class Proposer:
 
     def cuts(self, n_components: int, rng: np.random.Generator) -> Iterator[Array]:
         """Those of three trees, whose coordinates are scaled locally, whitened by half, and wholly whitened."""
-        if not self._trees or len(self._rows) < min(25 * n_components, int((self.counted > 0).sum())):
+        if len(self._rows) < tree_size(self.problem, n_components):
             self._rows = tree_rows(self.problem, n_components, rng)
             local = self.problem.embedding[self._rows]
             if self.problem.family.kind != "counts":  # most of their columns are nearly all zero
