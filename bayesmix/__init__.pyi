@@ -3,8 +3,8 @@ from .analysis.reporting import write_report as write_report
 from .analysis.result import Analysis as Analysis
 from .analysis.stages import analyse as analyse
 from .data.bundled import load_dataset as load_dataset
-from .data.compositions import replace_zeros as replace_zeros
 from .data.observations import Observations as Observations
+from .data.zeros import replace_zeros as replace_zeros
 from .errors import ConvergenceWarning as ConvergenceWarning
 from .errors import DataError as DataError
 from .errors import DataWarning as DataWarning

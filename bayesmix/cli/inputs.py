@@ -15,13 +15,13 @@ from ..arrays import Array
 from ..data.cells import MISSING
 from ..data.censoring import SMALLEST, Limits
 from ..data.checks import KINDS, infer_kind
-from ..data.compositions import replace_zeros
 from ..data.known import coded
 from ..data.new_rows import like
 from ..data.observations import Observations
 from ..data.recipe import Side
 from ..data.totals import units_of, with_total
 from ..data.words import MISSING_WORDS
+from ..data.zeros import replace_zeros
 from ..errors import DataError, listing, one_of
 from ..families.base import FAMILIES, Family, names_for
 from ..io.laboratory import with_conventions
