@@ -2,6 +2,12 @@ from . import plot as plot
 from .analysis.reporting import write_report as write_report
 from .analysis.result import Analysis as Analysis
 from .analysis.stages import analyse as analyse
+from .checks.bootstrap import bootstrap as bootstrap
+from .checks.predictive import predictive_check as predictive_check
+from .checks.starts import start_sensitivity as start_sensitivity
+from .checks.tail_priors import nu_sensitivity as nu_sensitivity
+from .comparison.result import Comparison as Comparison
+from .comparison.result import compare as compare
 from .data.bundled import load_dataset as load_dataset
 from .data.observations import Observations as Observations
 from .data.zeros import replace_zeros as replace_zeros
@@ -31,17 +37,11 @@ from .results.loading import load as load
 from .results.point import PointFit as PointFit
 from .results.posterior import PosteriorFit as PosteriorFit
 from .scikit_learn import MixtureEstimator as MixtureEstimator
-from .studies.bootstrap import bootstrap as bootstrap
-from .studies.comparison import Comparison as Comparison
-from .studies.comparison import compare as compare
-from .studies.merging import merge_tree as merge_tree
-from .studies.predictive import predictive_check as predictive_check
-from .studies.published import reproduce as reproduce
-from .studies.selection import select as select
-from .studies.simulation import simulation_study as simulation_study
-from .studies.starts import start_sensitivity as start_sensitivity
-from .studies.tail_priors import nu_sensitivity as nu_sensitivity
+from .selection.merging import merge_tree as merge_tree
+from .selection.result import select as select
 from .tails import nu_priors as nu_priors
 from .tails.divergence import kl_student_t as kl_student_t
+from .teaching.published import reproduce as reproduce
+from .teaching.simulation import simulation_study as simulation_study
 
 __version__: str

@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 
 import bayesmix as bm
-from bayesmix.studies.standings import CLOSE, PER_COMPONENT
+from bayesmix.selection.standings import CLOSE, PER_COMPONENT
 
 from .labelled import index_of, load
 

@@ -7,6 +7,10 @@ from functools import cached_property
 from pathlib import Path
 
 import bayesmix as bm
+from bayesmix.checks.bootstrap import Bootstrap
+from bayesmix.checks.predictive import PredictiveCheck
+from bayesmix.checks.starts import StartSensitivity
+from bayesmix.checks.tail_priors import NuSensitivity
 from bayesmix.draws.diagnostics import Diagnostics
 from bayesmix.draws.modes import Evidence
 from bayesmix.families import protocols
@@ -14,34 +18,28 @@ from bayesmix.point_methods import Step
 from bayesmix.results.base import Fit
 from bayesmix.results.profiles import Profiles
 from bayesmix.results.sequences import InSequence
-from bayesmix.studies import (
-    bootstrap,
-    merging,
-    predictive,
-    published,
-    selection,
-    simulation,
-    starts,
-    tail_priors,
-)
+from bayesmix.selection.merging import MergeTree
+from bayesmix.selection.result import Selection
+from bayesmix.teaching.published import Reproduction
+from bayesmix.teaching.simulation import SimulationStudy
 
 RESULTS = [
     Fit,
     bm.PointFit,
     bm.PosteriorFit,
     Profiles,
-    bootstrap.Bootstrap,
+    Bootstrap,
     Diagnostics,
     Evidence,
     Step,
     bm.Comparison,
-    selection.Selection,
-    merging.MergeTree,
-    starts.StartSensitivity,
-    simulation.SimulationStudy,
-    published.Reproduction,
-    tail_priors.NuSensitivity,
-    predictive.PredictiveCheck,
+    Selection,
+    MergeTree,
+    StartSensitivity,
+    SimulationStudy,
+    Reproduction,
+    NuSensitivity,
+    PredictiveCheck,
 ]
 
 

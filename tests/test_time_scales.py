@@ -10,8 +10,8 @@ import pytest
 from scipy import stats
 
 import bayesmix as bm
+from bayesmix.checks.serial import within_clusters
 from bayesmix.data.order import links_of
-from bayesmix.studies.serial import within_clusters
 
 ALPHA = np.array([[9, 5, 3], [5, 6, 5]])
 HOUR = 1 / 24

@@ -6,15 +6,15 @@ from pathlib import Path
 
 import pandas as pd
 
+from ..checks.starts import StartSensitivity
+from ..comparison.background import background, with_bootstrap
+from ..comparison.result import Comparison, as_comparison
 from ..display import stage
 from ..interrupts import interruptible
 from ..report.page import Source, checked_rows, prepared_folder, write_page, write_results
 from ..results.base import Fit
 from ..results.point import PointFit
-from ..studies.background import background, with_bootstrap
-from ..studies.comparison import Comparison, as_comparison
-from ..studies.selection import Selection
-from ..studies.starts import StartSensitivity
+from ..selection.result import Selection
 from .calls import analyse_call, source
 
 

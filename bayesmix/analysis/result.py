@@ -10,14 +10,14 @@ from pathlib import Path
 
 import pandas as pd
 
+from ..comparison.background import Background
+from ..comparison.result import Comparison
 from ..display import Printable, Section
 from ..errors import DataError
 from ..report.answers import all_findings
 from ..report.findings import Finding
 from ..results.base import Fit
-from ..studies.background import Background
-from ..studies.comparison import Comparison
-from ..studies.selection import Selection
+from ..selection.result import Selection
 from .calls import analyse_call
 
 

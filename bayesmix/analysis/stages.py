@@ -8,6 +8,9 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from ..arrays import Seed
+from ..comparison.background import Background, background, with_bootstrap
+from ..comparison.onward import fit_after_em
+from ..comparison.result import compare
 from ..data.observations import is_lazy
 from ..display import count, stage
 from ..em.methods import METHODS
@@ -18,11 +21,8 @@ from ..parallel import Pool, one_blas_thread
 from ..point_methods import fit
 from ..results.base import Fit
 from ..results.point import PointFit
-from ..studies.background import Background, background, with_bootstrap
-from ..studies.comparison import compare
-from ..studies.large_tables import on_its_subsample, selected_on_all_rows
-from ..studies.onward import fit_after_em
-from ..studies.selection import Selection, select
+from ..selection.large_tables import on_its_subsample, selected_on_all_rows
+from ..selection.result import Selection, select
 from .result import Analysis
 
 POINT_METHODS = ("em", "cem", "dynamic")

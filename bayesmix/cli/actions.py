@@ -16,6 +16,7 @@ import bayesmix as bm
 
 from ..analysis.stages import POINT_METHODS, Families, Request, stages
 from ..arrays import Array
+from ..comparison.matching import classes_of
 from ..data.bundled import DATASETS
 from ..data.checks import check_table
 from ..display import stage
@@ -30,9 +31,8 @@ from ..report.order import DOES_ORDER_MATTER
 from ..report.reading import WHAT_THEY_ARE
 from ..report.spreadsheet import as_csv, beside, delimiter_for, write_csv
 from ..results.base import Fit
-from ..studies.matching import classes_of
-from ..studies.selection import CRITERIA, Selection
-from ..studies.selection_words import model_name
+from ..selection.result import CRITERIA, Selection
+from ..selection.words import model_name
 from . import inputs
 from .inputs import LoadedRows
 from .options import Choice, Plan, Source

@@ -9,10 +9,10 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from ..arrays import spread_evenly
+from ..checks.predictive import PredictiveCheck, predictive_check
 from ..errors import DataError
 from ..model.mixture import declared
 from ..results.base import scalars
-from ..studies.predictive import PredictiveCheck, predictive_check
 from .style import colour, legend, panels, require, styled, text
 
 if TYPE_CHECKING:

@@ -11,9 +11,9 @@ from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
 from ..arrays import Array
+from ..comparison.result import Comparison, as_comparison
 from ..errors import DataError, one_of
 from ..results.base import Fit
-from ..studies.comparison import Comparison, as_comparison
 from .canvas import Canvas, Line, Plane, canvas_for
 from .marks import Marks, name_points, positions_of
 from .projections import discriminant, principal, two_columns

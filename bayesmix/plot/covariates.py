@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from ..comparison.result import Comparison, as_comparison
 from ..data.new_rows import covariates_of
 from ..data.tally import members, weighted_median
 from ..errors import DataError, one_of
 from ..results.base import Fit
-from ..studies.comparison import Comparison, as_comparison
 from .style import caption, colour, legend, marker, panels, styled, text
 
 

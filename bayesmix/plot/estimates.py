@@ -10,12 +10,12 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from ..arrays import Array
+from ..comparison.result import Comparison, as_comparison
 from ..errors import DataError, one_of
 from ..families.elliptical.family import Elliptical
 from ..model.mixture import declared
 from ..parameters import Scalar
 from ..results.base import Fit, scalars
-from ..studies.comparison import Comparison, as_comparison
 from .style import caption, colour, legend, marker, panels, styled, text
 
 if TYPE_CHECKING:

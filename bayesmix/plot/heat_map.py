@@ -5,9 +5,9 @@ import textwrap
 import numpy as np
 from matplotlib.figure import Figure
 
+from ..comparison.result import Comparison, as_comparison
 from ..results.base import Fit
 from ..results.profiles import Profiles
-from ..studies.comparison import Comparison, as_comparison
 from .style import caption, narrow, panels, styled, text
 
 _DARKEST = 3  # standard deviations, at which two clusters hardly overlap in a column

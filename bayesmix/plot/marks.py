@@ -12,9 +12,9 @@ from matplotlib.lines import Line2D
 from numpy.typing import ArrayLike
 
 from ..arrays import Array
+from ..comparison.matching import in_row_order
 from ..data.observations import Observations
 from ..errors import DataError, listing
-from ..studies.matching import in_row_order
 from .canvas import Canvas
 from .style import N_MARKERS, colour, marker, text
 

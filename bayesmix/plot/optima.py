@@ -8,11 +8,11 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator, PercentFormatter, ScalarFormatter
 
 from ..arrays import Array
+from ..checks.starts import StartSensitivity
+from ..comparison.result import Comparison, as_comparison
 from ..em.methods import METHODS
 from ..errors import DataError
 from ..results.point import PointFit
-from ..studies.comparison import Comparison, as_comparison
-from ..studies.starts import StartSensitivity
 from .canvas import canvas_for
 from .style import MOST_LINEAR_STEPS, colour, legend, panels, require, styled, text
 

@@ -13,11 +13,11 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
 from ..arrays import Array, spread_evenly
+from ..comparison.result import Comparison, as_comparison
 from ..data.compositions import closed
 from ..effort import PLOTTED_ROWS
 from ..errors import DataError, one_of
 from ..results.base import Fit
-from ..studies.comparison import Comparison, as_comparison
 from .style import blank, caption, colour, legend, narrow, styled, text
 
 _MOST_COLUMNS, _MOST_ON_A_PHONE = 16, 5

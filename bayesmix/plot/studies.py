@@ -8,13 +8,13 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter
 
+from ..checks.tail_priors import NuSensitivity
 from ..em.methods import METHODS
 from ..families.elliptical.student_t import StudentT
-from ..studies.published import Reproduction
-from ..studies.selection import Selection
-from ..studies.selection_words import short_label
-from ..studies.simulation import SimulationStudy
-from ..studies.tail_priors import NuSensitivity
+from ..selection.result import Selection
+from ..selection.words import short_label
+from ..teaching.published import Reproduction
+from ..teaching.simulation import SimulationStudy
 from .style import colour, legend, marker, panels, require, styled, text
 
 

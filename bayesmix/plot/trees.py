@@ -5,9 +5,9 @@ from itertools import pairwise
 import numpy as np
 from matplotlib.figure import Figure
 
-from ..studies.merging import MergeTree, row_weights
-from ..studies.selection import Selection
-from ..studies.selection_words import shared_rows
+from ..selection.merging import MergeTree, row_weights
+from ..selection.result import Selection
+from ..selection.words import shared_rows
 from .style import caption, colour, marker, panels, require, styled, text
 
 _GAP = 0.04  # between the clusters of one K, as a share of the rows

@@ -1,7 +1,7 @@
 """The questions that an analysis answers, in the order in which they are read."""
 
-from ..studies.background import Background
-from ..studies.comparison import Comparison
+from ..comparison.background import Background
+from ..comparison.result import Comparison
 from . import checks, choice, findings, order, reading
 from .findings import Finding
 

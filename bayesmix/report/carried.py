@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from ..comparison.result import Comparison
 from ..data.codes import FEW_VALUES
 from ..data.tally import UNASSIGNED, copies, unassigned, weighted_median
 from ..data.words import MISSING_WORDS
 from ..partitions.agreement import cross_table
-from ..studies.comparison import Comparison
 from .exhibits import Exhibit, table_exhibit
 
 _MOST_TABLES = 8  # on the page

@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ..comparison.background import Background
+from ..comparison.result import Comparison
 from ..draws.diagnostics import LEAST_ESS, MOST_R_HAT
 from ..model.mixture import MAX_COMPONENTS
-from ..studies.background import Background
-from ..studies.comparison import Comparison
 from .choice import better_model
 from .findings import Advice, Finding, fewer_clusters
 

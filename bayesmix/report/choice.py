@@ -5,19 +5,19 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from ..comparison.background import Background
+from ..comparison.matching import same_rows
+from ..comparison.result import Comparison
 from ..display import count
 from ..partitions.relabelling import match_components
 from ..results.base import Fit
-from ..studies import selection_words as say
-from ..studies.background import Background
-from ..studies.comparison import Comparison
-from ..studies.large_tables import on_its_subsample
-from ..studies.matching import same_rows
-from ..studies.merging import merge_tree
-from ..studies.ranking import measures_of
-from ..studies.selection import Selection
-from ..studies.size_probabilities import supported
-from ..studies.standings import PER_COMPONENT
+from ..selection import words as say
+from ..selection.large_tables import on_its_subsample
+from ..selection.merging import merge_tree
+from ..selection.ranking import measures_of
+from ..selection.result import Selection
+from ..selection.size_probabilities import supported
+from ..selection.standings import PER_COMPONENT
 from .findings import CLEARLY, Advice, Finding
 
 

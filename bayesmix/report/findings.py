@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ..arrays import Array
+from ..checks.starts import StartSensitivity
+from ..comparison.result import Comparison
 from ..data.tally import members
 from ..display import count
 from ..em.methods import METHODS
@@ -13,8 +15,6 @@ from ..em.optima import SAME_HEIGHT
 from ..partitions.agreement import adjusted_rand, confusion_matrix
 from ..results.base import Fit
 from ..results.point import PointFit
-from ..studies.comparison import Comparison
-from ..studies.starts import StartSensitivity
 
 CLEARLY = 10  # a difference in BIC that is very strong evidence, by Kass and Raftery's scale
 _ALIKE = 0.8  # the adjusted Rand index over which two clusterings are much the same

@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from ..comparison.background import Background
+from ..comparison.result import Comparison
 from ..data.censoring import SUBSTITUTE
 from ..data.observations import Observations
 from ..data.tally import copies
@@ -20,11 +22,9 @@ from ..mixing.base import EFFECT_SD
 from ..mixing.markov_kernels import PSEUDO_COUNT
 from ..model.exchangeability import exchangeable_sets
 from ..results.base import Fit
-from ..studies.background import Background
-from ..studies.comparison import Comparison
-from ..studies.selection import Selection
-from ..studies.selection_words import linking, model_name
-from ..studies.standings import PER_COMPONENT
+from ..selection.result import Selection
+from ..selection.standings import PER_COMPONENT
+from ..selection.words import linking, model_name
 from .stated_priors import priors
 
 if TYPE_CHECKING:

@@ -4,7 +4,7 @@ import pandas as pd
 
 from ..display import count
 from ..results.base import Fit
-from ..studies.selection_words import LINKINGS
+from ..selection.words import LINKINGS
 from .findings import CLEARLY, Advice, Finding
 
 DOES_ORDER_MATTER = "Does the order matter?"

@@ -10,6 +10,8 @@ from pathlib import Path
 import jinja2
 import pandas as pd
 
+from ..comparison.background import Background
+from ..comparison.result import Comparison
 from ..data.row_names import in_order_of
 from ..data.tally import copies
 from ..display import stage, table_html
@@ -17,9 +19,7 @@ from ..errors import DataError
 from ..io.saved_fits import library_versions
 from ..io.writing import check_target, signed, write_bytes
 from ..results.base import Fit
-from ..studies.background import Background
-from ..studies.comparison import Comparison
-from ..studies.selection_words import model_name
+from ..selection.words import model_name
 from . import sections
 from .answers import all_findings
 from .choice import other_clusterings

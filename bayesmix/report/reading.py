@@ -3,13 +3,13 @@
 import numpy as np
 import pandas as pd
 
+from ..checks.bootstrap import STABLE, SURE
+from ..comparison.result import Comparison
 from ..data.tally import copies, members, unassigned
 from ..display import count
 from ..errors import listing
 from ..results.known import n_doubted
 from ..results.typicality import FALSE_ALARM
-from ..studies.bootstrap import STABLE, SURE
-from ..studies.comparison import Comparison
 from .findings import CLEARLY, Advice, Finding, fewer_clusters
 
 WHAT_THEY_ARE = "What are the clusters?"

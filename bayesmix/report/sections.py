@@ -7,20 +7,20 @@ import numpy as np
 import pandas as pd
 
 from .. import plot
+from ..checks.bootstrap import STABLE
+from ..checks.starts import StartSensitivity
+from ..comparison.background import Background
+from ..comparison.estimates import marked
+from ..comparison.result import Comparison, compare
 from ..data.tally import UNASSIGNED
 from ..display import short
 from ..em.methods import METHODS
 from ..families.elliptical.family import Elliptical
-from ..studies.background import Background
-from ..studies.bootstrap import STABLE
-from ..studies.comparison import Comparison, compare
-from ..studies.dips import pairs_without_dip
-from ..studies.estimates import marked
-from ..studies.merging import merge_tree
-from ..studies.selection import Selection
-from ..studies.selection_words import short_label
-from ..studies.standings import PER_COMPONENT
-from ..studies.starts import StartSensitivity
+from ..selection.dips import pairs_without_dip
+from ..selection.merging import merge_tree
+from ..selection.result import Selection
+from ..selection.standings import PER_COMPONENT
+from ..selection.words import short_label
 from .carried import carried
 from .exhibits import Exhibit, figure_exhibit, png, spelt_out, table_exhibit
 

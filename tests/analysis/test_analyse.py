@@ -38,7 +38,7 @@ def test_a_given_k_leaves_the_family_to_the_search(lake):
 def test_it_steps_down_from_a_component_that_the_posterior_does_not_use(monkeypatch):
     def preferring_three(*arguments, **options):
         found = bm.select(*arguments, **options)
-        return bm.studies.selection.Selection(found.table[::-1].reset_index(drop=True), found.fits, "score")
+        return bm.selection.result.Selection(found.table[::-1].reset_index(drop=True), found.fits, "score")
 
     monkeypatch.setattr(stages, "select", preferring_three)
     rows, groups = two_groups(200)

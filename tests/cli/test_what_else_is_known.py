@@ -9,7 +9,7 @@ import pytest
 from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
 
 import bayesmix as bm
-from bayesmix.studies import background
+from bayesmix.comparison import background
 from benchmarks.common import real_table
 from tests.cases import DIRICHLET, ROOT, scipy_log_density
 

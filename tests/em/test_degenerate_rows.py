@@ -7,8 +7,8 @@ import pytest
 from scipy.special import softmax
 
 import bayesmix as bm
+from bayesmix.checks.bootstrap import _replicate
 from bayesmix.parameters import variances
-from bayesmix.studies.bootstrap import _replicate
 from benchmarks.common import real_table
 from tests.cases import DIRICHLET
 

@@ -11,7 +11,7 @@ from bayesmix.partitions.agreement import adjusted_rand, class_rates, confusion_
 from bayesmix.partitions.losses import expected_loss, least_loss_partition
 from bayesmix.partitions.quality import silhouette, sums_of_squares
 from bayesmix.partitions.relabelling import match_components, stephens
-from bayesmix.studies.published import PAPER_CONFUSION
+from bayesmix.teaching.published import PAPER_CONFUSION
 from tests.cases import ROOT
 
 STORED = ROOT / "tests" / "references"

@@ -9,10 +9,10 @@ import pytest
 from sklearn.metrics import adjusted_rand_score
 
 import bayesmix as bm
+from bayesmix.checks.predictive import PredictiveCheck
+from bayesmix.comparison.background import Background
 from bayesmix.report import checks, choice, findings
 from bayesmix.report.answers import all_findings
-from bayesmix.studies.background import Background
-from bayesmix.studies.predictive import PredictiveCheck
 
 GROUPS = np.repeat([0, 1, 2], 60)
 

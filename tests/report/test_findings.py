@@ -6,9 +6,9 @@ import pytest
 from sklearn.metrics import adjusted_rand_score
 
 import bayesmix as bm
+from bayesmix.comparison.background import covariate_gains
 from bayesmix.report import findings, reading
 from bayesmix.report.carried import carried
-from bayesmix.studies.background import covariate_gains
 from tests.cases import point_fit, simulated
 
 

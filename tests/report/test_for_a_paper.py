@@ -7,9 +7,9 @@ import pandas as pd
 import pytest
 
 import bayesmix as bm
+from bayesmix.comparison.background import Background
 from bayesmix.report.methods_paragraph import methods_paragraph
 from bayesmix.report.page import Source, check_folder, write_page
-from bayesmix.studies.background import Background
 from tests.cases import posterior
 
 NOTHING = Background(None, None, None, None)

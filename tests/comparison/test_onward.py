@@ -1,9 +1,9 @@
 import pytest
 
 import bayesmix as bm
+from bayesmix.comparison.onward import fit_after_em
 from bayesmix.effort import STARTS_BESIDE_EM
 from bayesmix.em.optima import SAME_HEIGHT
-from bayesmix.studies.onward import fit_after_em
 
 
 @pytest.mark.parametrize("method", ["cem", "dynamic"])

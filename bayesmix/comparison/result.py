@@ -10,6 +10,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from ..arrays import Array, Params, spread_evenly
+from ..checks.bootstrap import Bootstrap
 from ..data.compositions import closed
 from ..data.tally import UNASSIGNED, copies, members, unassigned
 from ..display import MOST_ROWS, Printable, Section, count
@@ -23,7 +24,6 @@ from ..partitions.relabelling import match_components
 from ..results.base import Fit, check_ci_prob, require_all_rows
 from ..results.point import PointFit
 from ..results.profiles import Profiles
-from .bootstrap import Bootstrap
 from .estimates import estimates_table, marked
 from .matching import against_classes, classes_of, named_fits, same_rows
 

@@ -26,7 +26,7 @@ from ..point_methods import fit
 from ..results.base import Fit
 from ..results.point import PointFit
 from ..results.sequences import NO_FORECAST
-from . import selection_words as say
+from . import words as say
 from .candidates import Candidates, model_of
 from .finishing import Finisher
 from .merging import relative_entropy, row_weights

@@ -6,7 +6,7 @@ import pytest
 from scipy.special import softmax
 
 import bayesmix as bm
-from bayesmix.studies.size_probabilities import supported
+from bayesmix.selection.size_probabilities import supported
 
 # Ours averages 1,000 weightings, so its standard error is under 0.016.
 ERROR = 0.06

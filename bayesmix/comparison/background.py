@@ -5,6 +5,9 @@ from dataclasses import dataclass, replace
 
 import pandas as pd
 
+from ..checks.bootstrap import bootstrap
+from ..checks.predictive import PredictiveCheck, predictive_check
+from ..checks.starts import StartSensitivity, start_sensitivity
 from ..data.known import Covariate
 from ..data.new_rows import covariates_of
 from ..effort import FURTHER_STARTS
@@ -14,11 +17,8 @@ from ..model.mixture import MAX_COMPONENTS, Mixture
 from ..point_methods import fit as point_fit
 from ..results.base import Fit
 from ..results.point import PointFit
-from .bootstrap import bootstrap
-from .comparison import Comparison
-from .predictive import PredictiveCheck, predictive_check
-from .selection import Selection, select
-from .starts import StartSensitivity, start_sensitivity
+from ..selection.result import Selection, select
+from .result import Comparison
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,9 @@ from scipy.ndimage import maximum_filter
 from scipy.special import softmax
 
 import bayesmix as bm
-from bayesmix.studies.dips import is_unimodal
-from bayesmix.studies.selection import Selection
-from bayesmix.studies.selection_words import model_name
+from bayesmix.selection.dips import is_unimodal
+from bayesmix.selection.result import Selection
+from bayesmix.selection.words import model_name
 from tests.cases import TRUTH, point_fit, posterior
 
 EVEN = np.array([0.5, 0.5])

@@ -11,7 +11,7 @@ from ..model.mixture import Mixture
 from ..point_methods import fit
 from ..results.base import Fit
 from .ranking import Outcomes, named_fits, ranked_table
-from .selection import Selection, families_for, select
+from .result import Selection, families_for, select
 
 
 def selected_on_all_rows(

@@ -9,7 +9,7 @@ import bayesmix as bm
 from bayesmix.data.checks import check_table
 from bayesmix.draws.modes import Weighing
 from bayesmix.posterior.samplers.laplace import _pareto_k
-from bayesmix.studies.posterior_ranking import posterior_for
+from bayesmix.selection.posterior_ranking import posterior_for
 
 
 def two_round_groups():

@@ -1,0 +1,1 @@
+"""Several fits of the same rows, side by side and in context."""

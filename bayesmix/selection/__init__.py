@@ -1,0 +1,1 @@
+"""Choosing the family and the number of components."""

@@ -1,1 +1,0 @@
-"""Questions that take many fits to answer."""

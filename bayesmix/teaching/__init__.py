@@ -1,0 +1,1 @@
+"""Simulation studies of the methods, and the published one that they reproduce."""
