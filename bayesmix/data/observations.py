@@ -7,25 +7,20 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from ..arrays import Array, frozen, spread_evenly
+from ..arrays import Array, spread_evenly
 from ..display import count
 from ..effort import TYPICAL_ROWS
 from ..errors import DataError, listing, positive
 from .censoring import (
     Limits,
-    asked_limits,
-    censored,
-    largest_stated,
-    read_cells,
     roughly_filled,
-    smallest_positive,
-    wants_smallest,
 )
-from .frames import as_frame, check_shape, is_partitioned, with_names
+from .choosing import chosen_fields
+from .frames import is_partitioned
 from .order import Links, Order, links_of
-from .recipe import Recipe, Side, by_column, sides_of
+from .recipe import Recipe, Side
 from .remainders import adding_up, missing_cells, remainders
-from .units import shifted, stated_units
+from .units import shifted
 
 _BY_ROW = (
     "values",
@@ -286,68 +281,15 @@ def observed(
     sides: Mapping[str, Side],
     recipe: Recipe | None = None,
 ) -> Observations:
-    """The observations in a table, by a `recipe` that is learnt from it unless it is given."""
-    frame, named = with_names(as_frame(table))
-    beside = sides_of(frame, sides, by_name=isinstance(table, pd.DataFrame | pd.Series))
-    frame = fitted_columns(frame, columns, named, beside.taken)
-    check_shape(frame)
-    read = read_cells(frame)
-    names = list(frame.columns)
-    if recipe is None:
-        least = smallest_positive(read.values)
-        given = asked_limits(detection_limits, frame, least)[0]
-        recipe = Recipe(
-            by_column(names, np.fmax.reduce(np.atleast_2d(given), axis=0)),
-            by_column(names, largest_stated(read)),
-            least=by_column(names, least),
-            **beside.learnt(),  # type: ignore[arg-type]
-        )
-    usual = recipe.limits_of(names) / recipe.scales_of(names)
-    given, asked = asked_limits(detection_limits, frame, usual)
-    limits = censored(read, frame, np.where(asked, given, usual), asked | np.isin(names, list(recipe.limits)))
-    inferred = None
-    if limits is not None:
-        inferred = ~np.isnan(limits) & (~asked | wants_smallest(detection_limits, frame))
-        inferred &= True if read.stated is None else np.isnan(read.stated)
-    values = read.values if limits is None else np.where(np.isnan(limits), read.values, np.nan)
-    made = Observations._of(
-        values=frozen(values),
-        columns=tuple(names),
-        index=frame.index,
-        limits=limits,
-        inferred=inferred,
-        recipe=recipe,
-        named=named,
-        column_units=stated_units(names, frame.attrs.get("units", {})),
-        chosen=columns is not None,
-        format_kind=frame.attrs.get("kind"),
-        **beside.arrays(recipe),
-    )
-    if np.isinf(values).any():
+    """Read the observations in a table, by a `recipe` that is learnt from it unless it is given."""
+    made = Observations._of(**chosen_fields(table, columns, detection_limits, sides, recipe))
+    infinite = np.isinf(made.values)
+    if infinite.any():
         raise DataError(
-            f"Infinite values in {made.name_cells(np.isinf(values))}. Correct them, or make them NaN.",
-            exclude=made._columns_of(np.isinf(values)),
+            f"Infinite values in {made.name_cells(infinite)}. Correct them, or make them NaN.",
+            exclude=made._columns_of(infinite),
         )
-    replaced = frame.attrs.get("detection_limit")
-    return made._with(detection_limit={n: replaced[n] for n in names if n in replaced}) if replaced else made
-
-
-def fitted_columns(
-    frame: pd.DataFrame, columns: Sequence[Hashable] | None, named: bool, taken: list[str]
-) -> pd.DataFrame:
-    """The `columns` that were asked for, or all, less those that are `taken` for labels, weights and covariates."""
-    if columns is None:
-        return frame.drop(columns=[name for name in taken if name in frame])
-    listed = [columns] if isinstance(columns, str) else list(columns)
-    names = [f"x{name}" if not named and not isinstance(name, str) else str(name) for name in listed]
-    lacking = [name for name in names if name not in frame.columns]
-    if lacking and not named and len(names) == frame.shape[1]:  # an array is given its names
-        return frame.set_axis(names, axis=1)
-    if lacking:
-        raise DataError(
-            f"The data lack the column {listing(lacking)}. They have {listing(frame.columns, 20)}."
-        )
-    return frame[[name for name in names if name not in taken]]
+    return made
 
 
 def evenly_spaced(n_rows: int) -> Observations:

@@ -14,9 +14,10 @@ import pandas as pd
 from ..arrays import Array
 from ..data.censoring import Limits, asked_limits, largest_stated, read_cells, smallest_positive
 from ..data.checks import checked_rows
+from ..data.choosing import fitted_columns
 from ..data.frames import check_shape, with_names
 from ..data.new_rows import like
-from ..data.observations import Observations, fitted_columns, joined, observed
+from ..data.observations import Observations, joined, observed
 from ..data.order import Order, step_counts, steps_of
 from ..data.recipe import Recipe, by_column, names_in, sides_of
 from ..data.totals import with_scales, with_total
