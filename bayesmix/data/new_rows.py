@@ -11,6 +11,7 @@ from .checks import checked_rows
 from .codes import LARGEST_SURE, coded_cells, refuse_codes
 from .conversion import in_units_of
 from .frames import as_frame, refuse_repeated
+from .kinds import kind_of
 from .known import coded
 from .observations import Observations, observed
 from .recipe import Recipe, Side, sides_of
@@ -33,19 +34,22 @@ def like(
     if isinstance(data, Observations):
         table = _restated(fitted, data)
     else:
-        table = _read(fitted, data, limits, sides or {})._with(total=total)
+        table = _read(fitted, data, limits, total, sides or {})
         if total is not None:
             positive("total", total)
     table = in_units_of(fitted, table)
-    if fitted.kind != "counts":
+    kind = kind_of(fitted)
+    if kind.allows_gaps:  # a code stands for a missing cell
         typed = table._in_own_units(table.values)
         if (typed <= LARGEST_SURE).any():
             missing = coded_cells(typed, table._in_own_units(fitted.values)) & (typed <= LARGEST_SURE)
             refuse_codes(typed, missing, table.columns)
-    return checked_rows(_in_terms_of(fitted, table), fitted.kind or "")
+    return checked_rows(_in_terms_of(fitted, table), kind.name)
 
 
-def _read(fitted: Observations, data: object, limits: Limits, given: Mapping[str, Side]) -> Observations:
+def _read(
+    fitted: Observations, data: object, limits: Limits, total: float | None, given: Mapping[str, Side]
+) -> Observations:
     """The fitted columns, covariates and order of a table, and any known labels."""
     if isinstance(data, pd.Series) and len(fitted.columns) > 1:
         data = data.to_frame().T
@@ -59,7 +63,7 @@ def _read(fitted: Observations, data: object, limits: Limits, given: Mapping[str
     sides |= {"covariates": covariates} if recipe.covariates else {}
     units = stated_units(values.columns, frame.attrs.get("units", {}))
     table = observed(values.set_axis(list(fitted.columns), axis=1), None, limits, sides, recipe)
-    return table._with(column_units=_renamed(units, list(values.columns), fitted))
+    return table._with(column_units=_renamed(units, list(values.columns), fitted), total=total)
 
 
 def _order_of(recipe: Recipe, frame: pd.DataFrame, given: Mapping[str, Side]) -> dict[str, Side]:

@@ -9,6 +9,7 @@ import numpy as np
 from ..arrays import Array, spread_evenly
 from ..effort import SURVEYED_ROWS
 from ..errors import DataError, listing
+from .kinds import Kind
 from .observations import Observations
 
 # The relative spread of a constant sum. Less misses rounded, published tables; more takes measurements for parts.
@@ -54,13 +55,13 @@ def has_constant_sum(values: Array) -> bool:
     return bool(scatter <= 1e-12 * total or (scatter <= CONSTANT_SUM_SPREAD * total and trades_off))
 
 
-def refuse_strays(table: Observations, kind: str) -> None:
+def refuse_strays(table: Observations, kind: Kind) -> None:
     """Refuse columns that are not measurements of this kind: row numbers, IDs, totals and covariates."""
     if table.chosen:
         return
     labels = []
     for name, column in _whole_columns(table):
-        is_code = _CODE_NAME.fullmatch(name) or (kind != "continuous" and name.lower() == "year")
+        is_code = _CODE_NAME.fullmatch(name) or (kind.has_parts and name.lower() == "year")
         is_id = _ID_NAME.fullmatch(name) and len(np.unique(column)) == len(column) > 1
         # A table of frequencies lists each value once.
         if is_code or is_id or (_counts_rows(column) and table.recipe.weighting != "frequencies"):
@@ -72,7 +73,7 @@ def refuse_strays(table: Observations, kind: str) -> None:
             f"Leave it out (--exclude) or, if it is a measurement, {_WAY_ROUND}.",
             exclude=labels,
         )
-    if kind == "continuous":
+    if not kind.has_parts:
         return
     strays = _beside_the_whole(_complete(table.values), kind)
     if strays:
@@ -83,13 +84,12 @@ def refuse_strays(table: Observations, kind: str) -> None:
         )
 
 
-def doubtful_columns(table: Observations, kind: str) -> list[str]:
+def doubtful_columns(table: Observations, kind: Kind) -> list[str]:
     """A sentence for each column that is fitted, but whose name and whole numbers suggest a label."""
     if table.chosen:
         return []
-    what = {"counts": "a count", "compositional": "a part"}.get(kind, "a measurement")
     return [
-        f"Column {name!r} was fitted as {what}, but looks like an ID, a code or a date. "
+        f"Column {name!r} was fitted as {kind.cell_noun}, but looks like an ID, a code or a date. "
         f"Leave it out (--exclude) or, to confirm it, {_WAY_ROUND}."
         for name, _ in _whole_columns(table)
         if _DOUBTFUL_NAME.fullmatch(name) or _ID_NAME.fullmatch(name)
@@ -114,7 +114,7 @@ def _counts_rows(column: Array) -> bool:
     return bool((abs(np.diff(in_order)) == 1).all())
 
 
-def _beside_the_whole(values: Array, kind: str) -> tuple[int, ...]:
+def _beside_the_whole(values: Array, kind: Kind) -> tuple[int, ...]:
     """One or two columns without which the rest have a constant sum, or one that is their total."""
     n_rows, n_columns = values.shape
     if n_columns < 3 or n_rows < 5:
@@ -125,7 +125,7 @@ def _beside_the_whole(values: Array, kind: str) -> tuple[int, ...]:
     if is_total.any() and totals.any() and not (abs(totals - 1) < 1e-6).all():
         return (int(is_total.argmax()),)
     scatter = _spread(totals)
-    if kind == "counts" or scatter <= 1e-6 * abs(totals.mean()):
+    if kind.has_depth or scatter <= 1e-6 * abs(totals.mean()):
         return ()
     suspects = np.argsort(-_spread(values))[:12].tolist()
     pairs = combinations(suspects, 2) if n_columns > 3 else ()

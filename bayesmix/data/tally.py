@@ -6,6 +6,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..effort import EXPANDED_CELLS
+from .kinds import Kind, kind_of
 from .observations import Observations
 
 UNASSIGNED = "unassigned"
@@ -16,11 +17,11 @@ def copies(table: Observations) -> Array:
     return table.counted if table.recipe.weighting == "frequencies" else np.ones(len(table))
 
 
-def uninformative(table: Observations) -> Array:
-    """The rows (n_rows,) in which too little was measured to tell a cluster."""
+def uninformative(table: Observations, kind: Kind) -> Array:
+    """Mark the rows (n_rows,) in which too little was measured to tell a cluster, in data of this kind."""
     measured = (~np.isnan(table.values)).sum(axis=1)
     under = 0 if table.limits is None else (~np.isnan(table.limits)).sum(axis=1)
-    if table.kind == "continuous":
+    if not kind.has_parts:
         return measured + under == 0
     # One part is in no ratio, unless there is a remainder to set it against.
     return ((measured == 0) | (measured + under == 1)) & (table._remainders[:, 1] == 0)
@@ -28,7 +29,7 @@ def uninformative(table: Observations) -> Array:
 
 def unassigned(table: Observations) -> Array:
     """The rows (n_rows,) that neither their values nor a known label put in a cluster."""
-    return uninformative(table) & (True if table.labels is None else table.labels < 0)
+    return uninformative(table, kind_of(table)) & (True if table.labels is None else table.labels < 0)
 
 
 def members(table: Observations) -> Array:

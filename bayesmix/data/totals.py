@@ -8,7 +8,7 @@ from ..arrays import Array, frozen
 from ..errors import DataError
 from .censoring import smallest_positive
 from .observations import Observations
-from .recipe import by_column
+from .recipe import Recipe, by_column
 from .remainders import CLEAR, missing_cells
 from .strays import CONSTANT_SUM_SPREAD, has_constant_sum, survey
 
@@ -26,36 +26,42 @@ def _at_half_their_limits(table: Observations) -> Array:
     )
 
 
-def with_total(table: Observations) -> Observations:
-    """The table, with the total that its rows share in its recipe, if they share one."""
+def shared_total(table: Observations) -> tuple[float, float] | None:
+    """Find the total that the rows share, and the scatter of their sums about it. It is None if they share none."""
     values = survey(_at_half_their_limits(table))
     values = values[~np.isnan(values).any(axis=1)]
     if len(values) < 3 or not has_constant_sum(values):  # two totals may agree by chance
-        return table
+        return None
     totals = values.sum(axis=1)
     total = float(np.median(totals))
     offsets = (totals - total)[abs(totals - total) <= 2 * CONSTANT_SUM_SPREAD * total]  # typos are left out
-    scatter = max(float(np.sqrt(np.mean(offsets**2))), 1e-9 * total)
-    return table._with(recipe=replace(table.recipe, total=total, wobble=scatter))
+    return total, max(float(np.sqrt(np.mean(offsets**2))), 1e-9 * total)
 
 
-def check_stated_total(table: Observations) -> None:
+def with_total(table: Observations) -> Observations:
+    """Put in the table's recipe any total that its rows share, and the sizes of its values."""
+    recipe = table.recipe
+    if shared := shared_total(table):
+        total, scatter = shared
+        recipe = replace(recipe, total=total, wobble=scatter)
+    return table._with(recipe=with_sizes(recipe, table))
+
+
+def with_sizes(recipe: Recipe, table: Observations) -> Recipe:
+    """Put in the recipe the sizes of the table's values: the least of each column, and the usual sum."""
+    sums = np.nansum(survey(table.values), axis=1)
+    least = recipe.least or by_column(table.columns, smallest_positive(table._in_own_units(table.values)))
+    usual_sum = float(np.median(sums[sums > 0])) if (sums > 0).any() else 1.0
+    return replace(recipe, least=least, usual_sum=recipe.total or usual_sum)
+
+
+def refuse_wrong_total(table: Observations) -> None:
     """Refuse a total that the user has stated, unless the complete rows bear it out."""
     if table.total is not None and abs((table.recipe.total or 0) / table.total - 1) > _SLACK:
         raise DataError(
             f"A fit learns its total from complete rows of parts, and these show no total of {table.total:g}. "
             "Leave total out: it is for new rows."
         )
-
-
-def with_scales(table: Observations) -> Observations:
-    """The table, with the sizes of its values in its recipe: the least of each column, and the usual sum."""
-    sums = np.nansum(survey(table.values), axis=1)
-    least = table.recipe.least or by_column(
-        table.columns, smallest_positive(table._in_own_units(table.values))
-    )
-    usual_sum = float(np.median(sums[sums > 0])) if (sums > 0).any() else 1.0
-    return table._with(recipe=replace(table.recipe, least=least, usual_sum=table.recipe.total or usual_sum))
 
 
 def missing_sums(table: Observations, times: float) -> Array:

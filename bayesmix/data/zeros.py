@@ -9,8 +9,9 @@ from numpy.typing import ArrayLike
 from ..arrays import Array
 from ..errors import DataError, listing
 from .censoring import SUBSTITUTE
-from .checks import refuse_negative_or_empty
+from .kinds import COMPOSITIONAL
 from .observations import as_observations
+from .refusals import refuse_empty_rows, refuse_negatives
 from .strays import refuse_strays
 
 
@@ -38,12 +39,13 @@ def replace_zeros(
         them when you replace the zeros of new rows.
     """
     table = as_observations(data)
-    refuse_negative_or_empty(table)
+    refuse_negatives(table, COMPOSITIONAL)
+    refuse_empty_rows(table)
     if table.incomplete.any():
         cells = table.name_cells(np.isnan(table.values))
         raise DataError(f"Missing (NaN) values in {cells}. Fit the table as it is, and use the fit's impute.")
     if detection_limit is None:
-        refuse_strays(table, "compositional")
+        refuse_strays(table, COMPOSITIONAL)
     values, zero = table.values, table.values == 0
     limits = np.where(zero, np.inf, values).min(axis=0)
     if isinstance(detection_limit, Mapping | pd.Series):

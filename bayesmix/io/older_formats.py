@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..data.observations import Observations
-from ..data.totals import with_scales
+from ..data.totals import with_sizes
 from ..data.units import stated_units
 from ..families.base import Family
 from ..families.elliptical.family import Elliptical
@@ -47,7 +47,7 @@ def updated_fit(
     if saved == 1 and record["type"] == "point":
         _complete_point_fit(model, tree, record)
     if not table.recipe.least:
-        table = with_scales(table)
+        table = table._with(recipe=with_sizes(table.recipe, table))
     model = bound_to(model, table)  # the spans of the columns with powers were not kept
     _move_intercepts(tree, Logit(table.recipe.covariates))
     _name_components(tree, model, table)

@@ -20,7 +20,7 @@ from ..data.new_rows import like
 from ..data.observations import Observations, joined, observed
 from ..data.order import Order, step_counts, steps_of
 from ..data.recipe import Recipe, by_column, names_in, sides_of
-from ..data.totals import with_scales, with_total
+from ..data.totals import with_total
 from ..errors import DataError, listing
 from ..families.base import Family
 from ..mixing.markov import Persistent
@@ -202,7 +202,7 @@ def for_fitting(model: Mixture, data: object, size: int, seed: int) -> tuple[Par
     sample = blocks.subsample(size, seed)._with(kind=None, total=total)
     if model.family.kind == "compositional":
         # From now on the partitions know the total, and so their remainders.
-        blocks.read = partial(read, recipe=with_scales(with_total(sample)).recipe)
+        blocks.read = partial(read, recipe=with_total(sample).recipe)
     return blocks, sample
 
 

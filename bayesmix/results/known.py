@@ -9,6 +9,7 @@ from scipy.special import softmax
 
 from ..arrays import Array, Params
 from ..data.frames import as_frame
+from ..data.kinds import kind_of
 from ..data.observations import Observations
 from ..data.tally import copies, uninformative
 from ..em.problem import Problem
@@ -52,7 +53,7 @@ def doubted_labels(model: Mixture, table: Observations, estimate: Estimate, name
     }
     if table.recipe.weighting == "frequencies":
         columns["frequency"] = table.counted
-    tested = (given >= 0) & (copies(table) > 0) & ~uninformative(table)
+    tested = (given >= 0) & (copies(table) > 0) & ~uninformative(table, kind_of(table))
     doubted = pd.DataFrame(columns, table.index)[tested & (likeliest != given)]
     return doubted.sort_values("probability", ascending=False)
 

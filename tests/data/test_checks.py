@@ -4,6 +4,7 @@ import pytest
 
 import bayesmix as bm
 from bayesmix.data import strays
+from bayesmix.data.kinds import KINDS
 from benchmarks.common import real_table
 from tests.cases import DIRICHLET
 
@@ -62,7 +63,7 @@ def test_naming_the_columns_lifts_the_refusal(lake, name, values):
 def test_no_column_of_a_short_wide_table_is_refused_by_chance(kind, n_rows):
     rng = np.random.default_rng(0)
     for _ in range(100):
-        strays.refuse_strays(bm.Observations(rng.integers(1, 9, (n_rows, 300))), kind)
+        strays.refuse_strays(bm.Observations(rng.integers(1, 9, (n_rows, 300))), KINDS[kind])
 
 
 @pytest.mark.parametrize(
@@ -78,10 +79,10 @@ def test_no_column_of_a_short_wide_table_is_refused_by_chance(kind, n_rows):
 )
 def test_whole_numbers_under_the_name_of_a_label_are_doubted(lake, name, kind, doubts):
     table = (1000 * lake).round().assign(**{name: 1500 + 7 * np.arange(39)})
-    strays.refuse_strays(bm.Observations(table), kind)
-    found = strays.doubtful_columns(bm.Observations(table), kind)
+    strays.refuse_strays(bm.Observations(table), KINDS[kind])
+    found = strays.doubtful_columns(bm.Observations(table), KINDS[kind])
     assert [name in sentence for sentence in found] == [True] * doubts
-    assert strays.doubtful_columns(bm.Observations(table, columns=list(table)), kind) == []
+    assert strays.doubtful_columns(bm.Observations(table, columns=list(table)), KINDS[kind]) == []
 
 
 @pytest.mark.parametrize(("name", "message"), [("depth", "among the parts"), ("n", "counts or identifies")])
@@ -92,7 +93,7 @@ def test_columns_are_judged_on_what_is_measured(name, message):
     values[0, 3] = values[5, 0] = np.nan
     assert strays.has_constant_sum(values[:, :3])
     with pytest.raises(bm.DataError, match=message):
-        strays.refuse_strays(table._with(values=values), "compositional")
+        strays.refuse_strays(table._with(values=values), KINDS["compositional"])
 
 
 def test_a_row_with_an_odd_total_is_fitted_and_named():

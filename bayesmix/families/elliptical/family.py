@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from ...arrays import Array, Params, recording_steps
-from ...data.checks import refuse_degenerate_columns
+from ...data.degeneracy import refuse_degenerate_columns
 from ...data.observations import Observations
 from ...effort import REDRAWS
 from ...errors import Collapse, DataError, listing, one_of, positive, whole_number

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...arrays import Array
-from ...data.checks import dependent_columns
 from ...data.compositions import clr, from_logs, ilr, ilr_basis, log_closed
+from ...data.degeneracy import dependent_columns
 from ...data.observations import Observations
 from ...errors import DataError, listing
 from ...parameters import Constraint, Simplex
