@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from . import point_methods
 from .arrays import Array
+from .data.kinds import kind_of
 from .data.observations import Observations
 from .em.methods import METHODS
 from .errors import one_of
@@ -49,9 +50,9 @@ class MixtureEstimator(DensityMixin, BaseEstimator):
         self.random_state = random_state
 
     def __sklearn_tags__(self) -> Tags:
-        tags, kind = super().__sklearn_tags__(), as_family(self.family).kind
-        tags.input_tags.allow_nan = kind != "counts"
-        tags.input_tags.positive_only = kind != "continuous"
+        tags, kind = super().__sklearn_tags__(), kind_of(as_family(self.family))
+        tags.input_tags.allow_nan = kind.allows_gaps
+        tags.input_tags.positive_only = not kind.allows_negatives
         return tags
 
     def _frame(self, X: ArrayLike, fitting: bool = False) -> pd.DataFrame:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ..arrays import Array
+from .kinds import kind_of
 from .observations import Observations
 
 
@@ -30,7 +31,7 @@ def _places(table: Observations) -> Array:
 
 def _arrays(table: Observations) -> dict[str, Array]:
     scale = np.ones((len(table), 1))
-    if table.kind == "compositional":  # per cent and fractions are the same rows
+    if kind_of(table).is_closed:  # per cent and fractions are the same rows
         scale = np.nansum(table.values, axis=1, keepdims=True).clip(1e-300)
     nothing = np.empty(0)
     return {

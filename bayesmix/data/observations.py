@@ -17,6 +17,7 @@ from .censoring import (
 )
 from .choosing import chosen_fields
 from .frames import is_partitioned
+from .kinds import kind_of
 from .order import Links, Order, links_of
 from .recipe import Recipe, Side
 from .remainders import adding_up, missing_cells, remainders
@@ -184,8 +185,9 @@ class Observations:
     @cached_property
     def _filled(self) -> Array:
         """The values, with rough numbers in their gaps."""
-        filled = roughly_filled(self.values, self.limits, self.kind == "compositional")
-        if self.kind != "compositional" or not self.incomplete.any():
+        is_closed = kind_of(self).is_closed
+        filled = roughly_filled(self.values, self.limits, is_closed)
+        if not is_closed or not self.incomplete.any():
             return filled
         missing, (left, scatter) = missing_cells(self.values, self.limits), self._remainders.T
         sums = (filled * missing).sum(axis=1).clip(left - scatter, np.maximum(left, 0) + scatter)

@@ -11,6 +11,7 @@ import numpy as np
 from scipy.linalg import hadamard
 
 from ..arrays import Array
+from .kinds import kind_of
 from .observations import Observations
 from .precision import Grid, grid_of
 from .reopening import reopened
@@ -26,18 +27,21 @@ class Rounding:
     @classmethod
     def of(cls, table: Observations) -> "Rounding":
         """The grids that the table's values show. Counts are exact, and so is a column with no two values alike."""
-        if table.kind == "compositional" and (whole := reopened(table.values, table.counted > 0)) is not None:
+        kind = kind_of(table)
+        if kind.is_discrete:
+            return cls({}, parts=kind.is_closed)
+        if kind.is_closed and (whole := reopened(table.values, table.counted > 0)) is not None:
             step = np.nanmedian(table.values.sum(axis=1)) / np.median(whole.sum(axis=1))
             return cls({j: _before_closing(column, step) for j, column in enumerate(whole.T)}, parts=True)
         grids = {}
         frequencies = table.counted if table.recipe.weighting == "frequencies" else table.counted > 0
-        for j, column in enumerate(table.values.T if table.kind != "counts" else ()):
+        for j, column in enumerate(table.values.T):
             measured = ~np.isnan(column) & (frequencies > 0)
             values, position = np.unique(column[measured], return_inverse=True)
             grid = grid_of(values, np.bincount(position, frequencies[measured]))
             if grid:
                 grids[j] = grid
-        return cls(grids, parts=table.kind == "compositional")
+        return cls(grids, parts=kind.is_closed)
 
     @property
     def point_masses(self) -> list[int]:

@@ -13,7 +13,7 @@ from mpltern.ternary import TernaryAxes  # importing it registers the projection
 from scipy.special import softmax
 
 from ..arrays import Array, Params
-from ..data.compositions import closed
+from ..data.kinds import kind_of
 from ..data.observations import Observations
 from ..data.tally import as_expanded, copies, members, unassigned
 from ..effort import PLOTTED_ROWS
@@ -45,8 +45,8 @@ class Canvas(ABC):
         self.masses = times * stands_for * (table.counted / np.maximum(copies(table), 1))[self.shown]
         self.names, self.values = [text(name) for name in table.columns], table._filled
         self.incomplete = table.incomplete
-        self.parts = family.kind != "continuous"
-        self.shares = closed(self.values) if self.parts else self.values
+        self.kind = kind_of(family)
+        self.shares = self.kind.shown(self.values)
         self.points, self.caption = self.shares, ""
         self.lay_out()
         if self.incomplete[self.shown].any():
@@ -158,12 +158,14 @@ class Line(Canvas):
         n_bins = min(1.3 * np.sqrt(self.weights.sum()), len(np.unique(counted)))
         self.edges = np.linspace(*ends, int(np.clip(n_bins, 8, 50)))
         self.points = np.column_stack([x, np.zeros(len(x))])
-        if self.family.kind != "counts":
+        if not self.kind.is_discrete:
             self.caption = "Curves: each component's share of the density."
 
     def label(self, axes: Axes) -> None:
         """The histogram is a density."""
-        axes.set(xlabel=f"share of {self.names[0]}" if self.parts else self.names[0], ylabel="density")
+        axes.set(
+            xlabel=f"share of {self.names[0]}" if self.kind.has_parts else self.names[0], ylabel="density"
+        )
         pad = 0.03 * np.ptp(self.edges)
         axes.set_xlim(self.edges[0] - pad, self.edges[-1] + pad)
 
@@ -182,10 +184,10 @@ class Line(Canvas):
 
     def components(self, axes: Axes, family: Family, weights: Array, params: Params, numbers: Array) -> None:
         """Weighted densities, and their sum."""
-        if family.kind == "counts":
+        if self.kind.is_discrete:
             return
         x = np.linspace(self.edges[0], self.edges[-1], 400)
-        grid = np.column_stack([x, 1 - x]).clip(1e-12) if self.parts else x[:, None]
+        grid = np.column_stack([x, 1 - x]).clip(1e-12) if self.kind.has_parts else x[:, None]
         curves = weights[:, None] * np.exp(_densities(family, grid, params))
         axes.plot(x, curves.sum(axis=0), color="0.2", linewidth=1, linestyle="--")
         for curve, k in zip(curves, numbers):
@@ -200,7 +202,7 @@ class Triangle(Canvas):
 
     def lay_out(self) -> None:
         """The grid is even in log-ratios, which resolves narrow components and those at an edge."""
-        if self.family.kind == "counts":
+        if self.kind.is_discrete:
             return
         ratios = np.log(self.shares[:, :2]) - np.log(self.shares[:, 2:])
         low, high = self.span(ratios, 0.005)
@@ -241,7 +243,7 @@ class Triangle(Canvas):
         self, axes: TernaryAxes, family: Family, weights: Array, params: Params, numbers: Array
     ) -> None:
         """Contours of the density on the simplex."""
-        if family.kind == "counts":
+        if self.kind.is_discrete:
             return
         flat = axes.transProjection.transform(self.grid).T.reshape(2, 160, 160)
         for height, k in zip(_densities(family, self.grid, params), numbers):
@@ -260,7 +262,7 @@ class Plane(Canvas):
 
     def lay_out(self) -> None:
         """Project the family's own embedding."""
-        if self.view is None and (self.parts or len(self.names) > 2):
+        if self.view is None and (self.kind.has_parts or len(self.names) > 2):
             self.view = principal(self.embedding(), self.shown, self.masses)
         if self.view is None:
             self.axis_names, self.caption = self.names, "Contours hold 50% and 90% of each component."
@@ -302,10 +304,10 @@ class Plane(Canvas):
 
 def canvas_for(family: Family, table: Observations, partitions: Array) -> Canvas:
     """The canvas that suits this many columns of this kind."""
-    parts = family.kind != "continuous"
-    dim = len(table.columns) - parts
+    kind = kind_of(family)
+    dim = kind.n_free_columns(len(table.columns))
     if dim == 1:
         return Line(family, table, partitions)
-    if dim == 2 and parts:
+    if dim == 2 and kind.has_parts:
         return Triangle(family, table, partitions)
     return Plane(family, table, partitions)

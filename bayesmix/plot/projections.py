@@ -8,6 +8,7 @@ from scipy.linalg import eigh
 
 from ..arrays import Array
 from ..data.compositions import closed
+from ..data.kinds import kind_of
 from ..data.observations import Observations
 from ..effort import DISCRIMINANT_DIRECTIONS
 from ..errors import DataError, one_of
@@ -30,7 +31,7 @@ def two_columns(table: Observations, columns: Sequence[str]) -> View:
     for name in columns:
         one_of("A column", name, table.columns)
     values, names = table._filled, [text(name, 40) for name in columns]
-    if table.kind == "counts":
+    if kind_of(table).has_depth:
         values, names = closed(values), [f"share of {name}" for name in names]
     return View(values[:, [table.columns.index(name) for name in columns]], names, "", projected=False)
 

@@ -15,6 +15,7 @@ from matplotlib.ticker import MaxNLocator
 from ..arrays import Array, spread_evenly
 from ..comparison.result import Comparison, as_comparison
 from ..data.compositions import closed
+from ..data.kinds import kind_of
 from ..effort import PLOTTED_ROWS
 from ..errors import DataError, one_of
 from ..results.base import Fit
@@ -141,9 +142,10 @@ def _chosen_columns(comparison: Comparison, columns: Sequence[str] | None) -> li
 def _amounts(fit: Fit, columns: list[str], rows: Array) -> tuple[Array, bool]:
     """The values (n_rows, n_columns) to draw, and whether they are shares. One under a limit is drawn at zero."""
     table = fit.table.take(rows)
-    shares = table.kind != "continuous" and not table.scales
+    kind = kind_of(table)
+    shares = kind.has_parts and not table.scales
     values = table.values
-    if table.kind != "continuous" and table.limits is not None:
+    if not kind.allows_negatives and table.limits is not None:
         values = np.where(np.isnan(table.limits), values, 0)
     if shares:
         values = np.where(
