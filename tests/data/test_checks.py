@@ -32,8 +32,9 @@ def test_float32_gives_the_same_fit(lake):
 
 
 def test_a_covariate_among_the_parts_is_refused():
-    with pytest.raises(bm.DataError, match="'depth' cannot be among the parts"):
+    with pytest.raises(bm.DataError, match=r"'depth'.*among the parts") as error:
         bm.fit(DIRICHLET, bm.load_dataset("arctic_lake"))
+    assert error.value.options == {"exclude": ["depth"]}
 
 
 @pytest.mark.parametrize("family", ["dirichlet", "gaussian", "dirichlet_multinomial"])
@@ -113,12 +114,12 @@ def with_cell(table, value):
     [
         (lambda t: with_cell(t, np.inf), r"Infinite.* row 5 \(column 'silt'\)"),
         (lambda t: with_cell(t, -0.1), r"Negative.* row 5 \(column 'silt'\)"),
-        (lambda t: with_cell(t, "lost"), r"'silt' holds text, such as 'lost' in row 5"),
-        (lambda t: t.mul(t.index != 5, axis=0), "Every value is zero in row 5"),
+        (lambda t: with_cell(t, "lost"), r"'silt'.*text.*'lost' in row 5"),
+        (lambda t: t.mul(t.index != 5, axis=0), "is zero.*row 5"),
         (lambda t: t.assign(site="north"), "'site' holds text"),
         (lambda t: t.head(0), "no rows"),
         (lambda t: t[["sand"]], "One column"),
-        (lambda t: t.set_axis(list("aab"), axis=1), "More than one column is called 'a'"),
+        (lambda t: t.set_axis(list("aab"), axis=1), "More than one.*'a'"),
         (lambda t: "lake.csv", "read_table"),
         (lambda t: np.ones((3, 20_001)), "limit is 20,000"),
     ],

@@ -1,5 +1,6 @@
 """Units, detection limits, qualifiers and codes, as laboratories write them."""
 
+import re
 from pathlib import Path
 
 import dask.dataframe as dd
@@ -84,7 +85,8 @@ def test_parts_are_brought_to_one_unit(mixed):
     converted = bm.fit(MODEL, sample("mixed_units_converted"), random_seed=0)
     np.testing.assert_array_equal(mixed.table.values, converted.table.values)
     assert mixed.log_likelihood == pytest.approx(converted.log_likelihood)
-    assert "'Cu' (ppm), 'Zn' (ppm) were brought to %" in repr(mixed)
+    assert mixed.table.scales == pytest.approx({"Cu": 1e-4, "Zn": 1e-4})
+    assert re.search(r"'Cu' \(ppm\), 'Zn' \(ppm\).* to %", repr(mixed))
     pd.testing.assert_frame_equal(mixed.data, sample("mixed_units").astype(float))
 
 
@@ -155,7 +157,7 @@ def test_flags_and_negative_limits_are_non_detects():
 
 @pytest.mark.parametrize("kind", ["compositional", "continuous"])
 def test_negative_limits_are_refused_by_name(kind):
-    with pytest.raises(bm.DataError, match="-7 for a non-detect under a limit of 7") as error:
+    with pytest.raises(bm.DataError, match=r"-7 .*limit of 7") as error:
         checked(sample("negative_limits"), kind)
     assert error.value.options == {"negatives_are_limits": True}
 

@@ -144,7 +144,7 @@ def test_a_unit_that_cannot_be_told_is_asked_for(tmp_path):
     fit, rows = per_cent([4000, 12, 8, 6], [60, 24, 16, 12])
     new = rows.iloc[:5].assign(a=N)  # in fractions, these would be rows of the second cluster
     for batch in (new, pd.concat([new, rows.iloc[-1:]])):
-        with pytest.raises(bm.DataError, match=r"unit of rows 0, 1, 2, 3, 4 cannot be told.*total=100"):
+        with pytest.raises(bm.DataError, match=r"unit of rows 0, 1, 2, 3, 4 .*total=100"):
             fit.predict(batch)
     stated = bm.Observations(new, total=100)
     np.testing.assert_array_equal(fit.predict(stated), fit.labels[:5])
@@ -171,7 +171,7 @@ def test_a_fit_on_dask_reads_lod_by_all_the_rows():
 
 def test_a_repeated_column_is_named(lake):
     fit = bm.fit(bm.Mixture("dirichlet", 1), lake)
-    with pytest.raises(bm.DataError, match="More than one column is called 'silt'"):
+    with pytest.raises(bm.DataError, match=r"More than one.*'silt'"):
         fit.predict(pd.concat([lake, lake["silt"]], axis=1))
 
 

@@ -1,5 +1,7 @@
 """What a table's cells and the columns beside them are taken to mean."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -16,7 +18,7 @@ def test_non_detects_are_censored_at_their_own_limit_or_their_columns():
     table = bm.Observations(LAB, detection_limits={"Ni": "smallest"})
     np.testing.assert_array_equal(table.limits.T, [[N, 0.5, 0.5, N, N], [4, N, 4, N, N], [N] * 5])
     np.testing.assert_array_equal(table.values.T, [[3, N, N, 0.2, N], [N, 4, N, 7, 5], [9, 8, 7, 0, 5]])
-    assert "1 cell is missing, in row 4 (column 'Cu'). 4 cells are under a detection limit" in repr(table)
+    assert re.search(r"1 cell .*missing.*row 4 \(column 'Cu'\).* 4 cells .*limit", repr(table))
 
 
 def test_each_cell_may_have_its_own_limit():
@@ -32,8 +34,8 @@ def test_each_cell_may_have_its_own_limit():
         (LAB, {"detection_limits": {"Pb": 1}}, "names 'Pb'"),
         (LAB, {"detection_limits": [1, 2]}, "one for each of 3 columns"),
         (LAB, {"detection_limits": "low"}, "numbers or 'smallest'"),
-        (LAB.assign(Zn=0), {"detection_limits": True}, "no limit for some non-detects of 'Zn'"),
-        (LAB[["Zn"]], {"known_labels": ["a", "A ", "b", "", None]}, "'a', 'A ', which differ only by case"),
+        (LAB.assign(Zn=0), {"detection_limits": True}, "no limit.*'Zn'"),
+        (LAB[["Zn"]], {"known_labels": ["a", "A ", "b", "", None]}, "'a', 'A '.*by case"),
         (LAB[["Zn"]], {"known_labels": "source"}, "names 'source'"),
         (LAB[["Zn"]], {"frequencies": [1, 2, -1, 1, 1]}, "negative in row 2"),
         (LAB[["Zn"]], {"frequencies": [1, 2, 0.5, 1, 1]}, "fraction in row 2.*sampling_weights"),
@@ -73,7 +75,7 @@ def test_a_row_with_nothing_measured_gets_the_weights_and_is_named():
     birds = real_table("penguins").loc[:, "bill_length_mm":"body_mass_g"]
     fit = bm.fit(bm.Mixture("gaussian", 3), birds, n_init=4, random_seed=0)
     np.testing.assert_allclose(fit.memberships[[3, 271]], [fit.weights] * 2)
-    assert "Too little was measured in rows 3, 271" in " ".join(fit.table.notes)
+    assert any("Too little" in note and "rows 3, 271" in note for note in fit.table.notes)
     whole = bm.fit(fit.model, birds.dropna(), init=fit)
     assert whole.log_likelihood == pytest.approx(fit.log_likelihood, abs=1e-5)
 

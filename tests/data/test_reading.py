@@ -1,5 +1,6 @@
 """Files as people save them must give the clean file's numbers, or a message that names the cause."""
 
+import re
 from decimal import Decimal
 
 import numpy as np
@@ -185,7 +186,7 @@ def test_only_the_chosen_columns_settle_the_decimal_mark(read):
     text = "a;b\n5.831;1,2\n6.002;3,5\n"
     found = read(text)
     assert found["a"].tolist() == [5831, 6002]
-    assert "'5.831' in line 2, and 1 more, read as thousands" in found.attrs["notes"][0]
+    assert re.search(r"'5\.831' in line 2.* 1 more.*thousands", found.attrs["notes"][0])
     with pytest.raises(bm.DataError, match="--decimal"):
         read(text, columns=["a"])
 
@@ -194,7 +195,7 @@ def test_only_the_chosen_columns_settle_the_decimal_mark(read):
 def test_another_encoding_is_named_in_a_note_and_can_be_given(read, encoding):
     name = {"cp1250": "Żółć", "cp1251": "Медь", "gbk": "砂粒"}[encoding]
     content = f"{name},b\n1,2\n3,4\n".encode(encoding)
-    assert "Windows-1252. If names look wrong, give --encoding" in read(content).attrs["notes"][0]
+    assert re.search(r"Windows-1252.*--encoding", read(content).attrs["notes"][0])
     assert list(read(content, encoding=encoding)) == [name, "b"]
 
 
@@ -289,10 +290,9 @@ def test_samples_with_nothing_measured_stay_without_a_note(read):
 
 
 def test_a_short_line_is_named(read):
-    assert (
-        "Too few fields, so the last are missing: line 3"
-        in read("a,b,c\n1,2,3\n4,5\n6,7,9\n").attrs["notes"][0]
-    )
+    found = read("a,b,c\n1,2,3\n4,5\n6,7,9\n")
+    np.testing.assert_array_equal(found.iloc[1], [4, 5, np.nan])
+    assert re.search(r"few fields.*line 3", found.attrs["notes"][0])
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,7 @@
 """Rows of means, totals and limits are not samples, and samples are not taken for them."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -56,7 +58,7 @@ def test_the_label_may_be_in_the_second_column(read):
 def test_numbers_alone_keep_a_row_and_name_it(read, labelled):
     found = read(pd.concat([LAKE, LAKE.mean().round(3).to_frame("S12").T]), index=labelled)
     assert len(found) == 13
-    assert "Kept, though they look like summaries: line 14" in found.attrs["notes"][0]
+    assert re.search(r"Kept.*line 14", found.attrs["notes"][0])
 
 
 def test_samples_of_small_whole_numbers_stay(read):

@@ -116,8 +116,9 @@ def test_a_row_of_units_that_are_not_understood_is_not_skipped(tmp_path):
     (tmp_path / "a.csv").write_text(
         "Ca,K,Fe\nMG/L,MG/L,UG/L\n" + named(*"abc").to_csv(index=False, header=False)
     )
-    with pytest.raises(bm.DataError, match=r"'Fe' \(UG/L\) cannot be brought to MG/L"):
+    with pytest.raises(bm.DataError, match=r"'Fe' \(UG/L\).* to MG/L") as error:
         bm.fit(MODEL, bm.read_table(tmp_path / "a.csv"))
+    assert error.value.options == {"exclude": ["Fe"]}
 
 
 def test_the_letter_case_of_a_unit_counts():
