@@ -37,8 +37,8 @@ from .results.loading import load as load
 from .results.point import PointFit as PointFit
 from .results.posterior import PosteriorFit as PosteriorFit
 from .scikit_learn import MixtureEstimator as MixtureEstimator
+from .selection.choosing import select as select
 from .selection.merging import merge_tree as merge_tree
-from .selection.result import select as select
 from .tails import nu_priors as nu_priors
 from .tails.divergence import kl_student_t as kl_student_t
 from .teaching.published import reproduce as reproduce

@@ -21,8 +21,9 @@ from ..parallel import Pool, one_blas_thread
 from ..point_methods import fit
 from ..results.base import Fit
 from ..results.point import PointFit
+from ..selection.choosing import select
 from ..selection.large_tables import on_its_subsample, selected_on_all_rows
-from ..selection.result import Selection, select
+from ..selection.result import Selection
 from .result import Analysis
 
 POINT_METHODS = ("em", "cem", "dynamic")

@@ -31,7 +31,8 @@ from ..report.order import DOES_ORDER_MATTER
 from ..report.reading import WHAT_THEY_ARE
 from ..report.spreadsheet import as_csv, beside, delimiter_for, write_csv
 from ..results.base import Fit
-from ..selection.result import CRITERIA, Selection
+from ..selection.choosing import CRITERIA
+from ..selection.result import Selection
 from ..selection.words import model_name
 from . import inputs
 from .inputs import LoadedRows

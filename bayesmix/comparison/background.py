@@ -17,7 +17,8 @@ from ..model.mixture import MAX_COMPONENTS, Mixture
 from ..point_methods import fit as point_fit
 from ..results.base import Fit
 from ..results.point import PointFit
-from ..selection.result import Selection, select
+from ..selection.choosing import select
+from ..selection.result import Selection
 from .result import Comparison
 
 

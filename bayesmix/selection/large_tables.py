@@ -10,8 +10,9 @@ from ..model.dask_blocks import for_fitting
 from ..model.mixture import Mixture
 from ..point_methods import fit
 from ..results.base import Fit
+from .choosing import families_for, select
 from .ranking import Outcomes, named_fits, ranked_table
-from .result import Selection, families_for, select
+from .result import Selection
 
 
 def selected_on_all_rows(

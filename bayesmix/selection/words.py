@@ -8,6 +8,7 @@ import pandas as pd
 
 from ..arrays import Array
 from ..display import count
+from ..errors import listing
 from ..families.base import Family
 from ..families.elliptical.family import Elliptical
 from ..results.base import Fit
@@ -15,9 +16,8 @@ from .dips import pairs_without_dip
 from .merging import row_weights
 
 NEAR_TIE = 3  # odds under which a lead is barely worth a mention, on Kass and Raftery's scale
-_MOST = (
-    0.75  # of a cluster's rows, which must lie in a cluster of another fit for it to be called a part of that
-)
+# The share of a cluster's rows that must lie in a cluster of another fit for it to be called a part of that.
+_MOST = 0.75
 _PAIRS_NAMED = 4
 LINKINGS = {
     "persistent": "persistent labels",
@@ -41,6 +41,49 @@ def linking(row: pd.Series) -> str:
     if "transitions" not in row or row["n_components"] == 1:
         return ""
     return f" and {LINKINGS[row['transitions']]}"
+
+
+def _described(row: pd.Series) -> str:
+    """Name the model in a `row` of a selection's table, with its size and any transitions."""
+    return f"{model_name(row['family'])} with {count(row['n_components'], 'component')}{linking(row)}"
+
+
+def on_the_winner(row: pd.Series, criterion: str) -> str:
+    """Say that the model in this `row` of the table is the best by the `criterion`."""
+    name = f"the {criterion}" if criterion in ("score", "evidence") else criterion.upper()
+    return f"By {name} the best model is {_described(row)}."
+
+
+def on_a_lead(row: pd.Series, lead: float, decisive: bool) -> str:
+    """Say how far the winner leads the model in this `row` of the table."""
+    ending = "." if decisive else ", which is too little to decide between the two models."
+    return f"It leads {_described(row)} by {lead:,.1f}{ending}"
+
+
+def on_an_unranked(row: pd.Series) -> str:
+    """Say why the winner's family has no rank with the number of components in this `row` of the table."""
+    return f"With {row['n_components']} components it could not be ranked. {row['problem']}"
+
+
+def on_the_shown(n_shown: int, n_models: int) -> str:
+    """Say that only the top of a long table is printed."""
+    return f"These are the best {n_shown} of {n_models} models, and the best of each K. `table` has all."
+
+
+def footnotes(table: pd.DataFrame) -> list[str]:
+    """Explain a hit rate of 0, and each problem of a model, in a printed `table` that is indexed by family and K."""
+    notes = []
+    if "hit_rate" in table and (table["hit_rate"] == 0).any():
+        notes.append("A hit rate of 0 means that the search reached that optimum only by rearranging others.")
+    # The verdict has the winner's problem.
+    notes += [f"{family}, K = {k}: {why}" for (family, k), why in table["problem"].iloc[1:].items() if why]
+    if "high_pareto_k" in table:
+        notes += [
+            f"{family}, K = {k}: LOO is unreliable (high Pareto k) in rows {listing(rows)}."
+            for (family, k), rows in table["high_pareto_k"].dropna().items()
+            if rows
+        ]
+    return notes
 
 
 def on_structure(family: Family) -> str:
