@@ -5,8 +5,7 @@ That is reached from trees, from splits of the leader below and from joins of th
 then tried under every structure, family, transform and kind of transitions.
 """
 
-from collections.abc import Hashable, Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import cycle, islice
@@ -28,17 +27,14 @@ from ..effort import (
 from ..em.methods import Settings
 from ..em.problem import Problem
 from ..em.runs import climbed
-from ..em.starts import Starter, from_known_labels, from_memberships, kmeans_plus_plus, reshuffle, split_merge
-from ..errors import Collapse
+from ..em.starts import Starter, from_known_labels, kmeans_plus_plus, reshuffle, split_merge
 from ..families.base import Family
-from ..families.elliptical.family import Elliptical
-from ..model.estimate import Estimate
 from ..model.mixture import MAX_COMPONENTS
-from .candidates import Candidates, model_of, transform_of
+from .candidates import Candidates, transform_of
 from .proposals import Proposer, joins
-from .screens import Screened, screened
 from .skew import Transform, first_transforms, transforms_for
 from .standings import CLOSE, SAME_SCORE, Entry, Standings, Start
+from .starting import StartMaker
 
 _WORTH_REPEATING = 1.0  # a gain in a leader's score. After less, its partition is much as it was.
 _TRIAL = Settings(max_iter=TRIAL_STEPS, accelerate=False)
@@ -65,6 +61,7 @@ class ModelSearch:
         self.sizes, self.further = list(sizes), list(further)
         self._with_neighbours = not further and max(sizes) > 1
         self.transitions, self.partitions, self.rng = transitions, partitions, np.random.default_rng(seed)
+        self.maker = StartMaker(candidates, standings, self.rng)
         self.skewed = self.table.kind == "continuous"
         self.transforms = first_transforms(self.table) if self.skewed else [Transform()]
         self._proposers: dict[Transform, Proposer] = {}
@@ -73,7 +70,7 @@ class ModelSearch:
 
     @property
     def best_score(self) -> float:
-        """That of the best leader among the `sizes`."""
+        """The score of the best leader among the `sizes`."""
         return min(map(self.standings.to_beat, self.sizes))
 
     def sweep(self) -> None:
@@ -109,17 +106,15 @@ class ModelSearch:
             leader = self.standings.leaders[k]
             for base in self.candidates.families:
                 family = self.candidates.nearest(base, leader.model.family, Transform())
-                self._under(family, leader, self._memberships(leader), 0)
+                self.maker.in_family(family, leader, 0)
 
     def test_challengers(self) -> None:
         """Run each untested entry that outscores its leader. Most such are spikes, which the tests put right."""
         for entry in self.listed():
             if not entry.tested and entry.score < self.standings.to_beat(entry.k) - SAME_SCORE:
-                problem, starter = (
-                    self.candidates.problem(entry.model),
-                    partial(_from_partition, self._memberships(entry)),
-                )
-                self.standings.challenge(entry.model, self._starts(problem, [starter]) if problem else [])
+                problem = self.candidates.problem(entry.model)
+                starts = self.maker.from_partition(problem, self.maker.memberships(entry)) if problem else []
+                self.standings.challenge(entry.model, starts)
 
     def listed(self) -> list[Entry]:
         """The entries to report, best first. Powers that lead no size were only steps towards those that do."""
@@ -180,40 +175,40 @@ class ModelSearch:
         leaders, starts = self.standings.leaders, []
         forms = [leaders[size].model.family for size in sorted(leaders, key=lambda size: abs(size - k))[:1]]
         for family in forms or self._forms_like(None, self.transforms):
-            if not (problem := self._problem(family, k, self.transitions[0])):
+            if not (problem := self.maker.problem(family, k, self.transitions[0])):
                 continue
             if self.table.labels is not None:
-                starts += self._starts(problem, [from_known_labels])
+                starts += self.maker.from_starters(problem, [from_known_labels])
             cuts = self._proposer(problem).cuts(k, self.rng) if k > 1 else [np.ones((1, len(self.table)))]
             for partition in (*cuts, *(given for given in self.partitions if len(given) == k)):
                 if not self.standings.is_new(problem.model, partition):
                     continue
-                for start in self._starts(problem, [partial(_from_partition, partition)]):
-                    structures = self._screened(*start, partition)
-                    starts += self._best_of(structures, 1) if structures else [start]
+                for start in self.maker.from_partition(problem, partition):
+                    structures = self.maker.screened(*start, partition)
+                    starts += self.maker.best_of(structures, 1) if structures else [start]
         self._follow(starts)
 
     def _from_neighbour(self, source: Entry, k: int) -> None:
         """Start from the most promising splits or joins of a leader with one component fewer or more."""
-        origin, memberships = self.candidates.of(source.model), self._memberships(source)
+        origin, memberships = self.candidates.of(source.model), self.maker.memberships(source)
         transitions = source.model.transitions if source.k > 1 else self.transitions[0]
-        if not (problem := self._problem(source.model.family, k, transitions)):
+        if not (problem := self.maker.problem(source.model.family, k, transitions)):
             return
         if k > source.k:
             proposals = self._proposer(origin).splits(origin, source.estimate, memberships, self.rng)
         else:
             proposals = joins(origin, source.estimate, memberships)
-        starters = [
-            partial(_from_partition, partition, near=source.estimate.take(parents))
+        trials = [
+            climbed(problem, _TRIAL, start.estimate)
             for partition, parents in proposals
             if self.standings.is_new(problem.model, partition)
+            for start in self.maker.from_partition(problem, partition, source.estimate.take(parents))
         ]
-        trials = [climbed(problem, _TRIAL, estimate) for _, estimate in self._starts(problem, starters)]
         trials = sorted((trial for trial in trials if len(trial.trace)), key=lambda trial: -trial.objective)
         starts = [Start(problem, trial.estimate) for trial in trials[:CLIMBED_PROPOSALS]]
         if starts and (leader := self.standings.leaders.get(k)) and leader.model != problem.model:
             best = problem.block.e_step(starts[0].estimate)[0]
-            starts += self._starts(self.candidates.of(leader.model), [partial(_from_partition, best)])
+            starts += self.maker.from_partition(self.candidates.of(leader.model), best)
         self._follow(starts)
 
     def _rearrange(self, leader: Entry) -> None:
@@ -223,7 +218,9 @@ class ModelSearch:
         starters: list[Starter] = [moved, kmeans_plus_plus, moved, partial(reshuffle, leader.tested)]
         with stage(f"K = {leader.k}"):
             self._follow(
-                self._starts(self.candidates.of(leader.model), islice(cycle(starters), REARRANGEMENTS))
+                self.maker.from_starters(
+                    self.candidates.of(leader.model), islice(cycle(starters), REARRANGEMENTS)
+                )
             )
             self._settle(leader.k)
 
@@ -231,7 +228,7 @@ class ModelSearch:
         """Race the starts. If the best of them loses, its partition may still lead under another structure."""
         for end in self.standings.race(starts)[:1]:
             if end is not self.standings.leaders.get(end.k):
-                self.standings.race(self._restructured(end, OTHER_STRUCTURES))
+                self.standings.race(self.maker.restructured(end, OTHER_STRUCTURES))
 
     # Models for a partition
 
@@ -239,7 +236,7 @@ class ModelSearch:
         """Try the leader's partition under the other models, and then that of each leader that this gives."""
         while leader := self.standings.leaders.get(k):
             if self._is_due("structures", leader):
-                self.standings.race(self._restructured(leader, CLIMBED_STRUCTURES))
+                self.standings.race(self.maker.restructured(leader, CLIMBED_STRUCTURES))
             elif starts := [*self._in_other_forms(leader), *self._under_other_transitions(leader)]:
                 self._follow(starts)
             else:
@@ -255,7 +252,7 @@ class ModelSearch:
         others = [self.candidates.nearest(own, own, transform) for transform in transforms]
         for family in dict.fromkeys([*self._forms_like(own, [transform_of(own)]), *others]):
             if family != own and self._is_due((type(family), transform_of(family)), leader):
-                starts += self._under(family, leader, self._memberships(leader), 1)
+                starts += self.maker.in_family(family, leader, 1)
         return starts
 
     def _under_other_transitions(self, leader: Entry) -> list[Start]:
@@ -263,69 +260,9 @@ class ModelSearch:
         for transitions in self.transitions if leader.k > 1 else ():
             if transitions == leader.model.transitions or not self._is_due(transitions, leader):
                 continue
-            if problem := self._problem(leader.model.family, leader.k, transitions):
+            if problem := self.maker.problem(leader.model.family, leader.k, transitions):
                 mixing = problem.mixing.from_weights(leader.estimate.weights)
                 starts.append(Start(problem, replace(leader.estimate, mixing=mixing)))
-        return starts
-
-    def _under(self, family: Family, leader: Entry, memberships: Array, most: int) -> list[Start]:
-        """Screen a leader's partition in another family or transform. Returns starts of the `most` best structures."""
-        problem = self._problem(family, leader.k, leader.model.transitions)
-        if not problem or not self.standings.is_new(
-            (type(family), transform_of(family), leader.model.transitions), memberships
-        ):
-            return []
-        averaged = problem.averaged(leader.rounded)
-        for _, estimate in self._starts(problem, [partial(_from_partition, memberships)]):
-            with suppress(Collapse):
-                log_likelihood = float(averaged.block.total(averaged.block.e_step(estimate)[1]))
-                entry = self.standings.entry(problem, estimate, log_likelihood, averaged.averaged_columns)
-                if not isinstance(family, Elliptical):
-                    return [Start(problem, estimate)]
-                return self._restructured(entry, most, with_own=True)
-        return []
-
-    def _restructured(self, entry: Entry, most: int, with_own: bool = False) -> list[Start]:
-        """Starts of the `most` best structures for an entry's partition. The rest are recorded as screened."""
-        problem = self.candidates.of(entry.model).averaged(entry.rounded)
-        memberships = problem.block.e_step(entry.estimate)[0]
-        if not with_own and not self.standings.is_new(("screen", entry.model), memberships):
-            return []
-        found = [
-            each
-            for each in self._screened(problem, entry.estimate, memberships)
-            if with_own or each.model != entry.model
-        ]
-        starts = self._best_of(found, most)
-        for each in found:
-            if all(each.model != start.problem.model for start in starts):
-                bound = entry.log_likelihood + each.gain
-                score = self.standings.score(bound, each.n_parameters, entry.k, entry.assignment_cost)
-                self.standings.record(
-                    replace(
-                        entry,
-                        model=each.model,
-                        log_likelihood=bound,
-                        n_parameters=each.n_parameters,
-                        score=score,
-                        tested=None,
-                        source=entry.model,
-                    )
-                )
-        return starts
-
-    def _screened(self, problem: Problem, estimate: Estimate, memberships: Array) -> list[Screened]:
-        with suppress(Collapse):
-            return screened(self.candidates, self.standings, problem, estimate, memberships)
-        return []
-
-    def _best_of(self, structures: list[Screened], most: int) -> list[Start]:
-        """Starts of the `most` best. With one component, several structures are one model under different names."""
-        distinct = {round(each.score, 5): each for each in reversed(structures)}
-        starts = []
-        for _, each in sorted(distinct.items())[:most]:
-            if problem := self.candidates.problem(each.model):
-                starts += self._starts(problem, [partial(_conformed, each.estimate)])
         return starts
 
     def _forms_like(self, other: Family | None, transforms: list[Transform]) -> list[Family]:
@@ -335,34 +272,8 @@ class ModelSearch:
             dict.fromkeys(self.candidates.nearest(base, other, each) for base in bases for each in transforms)
         )
 
-    def _problem(self, family: Family, k: int, transitions: str | None) -> Problem | None:
-        return self.candidates.problem(model_of(family, k, transitions))
-
     def _proposer(self, problem: Problem) -> Proposer:
         transform = transform_of(problem.family)
         if transform not in self._proposers:
             self._proposers[transform] = Proposer(problem)
         return self._proposers[transform]
-
-    def _memberships(self, entry: Entry) -> Array:
-        return self.candidates.of(entry.source or entry.model).block.e_step(entry.estimate)[0]
-
-    def _starts(self, problem: Problem, starters: Iterable[Starter]) -> list[Start]:
-        """Those that do not collapse."""
-        starts = []
-        for starter in starters:
-            try:
-                starts.append(Start(problem, starter(problem, self.rng)))
-            except Collapse as reason:
-                self.standings.collapse(problem.model, reason)
-        return starts
-
-
-def _from_partition(
-    memberships: Array, problem: Problem, rng: np.random.Generator, near: Estimate | None = None
-) -> Estimate:
-    return from_memberships(problem, memberships, near)
-
-
-def _conformed(estimate: Estimate, problem: Problem, rng: np.random.Generator) -> Estimate:
-    return problem.conformed(estimate)
