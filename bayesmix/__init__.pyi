@@ -6,8 +6,8 @@ from .checks.bootstrap import bootstrap as bootstrap
 from .checks.predictive import predictive_check as predictive_check
 from .checks.starts import start_sensitivity as start_sensitivity
 from .checks.tail_priors import nu_sensitivity as nu_sensitivity
+from .comparison.aligning import compare as compare
 from .comparison.result import Comparison as Comparison
-from .comparison.result import compare as compare
 from .data.bundled import load_dataset as load_dataset
 from .data.observations import Observations as Observations
 from .data.zeros import replace_zeros as replace_zeros

@@ -7,8 +7,9 @@ from pathlib import Path
 import pandas as pd
 
 from ..checks.starts import StartSensitivity
+from ..comparison.aligning import as_comparison
 from ..comparison.background import background, with_bootstrap
-from ..comparison.result import Comparison, as_comparison
+from ..comparison.result import Comparison
 from ..display import stage
 from ..interrupts import interruptible
 from ..report.page import Source, checked_rows, prepared_folder, write_page, write_results

@@ -8,9 +8,9 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from ..arrays import Seed
+from ..comparison.aligning import compare
 from ..comparison.background import Background, background, with_bootstrap
 from ..comparison.onward import fit_after_em
-from ..comparison.result import compare
 from ..data.observations import is_lazy
 from ..display import count, stage
 from ..em.methods import METHODS

@@ -1,31 +1,28 @@
-"""Several fits of the same rows, side by side."""
+"""The result of `compare`: how far several fits agree with each other, a posterior and any true classes."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, cast
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 
 from ..arrays import Array, Params, spread_evenly
 from ..checks.bootstrap import Bootstrap
 from ..data.compositions import closed
 from ..data.tally import UNASSIGNED, copies, members, unassigned
-from ..display import MOST_ROWS, Printable, Section, count
+from ..display import Printable, Section
 from ..effort import ARI_DRAWS
 from ..errors import DataError
-from ..interrupts import interruptible
 from ..parameters import renumbered
 from ..partitions.agreement import adjusted_rand, adjusted_rand_of, class_rates, cross_table
 from ..partitions.losses import LOSSES, mean_loss
-from ..partitions.relabelling import match_components
-from ..results.base import Fit, check_ci_prob, require_all_rows
+from ..results.base import Fit
 from ..results.point import PointFit
 from ..results.profiles import Profiles
-from .estimates import estimates_table, marked
-from .matching import against_classes, classes_of, named_fits, same_rows
+from . import words as say
+from .estimates import estimates_table
+from .matching import against_classes
 
 if TYPE_CHECKING:
     from ..results.posterior import PosteriorFit
@@ -278,17 +275,7 @@ class Comparison(Printable):
     @property
     def verdict(self) -> str:
         """Whether the fits agree, in plain words."""
-        n_rows, differing = int(self._frequencies.sum()), int(self._differing.sum())
-        if not differing:
-            return f"Every fit gives the same clusters for all {n_rows:,} rows."
-        pairs = self.agreement.stack()
-        first, second = pairs.idxmin()
-        return (
-            f"The fits agree on {n_rows - differing:,} of {n_rows:,} rows and differ on {differing:,}. "
-            f"The furthest apart are {first} and {second}, with an adjusted Rand index "
-            f"(ARI) of {pairs.min():.2f}, "
-            "where 1 is the same clustering and 0 is chance."
-        )
+        return say.on_agreement(self.agreement, int(self._frequencies.sum()), int(self._differing.sum()))
 
     def sections(self) -> list[Section]:
         """The sentences and tables that are printed, in order."""
@@ -297,97 +284,18 @@ class Comparison(Printable):
             parts += ["Agreement (ARI):", self.agreement, "Rows on which the fits differ:"]
             parts.append(self.disagreements.head(10).round(3))
         parts += [*self.remarks, *self.fits[self.reference]._remarks()]
-        sources, refits = [], self._aligned_bootstrap
+        refits = self._aligned_bootstrap
         if self.posterior:
             parts += [self.posterior.diagnostics.verdict, "Against partitions drawn from the posterior:"]
             parts.append(self.against_posterior)
-            sources.append("the posterior's")
         if refits:
             parts.append(refits.verdict)
-            sources.append("the bootstrap's")
-        if sources:
-            parts.append(f"Estimates beside {' and '.join(sources)} {100 * self.ci_prob:g}% intervals:")
-        parts += self._estimate_sections()
+        parts += say.on_intervals(self.ci_prob, self.posterior is not None, refits is not None)
+        parts += say.on_estimates(self.estimates)
         if self.truth is not None:
-            unknown = int(copies(self.fits[self.reference].table)[self.truth.isna()].sum())
-            heading = "Against the true classes"
-            if unknown:
-                given = any(fit.table.labels is not None for fit in self.fits.values())
-                which = "whose class is unknown or was given" if given else "of unknown class"
-                heading += f", without the {count(unknown, 'row')} {which}"
-            parts += [f"{heading}:", self.rates]
+            n_unknown = int(copies(self.fits[self.reference].table)[self.truth.isna()].sum())
+            some_given = any(fit.table.labels is not None for fit in self.fits.values())
+            parts += [say.on_the_classes(n_unknown, some_given), self.rates]
             for name, counts in self.confusion.items():
                 parts += [f"Confusion matrix of {name}:", counts]
         return parts
-
-    def _estimate_sections(self) -> list[Section]:
-        """All the estimates or, if they are too many to read, the weights."""
-        shown, words = self.estimates, []
-        if len(shown) > MOST_ROWS:
-            shown = shown[shown.index.str.startswith("weights[")]
-            words.append(f"The other {len(self.estimates) - len(shown):,} are in `estimates`, or --json.")
-        if not shown.select_dtypes(bool).all(axis=None):
-            words.append("† marks an estimate outside the posterior's interval.")
-        return [marked(shown), *words]
-
-
-@interruptible
-def compare(
-    fits: Mapping[str, Fit] | Sequence[Fit],
-    truth: ArrayLike | None = None,
-    *,
-    ci_prob: float = 0.89,
-    bootstrap: Bootstrap | None = None,
-) -> Comparison:
-    """Align the components of several fits of the same rows, and compare them.
-
-    Parameters
-    ----------
-    fits : mapping from name to fit, or sequence of fits
-        Point fits and posteriors, of any families and numbers of components.
-    truth : array or Series of shape (n_rows,), optional
-        Known classes. A Series with the rows' names is matched by name. Missing classes are left out.
-    ci_prob : float
-        The probability inside each interval.
-    bootstrap : Bootstrap, optional
-        Of one of the point fits. Its intervals are set beside the posterior's.
-
-    Returns
-    -------
-    Comparison
-    """
-    named = named_fits(fits)
-    check_ci_prob(ci_prob)
-    reference = next(
-        (name for name, fit in named.items() if not isinstance(fit, PointFit)), next(iter(named))
-    )
-    base = named[reference]
-    for name, fit in named.items():
-        require_all_rows(fit)
-        if not same_rows(fit.table, base.table):
-            raise DataError(f"{name!r} and {reference!r} were not fitted to the same rows in the same order.")
-    shares = base.memberships * base.table.counted[:, None]
-    alignment = {name: match_components(fit.memberships, shares) for name, fit in named.items()}
-    alignment[reference] = np.arange(base.model.n_components)
-    classes = None if truth is None else classes_of(truth, base.table)
-    for fit in named.values():  # a label that was given is no test of a fit
-        if classes is not None and fit.table.labels is not None:
-            classes = classes.mask(fit.table.labels >= 0)
-    if classes is not None and classes.isna().all():
-        raise DataError(
-            "Every row of truth was given as a known label, so none is left to score. Leave truth out."
-        )
-    result = Comparison(named, reference, alignment, classes, ci_prob, bootstrap)
-    resampled = getattr(bootstrap, "fit", None)
-    if bootstrap is not None and not any(named[name] is resampled for name in result.comparable):
-        raise DataError(
-            f"bootstrap must be the result of bootstrap for one of these fits, with the model of {reference!r}."
-        )
-    return result
-
-
-def as_comparison(result: Comparison | Mapping[str, Fit] | Sequence[Fit] | Fit) -> Comparison:
-    """A comparison, from itself, from one fit or from several."""
-    if isinstance(result, Comparison):
-        return result
-    return compare([result] if isinstance(result, Fit) else result)

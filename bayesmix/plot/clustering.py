@@ -11,7 +11,8 @@ from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
 from ..arrays import Array
-from ..comparison.result import Comparison, as_comparison
+from ..comparison.aligning import as_comparison
+from ..comparison.result import Comparison
 from ..errors import DataError, one_of
 from ..results.base import Fit
 from .canvas import Canvas, Line, Plane, canvas_for

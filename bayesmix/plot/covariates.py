@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from ..comparison.result import Comparison, as_comparison
+from ..comparison.aligning import as_comparison
+from ..comparison.result import Comparison
 from ..data.new_rows import covariates_of
 from ..data.tally import members, weighted_median
 from ..errors import DataError, one_of

@@ -10,7 +10,8 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from ..arrays import Array
-from ..comparison.result import Comparison, as_comparison
+from ..comparison.aligning import as_comparison
+from ..comparison.result import Comparison
 from ..errors import DataError, one_of
 from ..families.elliptical.family import Elliptical
 from ..model.mixture import declared

@@ -5,7 +5,8 @@ import textwrap
 import numpy as np
 from matplotlib.figure import Figure
 
-from ..comparison.result import Comparison, as_comparison
+from ..comparison.aligning import as_comparison
+from ..comparison.result import Comparison
 from ..results.base import Fit
 from ..results.profiles import Profiles
 from .style import caption, narrow, panels, styled, text

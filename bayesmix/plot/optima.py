@@ -9,7 +9,8 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter, ScalarFormatter
 
 from ..arrays import Array
 from ..checks.starts import StartSensitivity
-from ..comparison.result import Comparison, as_comparison
+from ..comparison.aligning import as_comparison
+from ..comparison.result import Comparison
 from ..em.methods import METHODS
 from ..errors import DataError
 from ..results.point import PointFit

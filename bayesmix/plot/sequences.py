@@ -13,7 +13,8 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
 from ..arrays import Array, spread_evenly
-from ..comparison.result import Comparison, as_comparison
+from ..comparison.aligning import as_comparison
+from ..comparison.result import Comparison
 from ..data.compositions import closed
 from ..data.kinds import kind_of
 from ..effort import PLOTTED_ROWS

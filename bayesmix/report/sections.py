@@ -9,9 +9,10 @@ import pandas as pd
 from .. import plot
 from ..checks.bootstrap import STABLE
 from ..checks.starts import StartSensitivity
+from ..comparison.aligning import compare
 from ..comparison.background import Background
 from ..comparison.estimates import marked
-from ..comparison.result import Comparison, compare
+from ..comparison.result import Comparison
 from ..data.tally import UNASSIGNED
 from ..display import short
 from ..em.methods import METHODS
