@@ -9,24 +9,25 @@ import numpy as np
 import pandas as pd
 from scipy.stats import binomtest
 
-from ..arrays import Array, Seed, spread_evenly
+from ..arrays import Array, Seed
 from ..data.observations import Observations
 from ..data.tally import as_expanded, members
 from ..display import Printable, Section, count, progress
-from ..effort import FOLLOWED_DRAWS, FOLLOWED_OPTIMA
+from ..effort import FOLLOWED_OPTIMA
 from ..em.methods import METHODS, Settings, labels_by
 from ..em.problem import Problem
-from ..em.runs import Run, run
+from ..em.runs import Run
 from ..em.search import Task, all_collapsed, pool_for, run_start, starts_table
 from ..em.starts import Init, is_random, starter_for
 from ..errors import DataError, settle_seed, whole_number
 from ..interrupts import interruptible
-from ..model.estimate import Estimate
 from ..model.mixture import Mixture, checked
 from ..parallel import Client, Pool, one_blas_thread
 from ..partitions.agreement import adjusted_rand
 from ..partitions.quality import SILHOUETTE_ROWS, silhouette, sums_of_squares
+from . import start_words as say
 from .run_grouping import Optima, finished
+from .visits import check_posterior, visits_of
 
 if TYPE_CHECKING:
     from ..results.posterior import PosteriorFit
@@ -97,67 +98,13 @@ class StartSensitivity(Printable):
 
     def finding(self, method: str) -> str:
         """Whether the start matters to one method, in plain words."""
-        row, title = next(self.by_method.loc[[method]].itertuples()), METHODS[method].title
-        if not row.optima:
-            return f"All {row.starts} starts of {title} collapsed."
-        lost = f" ({row.collapsed} collapsed)" if row.collapsed else ""
-        if row.optima == 1:
-            ended = f"{row.starts - row.collapsed} of {row.starts} starts{lost}"
-            return f"The start does not change the answer of {title}: {ended} ended at one optimum."
-        doubt = (
-            " New optima are still turning up, so a better one may exist." if row.chance_of_new > 0.1 else ""
-        )
-        if not row.unstable_rows:
-            return (
-                f"The start does not change the clusters of {title}: {row.starts} starts{lost} ended at "
-                f"{row.optima} optima, which label every row alike.{doubt}"
-            )
-        return (
-            f"The start matters to {title}: {row.starts} starts{lost} ended at {row.optima} optima, and "
-            f"{row.unstable_rows:,} of {members(self.rows).sum():,.0f} rows can change cluster. "
-            f"{row.hit_rate:.0%} of starts "
-            f"found the best, so {row.starts_needed:.0f} find it with 99% probability.{doubt}"
-        )
+        row = next(self.by_method.loc[[method]].itertuples())
+        return say.on_a_method(METHODS[method].title, row, members(self.rows).sum())
 
     @property
     def posterior_finding(self) -> str:
         """Which optima the chains visit, in plain words; empty without a posterior."""
-        if self.visits is None:
-            return ""
-        if "mass" in self.optima and "em" in self.optima.index:
-            return self._starts_against_masses()
-        if self.visits.empty:
-            return "EM collapses from every draw that was followed, so the chains visit none of its optima."
-        places = f"optim{'um' if len(self.visits) == 1 else 'a'} {', '.join(map(str, self.visits.index))}"
-        if self.visits["probability"].notna().all():
-            return (
-                f"Every chain crosses between EM's optima ({places}), so the shares of "
-                "draws estimate their mass."
-            )
-        if len(self.visits) > 1:
-            return (
-                f"The chains visit EM's {places} but do not all cross freely between "
-                "them. Their shares reflect "
-                "where they started: each mode's log density is given, and its mass is unknown."
-            )
-        others = " The mass of the others is unknown." if len(self.optima.loc["em"]) > 1 else ""
-        return f"Every chain stays around EM's {places.replace('optimum 0', 'best optimum')}.{others}"
-
-    def _starts_against_masses(self) -> str:
-        optima = self.optima.loc["em"].dropna(subset="mass")
-        modes = optima[optima["mode"] >= 0].groupby("mode").agg({"hit_rate": "sum", "mass": "first"})
-        words = [
-            f"{row.hit_rate:.0%} of EM's starts end at an optimum that lies in mode {mode:.0f} of the posterior, a "
-            f"peak which holds {row.mass:.0%} of the probability."
-            for mode, row in modes.iterrows()
-        ]
-        astray = optima[optima["mode"] < 0]
-        if astray["hit_rate"].sum() > 0:
-            words.append(
-                f"{astray['hit_rate'].sum():.0%} end at peaks that were not sampled, with at most about "
-                f"{astray['mass'].max():.1%} of the probability each."
-            )
-        return " ".join(words)
+        return "" if self.visits is None else say.on_visits(self.visits, self.optima)
 
     @property
     def verdict(self) -> str:
@@ -222,7 +169,7 @@ def start_sensitivity(
         raise DataError("Give at least one method, and a kind of start or a function that draws one.")
     problem, seed = Problem(*checked(model, data)), settle_seed(random_seed)
     if posterior is not None:
-        _check_posterior(problem, posterior)
+        check_posterior(problem, posterior)
     tasks = [(i, *starter_for(init, i)) for i in range(whole_number("n_init", n_init))]
     pool = pool_for(problem, Pool(workers, client))
     with progress("Starts", n_init) as bar:
@@ -236,7 +183,7 @@ def start_sensitivity(
                 numbers[i] = places.number(ends[i])
             tables.append(_runs_table(problem, method, runs).assign(optimum=numbers))
             if method == "em" and posterior is not None:
-                visits = _visits(places, posterior, pool)
+                visits = visits_of(places, posterior, pool)
             if places.ends:
                 hits = np.bincount(numbers[numbers >= 0], minlength=len(places.ends))
                 partitions = places.labels()
@@ -305,49 +252,3 @@ def _optima_table(
             "ari": [adjusted_rand(partitions[0], labels, frequencies) for labels in partitions],
         }
     )
-
-
-def _check_posterior(problem: Problem, posterior: "PosteriorFit") -> None:
-    same = hasattr(posterior, "idata") and posterior.model == problem.model
-    if not (same and np.array_equal(posterior.table.values, problem.table.values, equal_nan=True)):
-        raise DataError("posterior must be the result of sample for this same model and data.")
-
-
-def _visits(places: Optima, posterior: "PosteriorFit", pool: Pool) -> pd.DataFrame:
-    """Follow some draws uphill. An optimum that no start found is added to `places`."""
-    draws, stats = (posterior._chains[name].to_dataset() for name in ("posterior", "sample_stats"))
-    chosen = spread_evenly(draws.sizes["draw"], FOLLOWED_DRAWS)
-    arrays = {name: draws[name].values[:, chosen] for name in ("weights", *posterior.params)}
-    where = list(np.ndindex(arrays["weights"].shape[:2]))
-    family = places.problem.family
-    starts = [Estimate.of(family, {name: value[at] for name, value in arrays.items()}) for at in where]
-    starts = [places.problem.conformed(start) for start in starts]
-    with progress("Climbs from draws", len(starts)) as bar:
-        ends = pool.map(partial(run, places.problem, Settings()), starts, bar)
-    followed = pd.DataFrame(
-        {
-            "chain": [chain for chain, _ in where],
-            "optimum": [places.number(end) for end in ends],
-            "level": stats["lp" if "lp" in stats else "total_log_likelihood"].values[:, chosen].ravel(),
-        }
-    )
-    kept = followed[followed["optimum"] >= 0]
-    table = kept.groupby("optimum").agg(
-        chains=("chain", lambda chain_numbers: sorted(set(chain_numbers))),
-        draws=("chain", "size"),
-        log_density=("level", "mean"),
-    )
-    # Each chain must leave its optimum and come back, and the chains must agree, before shares mean mass.
-    crossings = kept.groupby("chain")["optimum"].agg(lambda visited: np.count_nonzero(np.diff(visited)))
-    free = len(crossings) == draws.sizes["chain"] and (crossings >= 2).all()
-    free = free and not {"modes", "draws"} & set(posterior.diagnostics.trouble)
-    shares = table["draws"] / len(followed) if free else np.nan
-    # Each mode's mass is shared out among the draws that were followed from it.
-    if posterior.sampled is not None and posterior.weighing is not None:
-        modes = stats["mode"].values[:, chosen].ravel()
-        shares = (
-            pd.Series(posterior.weighing.masses[modes] / np.bincount(modes)[modes])
-            .groupby(followed["optimum"])
-            .sum()
-        )
-    return table.assign(probability=shares)
