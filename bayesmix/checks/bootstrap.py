@@ -9,7 +9,7 @@ from scipy.special import xlog1py
 
 from ..arrays import Array, Params, Seed, frozen
 from ..data.tally import copies, members, unassigned
-from ..display import Printable, Section, count, progress
+from ..display import Printable, Section, progress
 from ..em.methods import Settings, labels_by
 from ..em.problem import Problem
 from ..em.runs import run
@@ -24,10 +24,9 @@ from ..parameters import renumbered
 from ..partitions.relabelling import match_components
 from ..results.base import check_ci_prob, require_all_rows, scalars
 from ..results.point import PointFit
+from .bootstrap_words import on_stability
 from .resampling import resampled
 
-STABLE = 0.75  # the mean Jaccard index from which Hennig (2007) takes a cluster to be recovered
-SURE = 0.8  # of a row's cluster
 _MANY_FAILURES = 0.1  # a share that could fill both tails of an interval
 
 
@@ -105,25 +104,9 @@ class Bootstrap(Printable):
     def verdict(self) -> str:
         """How stable the clusters and the rows are, in plain words."""
         n_replicates = len(self.replicates["weights"]) + self.n_failed
-        opening = f"In {count(n_replicates, 'refit')} to resampled rows"
-        if self.n_failed:
-            opening += f" ({self.n_failed} of which failed)"
-        weak = self.cluster_stability[self.cluster_stability < STABLE]
-        if weak.empty:
-            least = self.cluster_stability.min()
-            clusters = f"every cluster comes back. Even the least stable has {least:.0%} of the same rows, on average"
-        else:
-            named = ", ".join(
-                f"{name} (on average {overlap:.0%} the same rows)" for name, overlap in weak.items()
-            )
-            clusters = (
-                f"cluster {named} is not stable" if len(weak) == 1 else f"clusters {named} are not stable"
-            )
         frequencies = members(self.fit.table)
-        moving = frequencies[self.row_stability < SURE].sum()
-        return (
-            f"{opening}, {clusters}. Rows that change cluster in over {1 - SURE:.0%} of the refits: "
-            f"{moving:,.0f} of {frequencies.sum():,.0f}."
+        return on_stability(
+            n_replicates, self.n_failed, self.cluster_stability, self.row_stability, frequencies
         )
 
     def sections(self) -> list[Section]:

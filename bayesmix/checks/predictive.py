@@ -15,10 +15,11 @@ from ..data.order import Links
 from ..display import Printable, Section
 from ..draws.batches import drawn_labels
 from ..draws.tree import fitted_draws, simulated_tables
-from ..errors import DataError, listing
+from ..errors import DataError
 from ..interrupts import interruptible
 from ..model.blocks import Block
 from ..results.base import Fit
+from . import predictive_words as say
 from .serial import serial_correlations, within_clusters
 
 if TYPE_CHECKING:
@@ -31,7 +32,6 @@ _MOST_COLUMNS, _LEAST_TABLES = 30, 100
 # The p-value at which a check fails. More fails good models, and less needs more simulated tables.
 _SURPRISING = 0.01
 _PATHS = 20  # of labels, over which the observed table's statistic within the clusters is averaged
-_WILD = 10  # times the data's range, beyond which nearly all of a prior's tables are absurd
 _VIEWS: dict[str, tuple[str, Callable[[Array], Array]]] = {
     "compositional": ("centred log-ratio", clr),
     "counts": ("root share", lambda values: np.sqrt(closed(values))),
@@ -93,15 +93,6 @@ class PredictiveCheck(Printable):
         """The columns that have a quantile beyond nearly all of the simulated tables'."""
         return list(self.table.index[self.table["p_value"] <= _SURPRISING])
 
-    def _on_the_prior(self) -> str:
-        covers = "The prior covers the table: it could well have made these columns."
-        if self.p_parts <= _SURPRISING:
-            covers = f"The prior does not cover the table: it would hardly make {listing(self._uncovered)}. Widen it."
-        words = f"{covers} Its tables range {self.wildness:,.1f} times as widely as the rows do, in {self.scale}s."
-        if self.wildness > _WILD:
-            words += " That is vague: it does little harm to estimates, but the evidence charges for it."
-        return words
-
     @property
     def ok(self) -> bool:
         """Whether no check is failed at the 1% level."""
@@ -111,39 +102,18 @@ class PredictiveCheck(Printable):
     def verdict(self) -> str:
         """The finding, in plain words."""
         if self.of_prior:
-            return self._on_the_prior()
+            return say.on_the_prior(self.p_parts > _SURPRISING, self._uncovered, self.wildness, self.scale)
         if self.ok:
-            along = "" if self.serial is None else " So does the likeness of neighbouring rows."
-            alike = "Tables simulated from the model look like this one, in each column and in their correlations."
-            return alike + along
+            return say.on_a_pass(in_sequence=self.serial is not None)
         words = []
         if self.p_parts <= _SURPRISING:
-            missed = self.table.index[self.table["p_value"] <= _SURPRISING]
-            words.append(
-                f"Tables simulated from the model do not reproduce the distribution of {listing(missed)}."
-            )
+            words.append(say.on_columns(self._uncovered))
         if self.p_correlations <= _SURPRISING:
-            outside = self.correlations[~self.correlations["inside"]]
-            words.append(
-                f"{len(outside)} of {len(self.correlations)} correlations between {self.scale}s lie outside "
-                "what the model simulates."
-            )
-            if self.family == "dirichlet":
-                words.append("A Dirichlet component cannot let parts rise together: try logistic_normal.")
+            words += say.on_correlations(self.correlations, self.scale, self.family)
         if self.serial is not None and self.p_serial <= _SURPRISING:
-            words.append(f"Neighbouring rows are {_unlike_the_simulated(self.serial)}.")
+            words.append(say.on_neighbours(self.serial))
         if self.serial_within is not None and self.drift is not None and self.p_serial_within <= _SURPRISING:
-            if not self.serial_within["inside"].all():
-                words.append(
-                    f"Within a cluster, neighbouring rows are {_unlike_the_simulated(self.serial_within)}."
-                )
-            if len(drifting := self.drift.query("observed > upper")):
-                words.append(
-                    f"Within a run of one cluster, {listing(drifting.index)} goes on rising or falling."
-                )
-            words.append(
-                "A gradual trend or a series with memory is cut into clusters whose number says little."
-            )
+            words += say.on_runs(self.serial_within, self.drift)
         return " ".join(words)
 
     def sections(self) -> list[Section]:
@@ -159,15 +129,6 @@ class PredictiveCheck(Printable):
         if self.drift is not None:
             parts += ["Its drift within the runs of one cluster:", self.drift]
         return parts
-
-
-def _unlike_the_simulated(serial: pd.DataFrame) -> str:
-    misses = (serial["observed"] - serial["median"]).sort_values(key=abs, ascending=False)
-    worst = [name for name in misses.index[:3] if not serial["inside"][name]] or misses.index[:1]
-    return (
-        f"{'more' if misses.iloc[0] > 0 else 'less'} alike than the model simulates (serial correlation), "
-        f"above all in {listing(worst)}"
-    )
 
 
 @interruptible

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Array, Seed
-from ..display import Printable, Section, count, progress
-from ..errors import ConvergenceWarning, DataError, listing, settle_seed, warn
+from ..display import Printable, Section, progress
+from ..errors import ConvergenceWarning, DataError, settle_seed, warn
 from ..families.elliptical.student_t import StudentT
 from ..interrupts import interruptible
 from ..model.mixture import Mixture, checked_table
@@ -18,14 +18,12 @@ from ..partitions.relabelling import match_components
 from ..tails import nu_priors
 from ..tails.divergence import kl_student_t
 from ..tails.nu_priors import NuPrior, as_prior
+from . import tail_prior_words as say
 
 if TYPE_CHECKING:
     from ..results.posterior import PosteriorFit
 
 _QUANTILES = {"5": 0.05, "50": 0.5, "95": 0.95}
-_YARDSTICK = 4, 5  # tails differ if their KL exceeds that between these two nu, in the data's dimension
-# Changes that make a prior matter. Less reports Monte Carlo error, and more hides a change of clusters.
-_WEIGHT_SHIFT, _MEMBERSHIP_SHIFT = 0.05, 0.1
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -56,19 +54,7 @@ class NuSensitivity(Printable):
 
     @property
     def _reasons(self) -> list[str]:
-        table, reasons = self.table, []
-        if table["tail_kl"].max() > kl_student_t(*_YARDSTICK, self.dim):
-            name, component = self.quantiles["tail_kl"].idxmax()
-            medians = self.quantiles["posterior_50"].xs(component, level="component")
-            reasons.append(
-                f"the median of nu moves from {medians.iloc[0]:.3g} under "
-                f"{table.index[0]} to {medians[name]:.3g} "
-                f"under {name}, a larger change of tails than from nu = {_YARDSTICK[0]} to {_YARDSTICK[1]}"
-            )
-        for noun, limit in ("weight", _WEIGHT_SHIFT), ("membership", _MEMBERSHIP_SHIFT):
-            if (shift := table[f"{noun}_shift"]).max() > limit:
-                reasons.append(f"a {noun} moves by {shift.max():.2f} under {shift.idxmax()}")
-        return reasons
+        return say.changes_that_matter(self.table, self.quantiles, self.dim)
 
     @property
     def sensitive(self) -> bool:
@@ -78,27 +64,7 @@ class NuSensitivity(Printable):
     @property
     def verdict(self) -> str:
         """The finding, in plain words."""
-        if self.sensitive:
-            words = (
-                "The answer is sensitive to the prior on nu: "
-                f"{'; '.join(self._reasons)}. Report more than one."
-            )
-        else:
-            words = (
-                "The answer is not sensitive to the prior on nu: the tails change less than from "
-                f"nu = {_YARDSTICK[0]} to {_YARDSTICK[1]}, no weight by more than "
-                f"{_WEIGHT_SHIFT} and no membership "
-                f"by more than {_MEMBERSHIP_SHIFT}."
-            )
-        if n_rows := self.table["high_pareto_k"].max():
-            words += (
-                f" The leave-one-out score is unreliable for {count(n_rows, 'row')}, whose Pareto k is high."
-            )
-        if len(failed := self.table.index[~self.table["ok"]]):
-            words += (
-                f" The posterior under {listing(failed)} failed its checks, so read its diagnostics first."
-            )
-        return words
+        return say.on_sensitivity(self._reasons, self.table)
 
     def sections(self) -> list[Section]:
         """The sentences and tables that are printed, in order."""

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from ..checks.bootstrap import STABLE, SURE
+from ..checks.bootstrap_words import STABLE, SURE
 from ..comparison.result import Comparison
 from ..data.tally import copies, members, unassigned
 from ..display import count

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from .. import plot
-from ..checks.bootstrap import STABLE
+from ..checks.bootstrap_words import STABLE
 from ..checks.starts import StartSensitivity
 from ..comparison.aligning import compare
 from ..comparison.background import Background

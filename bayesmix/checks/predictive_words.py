@@ -1,0 +1,64 @@
+"""The sentences of a `PredictiveCheck`."""
+
+import pandas as pd
+
+from ..errors import listing
+
+_WILD = 10  # times the data's range, beyond which nearly all of a prior's tables are absurd
+
+
+def on_the_prior(covers: bool, uncovered: list[str], wildness: float, scale: str) -> str:
+    """Say whether the prior could have made the table, and how much more widely its own tables range."""
+    opening = "The prior covers the table: it could well have made these columns."
+    if not covers:
+        opening = f"The prior does not cover the table: it would hardly make {listing(uncovered)}. Widen it."
+    words = f"{opening} Its tables range {wildness:,.1f} times as widely as the rows do, in {scale}s."
+    if wildness > _WILD:
+        words += " That is vague: it does little harm to estimates, but the evidence charges for it."
+    return words
+
+
+def on_a_pass(in_sequence: bool) -> str:
+    """Say that the model passes every check."""
+    alike = "Tables simulated from the model look like this one, in each column and in their correlations."
+    return f"{alike} So does the likeness of neighbouring rows." if in_sequence else alike
+
+
+def on_columns(missed: list[str]) -> str:
+    """Name the columns whose distributions the model misses."""
+    return f"Tables simulated from the model do not reproduce the distribution of {listing(missed)}."
+
+
+def on_correlations(correlations: pd.DataFrame, scale: str, family: str) -> list[str]:
+    """Count the correlations that the model misses, and suggest another family if this one cannot have them."""
+    n_outside = (~correlations["inside"]).sum()
+    words = [
+        f"{n_outside} of {len(correlations)} correlations between {scale}s lie outside what the model simulates."
+    ]
+    if family == "dirichlet":
+        words.append("A Dirichlet component cannot let parts rise together: try logistic_normal.")
+    return words
+
+
+def on_neighbours(serial: pd.DataFrame) -> str:
+    """Say how the model misses the serial correlations."""
+    return f"Neighbouring rows are {_unlike_the_simulated(serial)}."
+
+
+def on_runs(serial_within: pd.DataFrame, drift: pd.DataFrame) -> list[str]:
+    """Say how the model misses the serial correlations or the drift within the runs of one cluster."""
+    words = []
+    if not serial_within["inside"].all():
+        words.append(f"Within a cluster, neighbouring rows are {_unlike_the_simulated(serial_within)}.")
+    if len(drifting := drift.query("observed > upper")):
+        words.append(f"Within a run of one cluster, {listing(drifting.index)} goes on rising or falling.")
+    return [*words, "A gradual trend or a series with memory is cut into clusters whose number says little."]
+
+
+def _unlike_the_simulated(serial: pd.DataFrame) -> str:
+    misses = (serial["observed"] - serial["median"]).sort_values(key=abs, ascending=False)
+    worst = [name for name in misses.index[:3] if not serial["inside"][name]] or misses.index[:1]
+    return (
+        f"{'more' if misses.iloc[0] > 0 else 'less'} alike than the model simulates (serial correlation), "
+        f"above all in {listing(worst)}"
+    )
