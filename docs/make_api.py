@@ -16,6 +16,7 @@ from bayesmix.draws.modes import Evidence
 from bayesmix.families import protocols
 from bayesmix.point_methods import Step
 from bayesmix.results.base import Fit
+from bayesmix.results.predicting import Predicting
 from bayesmix.results.profiles import Profiles
 from bayesmix.results.sequences import InSequence
 from bayesmix.selection.merging import MergeTree
@@ -41,6 +42,8 @@ RESULTS = [
     NuSensitivity,
     PredictiveCheck,
 ]
+# Their members are listed as those of the class that inherits them.
+MIXINS = {Fit: [InSequence, Predicting]}
 
 
 def signature(thing):
@@ -66,7 +69,10 @@ def entry(thing, prefix=""):
     parts = [f"### {prefix}{thing.__name__}", markdown(thing)]
     if inspect.isfunction(thing) or (dataclasses.is_dataclass(thing) and thing not in RESULTS):
         parts.insert(1, f"`{thing.__name__}{signature(thing)}`")
-    for name, member in (vars(InSequence) | vars(thing) if thing is Fit else vars(thing)).items():
+    members = {
+        name: member for part in [*MIXINS.get(thing, []), thing] for name, member in vars(part).items()
+    }
+    for name, member in members.items():
         plain = isinstance(member, property | cached_property)
         if name[0] != "_" and name != "sections" and (plain or inspect.isfunction(member)) and member.__doc__:
             parts.append(f"**`.{name}{'' if plain else signature(member)}`** {markdown(member)}")

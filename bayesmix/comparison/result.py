@@ -19,6 +19,7 @@ from ..partitions.agreement import adjusted_rand, adjusted_rand_of, class_rates,
 from ..partitions.losses import LOSSES, mean_loss
 from ..results.base import Fit
 from ..results.point import PointFit
+from ..results.printing import closing_remarks
 from ..results.profiles import Profiles
 from . import words as say
 from .estimates import estimates_table
@@ -283,7 +284,7 @@ class Comparison(Printable):
         if len(self.disagreements):
             parts += ["Agreement (ARI):", self.agreement, "Rows on which the fits differ:"]
             parts.append(self.disagreements.head(10).round(3))
-        parts += [*self.remarks, *self.fits[self.reference]._remarks()]
+        parts += [*self.remarks, *closing_remarks(self.fits[self.reference])]
         refits = self._aligned_bootstrap
         if self.posterior:
             parts += [self.posterior.diagnostics.verdict, "Against partitions drawn from the posterior:"]

@@ -1,7 +1,7 @@
 """What a point fit and a posterior fit have in common."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from numbers import Real
@@ -14,10 +14,9 @@ import pandas as pd
 from .. import parameters
 from ..arrays import Array, Params, Seed, frozen
 from ..data.compositions import closed
-from ..data.new_rows import like
 from ..data.observations import Observations, as_observations, evenly_spaced, is_lazy
 from ..data.tally import members
-from ..display import Printable, Section, count
+from ..display import Printable
 from ..draws.empty import FEWEST_ROWS, empty_components
 from ..effort import PROFILE_DRAWS
 from ..errors import DataError, settle_seed, whole_number
@@ -26,11 +25,11 @@ from ..io import saved_fits
 from ..io.saved_fits import Record
 from ..io.writing import write_bytes
 from ..mixing.choosing import mixing_for
-from ..model.dask_blocks import Collection, for_predicting
 from ..model.estimate import Estimate
 from ..model.mixture import Mixture, component_keys, declared, labels_of
 from .imputing import as_given, filled
-from .known import doubted_labels, n_doubted, weights_at
+from .known import doubted_labels, weights_at
+from .predicting import Predicting
 from .profiles import Profiles, profiles_of
 from .refitting import Components, refitted
 from .sequences import InSequence
@@ -41,7 +40,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit(Printable, InSequence):
+class Fit(Printable, Predicting, InSequence):
     """A fitted mixture. Components are numbered from 0: any named classes, then by falling weight.
 
     Attributes
@@ -66,10 +65,6 @@ class Fit(Printable, InSequence):
     def __post_init__(self) -> None:
         for array in (self.weights, *self.params.values()):
             frozen(array)
-
-    @abstractmethod
-    def _assess(self, table: Observations) -> tuple[Array, Array, Array]:
-        """Labels (n,), memberships (n, n_components) and log densities (n,) of checked rows."""
 
     @abstractmethod
     def _components(self, n_rows: int, rng: np.random.Generator) -> tuple[Params, Array]:
@@ -126,52 +121,6 @@ class Fit(Printable, InSequence):
         """
         return 1 - np.take_along_axis(self.memberships, self.labels[:, None], axis=1)[:, 0]
 
-    def _checked_rows(self, data: object) -> Observations:
-        """New rows, read as the fitted ones were."""
-        table = like(self.table, data)
-        self.model.family.check_range(table)
-        return table
-
-    def predict(self, data: object) -> Array | Collection:
-        """Label new rows, by the fit's own rule of allocation. It warns if most of them fit no cluster.
-
-        Parameters
-        ----------
-        data : DataFrame, array or Dask collection of shape (n_rows, n_columns)
-            Named columns are matched by name, and others are ignored. Under a fit of rows in sequence they need
-            their order, and are sequences of their own, in which later rows inform earlier ones.
-
-        Returns
-        -------
-        array of shape (n_rows,)
-            A lazy Dask array if `data` is a Dask collection.
-        """
-        if is_lazy(data):
-            return self._on_rows(data, 0)
-        table = self._checked_rows(data)
-        self._judge.warn_if_alien(table)
-        return self._assess(table)[0]
-
-    def predict_proba(self, data: object) -> Array | Collection:
-        """Memberships of new rows, of shape (n_rows, n_components). `data` is as for `predict`."""
-        return self._on_rows(data, 1)
-
-    def score_samples(self, data: object) -> Array | Collection:
-        """Log density of new rows, of shape (n_rows,); in sequence, given those before. `data` is as for `predict`."""
-        return self._on_rows(data, 2)
-
-    def _on_rows(self, data: object, which: int) -> Array | Collection:
-        return self._by_row(
-            data, self._without_rows()._picker(which) if is_lazy(data) else self._picker(which)
-        )
-
-    def _by_row(self, data: object, function: Callable[[Observations], Array]) -> Array | Collection:
-        """`function` of new rows, now or, for a Dask collection, lazily."""
-        if not is_lazy(data):
-            return function(self._checked_rows(data))
-        example = function(self.table.take(slice(1)))
-        return for_predicting(self.model.family, self.table, data).map(function, example)
-
     @property
     def component_names(self) -> list[str]:
         """The model's names; or the known classes and then ``new 1``, ``new 2``, ...; or else the numbers."""
@@ -219,7 +168,7 @@ class Fit(Printable, InSequence):
         return self._weights_at(covariates).mean(axis=0)
 
     def _weights_at(self, covariates: object, most: int = 1000) -> Array:
-        """The same for each of up to `most` estimates, (n_estimates, n_rows, n_components)."""
+        """Return the weights (n_estimates, n_rows, n_components) at these covariates, under up to `most` estimates."""
         return weights_at(self.table, self._estimates_for(most), covariates)
 
     def impute(self, data: object = None) -> pd.DataFrame:
@@ -328,24 +277,9 @@ class Fit(Printable, InSequence):
             as_observations(data)  # says why not
         return self._checked_rows(data)
 
-    def _remarks(self) -> list[Section]:
-        """What is printed about any transform, any chain, and the known labels."""
-        notes: list[Section] = [*self.model.family.notes(self.table.columns), *self._on_the_chain()]
-        if self.table.labels is None or not self.all_rows or self.doubted_labels.empty:
-            return notes
-        doubted = count(n_doubted(self.doubted_labels), "labelled row")
-        return [
-            *notes,
-            f"Without its own label, each of {doubted} would be put elsewhere:",
-            self.doubted_labels.head(10),
-        ]
-
     def _without_rows(self) -> "Fit":
         """A copy light enough to send to workers."""
         return replace(self, table=self.table.take(slice(1)))
-
-    def _picker(self, which: int) -> Callable[[Observations], Array]:
-        return lambda table: self._assess(table)[which]
 
     def simulate(
         self, n_rows: int | None = None, *, return_labels: bool = False, random_seed: Seed = None
@@ -395,24 +329,6 @@ class Fit(Printable, InSequence):
         groups, record = self._saved()
         record |= {"random_seed": self.random_seed, "rounded_columns": self.rounded_columns}
         write_bytes(path, saved_fits.encoded(self.model, self.table, groups, record), overwrite=overwrite)
-
-    def _headline(self, how: str, n_rows: int) -> str:
-        model = self.model
-        rows, components = count(n_rows, "row"), count(model.n_components, f"{model.family.name} component")
-        return " ".join([f"{how}: {components}, {rows}.", *self.table.notes])
-
-    def _estimates(self, of_draws: bool = True) -> pd.DataFrame:
-        """A row for each scalar and a column for each component. Among posterior means, a median says so."""
-        declarations, rows = declared(self.model, self.table), {}
-        for name, where, at in scalars(self):
-            label, parameter = f"{name}[{', '.join(where)}]" if at else name, declarations[name]
-            if of_draws and parameter.estimated and parameter.centre != "mean":
-                label += f" ({parameter.centre})"
-            rows[label] = self.estimate[name][:, *at]
-        table = pd.DataFrame(rows).T
-        if self._named:
-            table.columns = self.component_names
-        return table.rename_axis(columns="component")
 
 
 def scalars(fit: Fit) -> Iterator[parameters.Scalar]:

@@ -24,6 +24,7 @@ from ..model.exchangeability import prior_conflicts
 from ..model.mixture import Mixture, declared, labels_of
 from ..parameters import renumbered
 from .base import Fit, require_all_rows
+from .printing import closing_remarks, estimates_by_component, headline
 from .refitting import Components, measured_share
 
 _FLATTERY = np.log(2)  # in a row's log density, which doubles the odds on its own cluster
@@ -197,7 +198,7 @@ class PointFit(Fit):
 
         What was done to the rows, such as closing them, is in ``attrs["notes"]``.
         """
-        table = self._estimates(of_draws=False)
+        table = estimates_by_component(self, of_draws=False)
         table.attrs["notes"] = list(self.table.notes)
         return table
 
@@ -223,10 +224,10 @@ class PointFit(Fit):
         )
         title = method.title[0].upper() + method.title[1:]
         return [
-            self._headline(title, len(self.table) if self.all_rows else round(self.n_rows)),
+            headline(self, title, len(self.table) if self.all_rows else round(self.n_rows)),
             status,
             self.summary(),
-            *self._remarks(),
+            *closing_remarks(self),
         ]
 
     def _saved(self) -> tuple[dict[str, "xr.Dataset"], Record]:

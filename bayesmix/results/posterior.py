@@ -34,6 +34,7 @@ from ..partitions.losses import least_loss_partition
 from ..partitions.relabelling import match_components
 from .base import Fit, require_all_rows
 from .imputing import as_given, filled
+from .printing import closing_remarks, estimates_by_component, headline
 from .sequences import NO_FORECAST
 
 MOST_SIMILARITY_ROWS = 5000
@@ -194,7 +195,7 @@ class PosteriorFit(Fit):
             else []
         )
         return [
-            self._headline(how, len(self.table)),
+            headline(self, how, len(self.table)),
             " ".join(
                 [
                     self.diagnostics.verdict,
@@ -202,8 +203,8 @@ class PosteriorFit(Fit):
                 ]
             ),
             *modes,
-            self._estimates(),
-            *self._remarks(),
+            estimates_by_component(self, of_draws=True),
+            *closing_remarks(self),
         ]
 
     def _thinned(self, n_draws: int) -> xr.DataTree:
