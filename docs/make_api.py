@@ -16,6 +16,8 @@ from bayesmix.draws.modes import Evidence
 from bayesmix.families import protocols
 from bayesmix.point_methods import Step
 from bayesmix.results.base import Fit
+from bayesmix.results.drawn_partitions import DrawnPartitions
+from bayesmix.results.pointwise import Pointwise
 from bayesmix.results.predicting import Predicting
 from bayesmix.results.profiles import Profiles
 from bayesmix.results.sequences import InSequence
@@ -43,7 +45,7 @@ RESULTS = [
     PredictiveCheck,
 ]
 # Their members are listed as those of the class that inherits them.
-MIXINS = {Fit: [InSequence, Predicting]}
+MIXINS = {Fit: [InSequence, Predicting], bm.PosteriorFit: [Pointwise, DrawnPartitions]}
 
 
 def signature(thing):

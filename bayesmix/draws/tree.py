@@ -95,3 +95,9 @@ def simulated_group(
     values = np.reshape(tables, (dataset.sizes["chain"], dataset.sizes["draw"], *table.values.shape))
     coords = coords_of(model, table) | {dim: dataset[dim].values for dim in SAMPLE_DIMS}
     return group({OBSERVED: ((*SAMPLE_DIMS, *_row_dims(model, table)), values)}, coords)
+
+
+def variables_but(tree: xr.DataTree, *roles: str) -> list[str]:
+    """Name the posterior's variables, other than the auxiliary ones in these roles."""
+    variables = tree["posterior"].data_vars
+    return [str(name) for name, value in variables.items() if value.attrs.get(AUXILIARY) not in roles]

@@ -8,20 +8,24 @@ import arviz as az
 import numpy as np
 import pandas as pd
 import xarray as xr
-from arviz_stats.utils import ELPDData, ELPDDataLOO
 from numpy.typing import ArrayLike
 
 from ..arrays import Array, Params, Seed, frozen, spread_evenly
 from ..data.observations import Observations
-from ..data.tally import copies
 from ..display import Section, count
 from ..draws import batches as over
-from ..draws.cases import cases_of, with_pointwise
 from ..draws.diagnostics import Diagnostics
 from ..draws.modes import Evidence, Weighing, modes_table, of_mode, trusted_evidence
 from ..draws.relabelled import Posterior, groups_of, relabelled
-from ..draws.tree import AUXILIARY, MOST_VALUES, fitted_draws, flat_draws, simulated_group, simulated_tables
-from ..effort import BATCH_VALUES, IMPUTING_DRAWS, SUMMARY_DRAWS
+from ..draws.tree import (
+    MOST_VALUES,
+    fitted_draws,
+    flat_draws,
+    simulated_group,
+    simulated_tables,
+    variables_but,
+)
+from ..effort import IMPUTING_DRAWS
 from ..em.remarks import on_rounding
 from ..errors import ConvergenceWarning, DataError, settle_seed, warn, whole_number
 from ..io.saved_fits import Record
@@ -30,23 +34,15 @@ from ..model.blocks import Block
 from ..model.estimate import Estimate
 from ..model.mixture import Mixture, declared
 from ..parameters import centres, take
-from ..partitions.losses import least_loss_partition
-from ..partitions.relabelling import match_components
 from .base import Fit, require_all_rows
+from .drawn_partitions import DrawnPartitions
 from .imputing import as_given, filled
+from .pointwise import Pointwise
 from .printing import closing_remarks, estimates_by_component, headline
-from .sequences import NO_FORECAST
-
-MOST_SIMILARITY_ROWS = 5000
-
-
-class _LooInSequence(ELPDDataLOO):
-    def __str__(self) -> str:
-        return f"{super().__str__()}\n{NO_FORECAST}"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class PosteriorFit(Fit):
+class PosteriorFit(Pointwise, DrawnPartitions):
     """Relabelled draws from the posterior.
 
     `weights` and `params` are posterior means (for nu, the median). Memberships, labels and densities are
@@ -171,17 +167,12 @@ class PosteriorFit(Fit):
         """
         if "var_names" not in options:
             options["var_names"] = [
-                name for name in self._variables_but("stated", "free") if name != ROW_WEIGHTS
+                name for name in variables_but(self.idata, "stated", "free") if name != ROW_WEIGHTS
             ]
         with np.errstate(all="ignore"):  # a fixed parameter has no R-hat
             table = pd.DataFrame(az.summary(self.idata, **{"round_to": "none"} | options))
         table.attrs["notes"] = list(self.table.notes)
         return table
-
-    def _variables_but(self, *roles: str) -> list[str]:
-        """The posterior's variables, other than the auxiliary ones in these roles."""
-        variables = self.idata["posterior"].data_vars
-        return [str(name) for name, value in variables.items() if value.attrs.get(AUXILIARY) not in roles]
 
     def sections(self) -> list[Section]:
         """The sentences and tables that are printed, in order."""
@@ -216,29 +207,6 @@ class PosteriorFit(Fit):
         by_mode = np.argsort(np.asarray(self.idata["sample_stats/mode"])[0], kind="stable")
         return self.idata.isel(draw=np.sort(by_mode[spread_evenly(sizes["draw"], most)]))
 
-    def with_log_likelihood(self) -> xr.DataTree:
-        """`idata` with a ``log_likelihood`` group, thinned to 20 million values if it had none.
-
-        A row is repeated by its frequency, or multiplied by its sampling weight.
-        """
-        require_all_rows(self)
-        if "log_likelihood" in self.idata:
-            return self.idata
-        cases = self.table.take(cases_of(self.table))
-        return with_pointwise(self.model, cases, self._thinned(max(MOST_VALUES // len(cases), 200)))
-
-    def loo(self) -> ELPDData:
-        """ArviZ's leave-one-out estimate, with ``elpd``, ``se`` and each row's ``pareto_k``.
-
-        A row in sequence is predicted from the rows on both sides of it, so this is no test of forecasting.
-        """
-        tree = self.with_log_likelihood()
-        # ArviZ would take the relative efficiency from every parameter, and a fixed one has none.
-        totals = tree["sample_stats"]["lp" if self.approximate else "total_log_likelihood"]
-        efficiency = min(float(az.ess(totals.values, method="mean")) / totals.size, 1.0)
-        result = az.loo(tree, pointwise=True, reff=efficiency)
-        return result if self.table.recipe.transitions == "none" else _LooInSequence(**vars(result))
-
     def posterior_predictive(self, draws: int = 200, random_seed: Seed = None) -> xr.DataTree:
         """A thinned `idata` with a ``posterior_predictive`` group: a new table from each of its draws.
 
@@ -266,86 +234,6 @@ class PosteriorFit(Fit):
 
     def _rng(self, random_seed: Seed = None) -> np.random.Generator:
         return np.random.default_rng(self.random_seed if random_seed is None else settle_seed(random_seed))
-
-    def prior_sensitivity(self, **options: object) -> pd.DataFrame:
-        """``az.psense_summary`` of every component at once. `options` are passed on.
-
-        ArviZ uses the dimension name ``component`` for its own ends, so on `idata` itself that function
-        takes one component at a time, with ``coords={"component": k}``.
-        """
-        if "log_prior" not in self.idata:
-            raise DataError(
-                "There is no log prior. Add it with pm.stats.compute_log_prior before from_idata."
-            )
-        tree = self.with_log_likelihood()
-        groups = {name: tree[name].to_dataset() for name in ("posterior", "log_prior", "log_likelihood")}
-        shown = groups["posterior"][self._variables_but("free")]
-        varying = [name for name, value in shown.items() if (value != value[0, 0]).any()]
-        groups["posterior"] = shown[varying].rename(component="cluster")
-        return az.psense_summary(xr.DataTree.from_dict(groups), **options)
-
-    def _summary_draws(self) -> tuple[Block, Params]:
-        require_all_rows(self)
-        draws = fitted_draws(self.model, self.table, self._thinned(SUMMARY_DRAWS)["posterior"])
-        return Block(self.model.family, self.table), draws
-
-    def _summary_blocks(self) -> Iterator[Array]:
-        """Memberships (n_draws_in_batch, n_components, n_rows), given which the rows' labels are independent."""
-        if self.table.recipe.transitions == "none":
-            return (memberships for memberships, _ in over.in_batches(*self._summary_draws()))
-        batches = np.array_split(self.sampled_labels, 1 + self.sampled_labels.size // BATCH_VALUES)
-        return (np.eye(self.model.n_components)[paths].mT for paths in batches if len(paths))
-
-    @cached_property
-    def sampled_labels(self) -> Array:
-        """A partition drawn from each of up to 1,000 evenly spaced draws, of shape (n_draws, n_rows)."""
-        return frozen(over.drawn_labels(*self._summary_draws(), self._rng()))
-
-    def occupied(self) -> pd.Series:
-        """The posterior probability of each number of components that hold at least one row."""
-        rng, frequencies = self._rng(), (copies(self.table) * (self.table.counted > 0)).astype(np.int64)
-        # Each copy of a row has a label of its own.
-        sizes = [
-            rng.multinomial(frequencies, block.mT.clip(0, 1)).sum(axis=1) for block in self._summary_blocks()
-        ]
-        counts = pd.Series(np.count_nonzero(np.concatenate(sizes), axis=1))
-        shares = counts.value_counts(normalize=True).reindex(
-            range(1, self.model.n_components + 1), fill_value=0.0
-        )
-        return shares.rename("probability").rename_axis("occupied")
-
-    def similarity(self) -> Array:
-        """The probability that two rows share a component, of shape (n_rows, n_rows), up to 5,000 rows."""
-        n_rows = len(self.table)
-        if n_rows > MOST_SIMILARITY_ROWS:
-            raise DataError(
-                f"A similarity matrix of {n_rows:,} rows would take "
-                f"{8e-9 * n_rows**2:.1f} GB, and the limit is "
-                f"{MOST_SIMILARITY_ROWS:,} rows. partition() and uncertainty work at any size."
-            )
-        total, n_draws = np.zeros((n_rows, n_rows)), 0
-        for block in self._summary_blocks():
-            flat = block.reshape(-1, n_rows)
-            total += flat.T @ flat
-            n_draws += len(block)
-        np.fill_diagonal(total, n_draws)
-        return np.minimum(total / n_draws, 1)
-
-    def partition(self, loss: str = "vi") -> Array:
-        """The partition of least expected loss, with at most `n_components` clusters.
-
-        Parameters
-        ----------
-        loss : {"vi", "binder"}
-            The variation of information, or the share of pairs of rows that are wrongly joined or parted.
-
-        Returns
-        -------
-        array of shape (n_rows,)
-            Each cluster is numbered as the component that it overlaps most.
-        """
-        labels = least_loss_partition(self.sampled_labels, loss, self._rng())
-        return match_components(np.eye(self.model.n_components)[labels], self.memberships)[labels]
 
     def only_chains(self, chains: ArrayLike) -> "PosteriorFit":
         """The fit from these chains alone, as they were run. They are the rows of ``diagnostics.chains``."""
