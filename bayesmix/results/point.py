@@ -24,6 +24,7 @@ from ..model.exchangeability import prior_conflicts
 from ..model.mixture import Mixture, declared, labels_of
 from ..parameters import renumbered
 from .base import Fit, require_all_rows
+from .criteria import information_criteria
 from .printing import closing_remarks, estimates_by_component, headline
 from .refitting import Components, measured_share
 
@@ -101,19 +102,24 @@ class PointFit(Fit):
         return len(self.trace) - 1
 
     @property
+    def _criteria(self) -> dict[str, float]:
+        log_likelihood = self.log_likelihood - self.rounding_gain
+        return information_criteria(log_likelihood, self.n_parameters, self.n_rows, self.assignment_cost)
+
+    @property
     def aic(self) -> float:
         """Akaike's criterion; lower is better."""
-        return 2 * self.n_parameters - 2 * (self.log_likelihood - self.rounding_gain)
+        return self._criteria["aic"]
 
     @property
     def bic(self) -> float:
         """Schwarz's criterion; lower is better."""
-        return self.n_parameters * float(np.log(self.n_rows)) - 2 * (self.log_likelihood - self.rounding_gain)
+        return self._criteria["bic"]
 
     @property
     def icl(self) -> float:
         """BIC less twice the log of each row's largest membership; lower is better."""
-        return self.bic + 2 * self.assignment_cost
+        return self._criteria["icl"]
 
     @property
     def hit_rate(self) -> float:

@@ -18,10 +18,11 @@ from ..model.estimate import Estimate
 from ..model.mixture import Mixture, checked
 from ..parallel import Pool, one_blas_thread
 from ..point_methods import point_fit
+from ..results.criteria import information_criteria
 from ..results.point import PointFit
 from .candidates import transform_of
 from .model_search import ModelSearch
-from .standings import CLOSE, SAME_SCORE, Entry, criteria
+from .standings import CLOSE, SAME_SCORE, Entry, with_score
 
 _SETTINGS = Settings(outpaced=0.05, finish_losers=False)
 
@@ -39,7 +40,10 @@ class Unfinished:
     def measures(self) -> dict[str, float]:
         """Its log-likelihood, its number of parameters and its criteria."""
         entry, n_rows = self.entry, float(self.table.counted.sum())
-        found = criteria(entry.log_likelihood, entry.n_parameters, entry.k, entry.assignment_cost, n_rows)
+        criteria = information_criteria(
+            entry.log_likelihood, entry.n_parameters, n_rows, entry.assignment_cost
+        )
+        found = with_score(criteria, entry.k)
         return {"log_likelihood": entry.log_likelihood, "n_parameters": entry.n_parameters} | found
 
     def finished(self) -> PointFit:

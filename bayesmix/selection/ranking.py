@@ -11,7 +11,7 @@ from ..model.mixture import Mixture
 from ..results.base import Fit
 from .finishing import Unfinished
 from .posterior_ranking import by_evidence, by_loo
-from .standings import PER_COMPONENT
+from .standings import with_score
 
 SAMPLED = {"loo": "elpd", "evidence": "log_evidence"}  # the criteria that need a posterior, and their columns
 _MEASURES = ("log_likelihood", "n_parameters", "aic", "bic", "icl", "hit_rate", "converged")
@@ -79,8 +79,7 @@ def ranked_table(found: Outcomes, criterion: str, cheap: Collection[Mixture] = (
 
 def measures_of(fit: Fit) -> dict[str, Any]:
     """A point fit's criteria, and how its search went."""
-    measures = {name: getattr(fit, name) for name in _MEASURES}
-    return measures | {"score": measures["bic"] + PER_COMPONENT * fit.model.n_components}
+    return with_score({name: getattr(fit, name) for name in _MEASURES}, fit.model.n_components)
 
 
 def _row(outcome: Fit | Unfinished, cheap: bool) -> dict[str, object]:

@@ -19,6 +19,7 @@ from ..errors import Collapse
 from ..model.estimate import Estimate
 from ..model.mixture import Mixture
 from ..parallel import Pool
+from ..results.criteria import information_criteria
 
 CLOSE = 6.0  # a difference in the criterion that is too little to decide, on Kass and Raftery's scale
 PER_COMPONENT = 6.0  # in BIC: prior odds of 20 to 1 against each further component
@@ -30,13 +31,9 @@ _LEFT_IN_A_ROUGH_CLIMB = 1.0  # in the score. More would only finish more climbs
 _SHARED_WORK = 10_000  # values times components, under which threads only wait for each other's Python
 
 
-def criteria(
-    log_likelihood: float, n_parameters: float, n_components: int, assignment_cost: float, n_rows: float
-) -> dict[str, float]:
-    """Each criterion that needs no posterior. The `log_likelihood` leaves out any gain from rounding."""
-    bic = n_parameters * float(np.log(n_rows)) - 2 * log_likelihood
-    aic, icl = 2 * n_parameters - 2 * log_likelihood, bic + 2 * assignment_cost
-    return {"aic": aic, "bic": bic, "icl": icl, "score": bic + PER_COMPONENT * n_components}
+def with_score(criteria: dict[str, float], n_components: int) -> dict[str, float]:
+    """Add to a model's information criteria its ``score``, which is BIC with a charge for each component."""
+    return criteria | {"score": criteria["bic"] + PER_COMPONENT * n_components}
 
 
 class Start(NamedTuple):
@@ -84,7 +81,8 @@ class Standings:
         self, log_likelihood: float, n_parameters: float, k: int, assignment_cost: float = 0.0
     ) -> float:
         """The search's criterion."""
-        return criteria(log_likelihood, n_parameters, k, assignment_cost, self.n_rows)[self.criterion]
+        criteria = information_criteria(log_likelihood, n_parameters, self.n_rows, assignment_cost)
+        return with_score(criteria, k)[self.criterion]
 
     def to_beat(self, k: int) -> float:
         """The score of the leader with `k` components."""
@@ -198,7 +196,7 @@ class Standings:
     def entry(
         self, problem: Problem, estimate: Estimate, log_likelihood: float, rounded: tuple[int, ...]
     ) -> Entry:
-        """That of an estimate with this log-likelihood."""
+        """Make the entry of an estimate with this log-likelihood."""
         n_parameters = problem.n_parameters(estimate)
         cost = problem.block.assignment_cost(estimate)
         score = self.score(log_likelihood, n_parameters, problem.model.n_components, cost)
