@@ -1,4 +1,4 @@
-"""The commands and their options. The work is in `actions`."""
+"""The commands and their options. The work is in `actions` and `analysing`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -37,9 +37,9 @@ def demo(
     out: Folder = Path("bayesmix-demo"), force: Force = False, seed: Seed = 0, json: Json = False
 ) -> None:
     """Cluster the Arctic lake sediments in four ways, and write a report."""
-    from . import actions
+    from . import analysing
 
-    actions.demo(Plan(out, force, seed)).show(json)
+    analysing.demo(Plan(out, force, seed)).show(json)
 
 
 @app.command()
@@ -62,10 +62,10 @@ def compare(
     json: Json = False,
 ) -> None:
     """Fit by posterior, EM, classification EM and dynamic clustering, and write a report."""
-    from . import actions
+    from . import analysing
 
     plan = Plan(out, force, seed, posterior, workers, approximate)
-    actions.compare(source, Choice(family, kind, matrix, rank, transitions), k, truth, plan).show(json)
+    analysing.compare(source, Choice(family, kind, matrix, rank, transitions), k, truth, plan).show(json)
 
 
 @app.command()

@@ -13,7 +13,7 @@ import pytest
 
 import bayesmix as bm
 from bayesmix import report
-from bayesmix.cli.actions import _again
+from bayesmix.cli.analysing import _again
 from bayesmix.report import checks, choice, findings, reading
 from bayesmix.report.answers import all_findings
 from bayesmix.report.findings import Advice, Finding

@@ -1,0 +1,159 @@
+"""What `compare` and `demo` do: run a whole analysis, write its report, and sum it up."""
+
+import sys
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import bayesmix as bm
+
+from ..analysis.stages import POINT_METHODS, Families, Request, stages
+from ..arrays import Array
+from ..comparison.matching import classes_of
+from ..data.bundled import DATASETS
+from ..errors import DataError, settle_seed, whole_number
+from ..io.sheet import Sheet
+from ..report.findings import Finding
+from ..report.order import DOES_ORDER_MATTER
+from ..report.reading import WHAT_THEY_ARE
+from ..results.base import Fit
+from ..selection.words import model_name
+from . import inputs
+from .inputs import LoadedRows
+from .options import Choice, Plan, Source
+from .output import Output, say
+from .preparing import rows_and_families
+from .records import fit_record, reading_record, run_record
+from .refusal import command_line
+
+
+def demo(plan: Plan) -> Output:
+    """Run `compare` on the Arctic lake."""
+    lake, parts = bm.load_dataset("arctic_lake"), ["sand", "silt", "clay"]
+    rows = inputs.load(Source(plan.out, ",".join(parts)), Sheet(lake.set_axis(lake.index + 1), parts), parts)
+    _check_plan(plan)
+    # Advice must be a command that works, and `demo` takes none of the options that it may add.
+    arguments = ["compare", str(DATASETS / "arctic_lake.csv"), "--exclude", "depth", "--out", str(plan.out)]
+    return _analysed(rows, _request(plan, None, None, None, None), plan, "Arctic lake sediments", arguments)
+
+
+def compare(source: Source, choice: Choice, k: int | None, truth: str | None, plan: Plan) -> Output:
+    """Fit a file's rows by every method, and write their report."""
+    checks = [
+        partial(inputs.refuse_overwriting, plan.out / "assignments.csv", source.file),
+        partial(_check_plan, plan),
+    ]
+    rows, families = rows_and_families(source, choice, k, truth, checks)
+    classes = None
+    if truth:
+        classes = classes_of(inputs.known_classes(rows.sheet, truth), rows.table).to_numpy()
+    request = _request(plan, families[0].kind, None if choice.open else families, k, classes)
+    request = replace(request, transitions=choice.transitions)
+    return _analysed(rows, request, plan, source.file.name, sys.argv[1:])
+
+
+def _request(plan: Plan, kind: str | None, families: Families, k: int | None, truth: Array | None) -> Request:
+    return Request(
+        kind, families, k, truth, "laplace" if plan.approximate else plan.posterior, plan.workers, plan.seed
+    )
+
+
+def _methods(plan: Plan) -> list[str]:
+    return [*POINT_METHODS, "posterior"] if plan.posterior else [*POINT_METHODS]
+
+
+def _check_plan(plan: Plan) -> None:
+    """Refuse a bad plan or folder before any work, since each later write replaces what an earlier one left."""
+    from ..report.page import check_folder  # it brings in Matplotlib, which the other commands do without
+
+    settle_seed(plan.seed)
+    if plan.workers is not None:
+        whole_number("--workers", plan.workers)
+    if plan.approximate and not plan.posterior:
+        raise DataError("--approximate asks for a posterior, and --no-posterior for none. Leave out one.")
+    check_folder(plan.out.expanduser(), _methods(plan), plan.force)
+
+
+def _again(arguments: list[str], changes: dict[str, object]) -> str:
+    """The command with these `arguments`, and some options of `analyse` changed."""
+    flags = {
+        "n_components": "-k",
+        "family": "--family",
+        "kind": "--kind",
+        "transitions": "--transitions",
+        "random_seed": "--seed",
+    }
+    for name, value in changes.items():
+        if name == "posterior":
+            arguments = [word for word in arguments if word not in ("--no-posterior", "--approximate")]
+            continue
+        for flag in [flags[name], *(["--matrix", "--rank"] if name == "family" else [])]:
+            arguments = _without(arguments, flag)
+        if value is not None:
+            arguments = [*arguments, flags[name], str(value)]
+    return command_line(arguments)
+
+
+def _without(arguments: list[str], flag: str) -> list[str]:
+    """The arguments, less an option and its value."""
+    return [
+        word
+        for before, word in zip(["", *arguments], arguments)
+        if flag not in (before, word) and not word.startswith(f"{flag}=")
+    ]
+
+
+def _analysed(rows: LoadedRows, request: Request, plan: Plan, title: str, arguments: list[str]) -> Output:
+    """Run the analysis, write what it finds, and sum it up. Its advice adds options to these `arguments`."""
+    from ..report.page import Source as PageSource
+    from ..report.page import for_saved_fits, prepared_folder, write_page, write_results
+
+    out, written = prepared_folder(plan.out, _methods(plan), plan.force), None
+    for analysis in stages(rows.table, request):
+        if len(analysis.fits) == 1 and written is None and len(analysis.selection.table) > 1:
+            say(analysis.selection.verdict)
+        # What follows the point fits is long, and may be interrupted.
+        if len(analysis.fits) > 1 and written is not analysis.fits["em"]:
+            write_results(analysis.comparison, out, rows.whole, overwrite=True)
+            say(f"Wrote the point fits and their assignments into {out}.")
+            written = analysis.fits["em"]
+            say(
+                "Sampling the posterior, and then writing the report."
+                if plan.posterior
+                else "Writing the report."
+            )
+    for note in analysis.notes:
+        rows.note(note)
+    comparison, best, again = analysis.comparison, analysis.best, partial(_again, arguments)
+    source = PageSource(title, rows.whole, rows.notes, command_line(sys.argv[1:]), again)
+    page = write_page(comparison, analysis.background, source, out, overwrite=True)
+    findings = for_saved_fits(analysis._answers, comparison, out)
+    record = run_record(replace(rows, table=best.table), plan.seed) | {
+        "verdict": comparison.verdict,
+        "findings": analysis.findings.assign(explanation=[found.explanation(again) for found in findings]),
+        "table": comparison.table.rename_axis("fit"),
+        "agreement": comparison.agreement.to_dict(),
+        "estimates": comparison.estimates,
+        "labels": comparison.labels.to_dict("list"),
+        "diagnostics": fit_record(best).get("diagnostics"),
+        "remarks": comparison.remarks,
+        "doubted_labels": best.doubted_labels.rename_axis("row"),
+        "selection": analysis.selection.verdict if len(analysis.selection.table) > 1 else None,
+        "zones": best.zones() if best.table.recipe.order else None,
+        "report": str(page),
+    }
+    closing = f"\nWrote {page}, with the figures, assignments and fits beside it."
+    return Output(_one_screen(best, findings, again), record | reading_record(best), closing)
+
+
+def _one_screen(best: Fit, findings: list[Finding], again: Callable[[dict[str, object]], str]) -> str:
+    """Each answer, with the clusters' descriptions, and what to do about any bad news."""
+    lines = [f"The model is {model_name(best.model.family.label)}."]
+    for found in findings:
+        lines.append(f"{found.question} {found.answer}.")
+        whole = found.question in (WHAT_THEY_ARE, DOES_ORDER_MATTER)
+        shown = found.sentences if whole else found.sentences[: int(found.caution)]
+        lines += [f"  {sentence}" for sentence in shown]
+        if found.advice:
+            lines.append(f"  {found.advice.words}: {found.advice.call(again)}")
+    return "\n".join(lines)
