@@ -12,8 +12,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import lru_cache
+from typing import Any
 
 import pandas as pd
 from tqdm import tqdm
@@ -37,6 +38,15 @@ def short(value: float) -> str:
 def count(n: int, noun: str) -> str:
     """``1 row``, ``2 rows``."""
     return f"{n:,} {noun}" + ("" if n == 1 else "s")
+
+
+def changed_options(instance: Any) -> dict[str, object]:
+    """Return the fields of a dataclass that differ from their defaults, among those that count in comparing it."""
+    return {
+        option.name: getattr(instance, option.name)
+        for option in fields(instance)
+        if option.compare and getattr(instance, option.name) != option.default
+    }
 
 
 def table_html(table: pd.DataFrame, max_rows: int | None = MOST_ROWS) -> str:

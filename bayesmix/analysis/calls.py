@@ -1,10 +1,11 @@
 """Python source that runs as it is printed, after ``import bayesmix as bm``."""
 
 from collections.abc import Mapping
-from dataclasses import fields, is_dataclass
+from dataclasses import is_dataclass
 
 import numpy as np
 
+from ..display import changed_options
 from ..tails.nu_priors import NuPrior
 
 
@@ -14,12 +15,8 @@ def source(value: object) -> str:
         return repr(value.item() if isinstance(value, np.generic) else value)
     module = "bm.nu_priors." if isinstance(value, NuPrior) else "bm."
     is_ours = type(value).__module__.startswith("bayesmix.")  # the user's own classes are in their namespace
-    options = {
-        option.name: getattr(value, option.name)
-        for option in fields(value)
-        if option.compare and getattr(value, option.name) != option.default
-    }
-    return f"{module if is_ours else ''}{type(value).__name__}({', '.join(_keywords(options))})"
+    keywords = _keywords(changed_options(value))
+    return f"{module if is_ours else ''}{type(value).__name__}({', '.join(keywords)})"
 
 
 def _keywords(options: Mapping[str, object]) -> list[str]:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from ..arrays import Array, Params
 from ..data.observations import Observations
+from ..display import changed_options
 from ..errors import DataError
 from ..parameters import Declared, Parameter, n_free
 
@@ -95,8 +96,7 @@ class Family(ABC):
         return f"{type(self).__name__}({self._changed_options()})"
 
     def _changed_options(self) -> str:
-        changed = [f.name for f in fields(self) if f.compare and getattr(self, f.name) != f.default]
-        return ", ".join(f"{name}={getattr(self, name)!r}" for name in changed)
+        return ", ".join(f"{name}={value!r}" for name, value in changed_options(self).items())
 
     @property
     def label(self) -> str:
