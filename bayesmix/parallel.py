@@ -11,7 +11,6 @@ from contextlib import AbstractContextManager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache
-from operator import attrgetter
 from typing import Any
 
 import joblib
@@ -71,13 +70,6 @@ def _task[T, R](function: Callable[[T], R], item: T) -> R:
         _inside_task.reset(token)
 
 
-class _Parcel:
-    """Holds a function where Dask does not search it for collections."""
-
-    def __init__(self, function: Callable) -> None:
-        self.function = function
-
-
 @dataclass
 class Pool:
     """Where tasks run.
@@ -97,19 +89,21 @@ class Pool:
         if self.workers is not None:
             whole_number("workers", self.workers)
 
-    def map[T, R](self, function: Callable[[T], R], items: Sequence[T], bar: tqdm) -> list[R]:
-        """Results in the order of `items`, advancing the progress `bar` for each."""
+    def map[T, R](self, function: Callable[[T], R], items: Sequence[T], bar: tqdm | None = None) -> list[R]:
+        """Return the function's results in the order of `items`, and advance any progress `bar` for each."""
         results = []
         with one_blas_thread():
             for result in self._results(function, list(items)):
                 results.append(result)
-                bar.update()
+                if bar is not None:
+                    bar.update()
         return results
 
     def _results[T, R](self, function: Callable[[T], R], items: list[T]) -> Iterator[R]:
         if self.client is not None:
-            # Sent once, as a task: scattering it would need a worker to be there already.
-            shared = self.client.submit(attrgetter("function"), _Parcel(function), pure=False)
+            # Sent once, as a task: scattering it would need a worker to be there already. Dask would search an
+            # argument for collections, and does not search a closure.
+            shared = self.client.submit(lambda: function, pure=False)
             futures = [self.client.submit(_task, shared, item, pure=False) for item in items]
             yield from (future.result() for future in futures)
             return

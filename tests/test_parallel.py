@@ -8,7 +8,6 @@ from contextlib import ExitStack
 import joblib
 import pytest
 import threadpoolctl
-from tqdm import tqdm
 
 from bayesmix import parallel
 from bayesmix.display import progress
@@ -17,7 +16,7 @@ from bayesmix.display import progress
 def test_tasks_move_to_other_processes_only_once_they_have_taken_long_enough(monkeypatch):
     monkeypatch.setattr(parallel, "_cpu_count", lambda: 2)
     for spent, here in ((-1000, True), (1000, False)):
-        found = parallel.Pool(spent=spent).map(lambda n: (n, os.getpid()), range(4), tqdm(disable=True))
+        found = parallel.Pool(spent=spent).map(lambda n: (n, os.getpid()), range(4))
         assert [(n, pid == os.getpid()) for n, pid in found] == [(n, here) for n in range(4)]
 
 
@@ -26,7 +25,7 @@ def test_a_worker_of_a_grid_search_starts_no_pool_of_its_own(n_jobs, stays):
     def stays_in_its_process():
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(parallel, "_cpu_count", lambda: 2)
-            found = parallel.Pool(spent=1000).map(lambda _: os.getpid(), range(2), tqdm(disable=True))
+            found = parallel.Pool(spent=1000).map(lambda _: os.getpid(), range(2))
         return found == [os.getpid()] * 2
 
     assert joblib.Parallel(n_jobs)([joblib.delayed(stays_in_its_process)()]) == [stays]

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from tqdm import tqdm
 
 from ..arrays import Array
 from ..em.climbing import Stop
@@ -134,7 +133,7 @@ class Standings:
         """Climb roughly from each start, and finish those that could take the lead. Returns the ends, best first."""
         work = sum(problem.table.values.size * problem.model.n_components for problem, _ in starts)
         if work > _SHARED_WORK and all(is_compiled(problem, METHODS["em"]) for problem, _ in starts):
-            rough = self.threads.map(self._rough, starts, tqdm(disable=True))
+            rough = self.threads.map(self._rough, starts)
         else:
             rough = list(map(self._rough, starts))
         ends = []
