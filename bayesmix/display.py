@@ -11,7 +11,6 @@ import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
-from contextvars import ContextVar
 from dataclasses import dataclass, fields
 from functools import lru_cache
 from typing import Any
@@ -83,8 +82,10 @@ class _Terminal:
     def __init__(self) -> None:
         self.width = 0
 
-    def show(self, text: str) -> None:
-        text = text[: shutil.get_terminal_size().columns - 1]  # a line that wraps cannot be written over
+    def show(self, text: str, ending: str = "") -> None:
+        """Write over the line. The `text` is cut short to leave room for the `ending`."""
+        room = shutil.get_terminal_size().columns - 1  # a line that wraps cannot be written over
+        text = (text[: max(room - len(ending), 0)] + ending)[:room]
         print(f"\r{text:{self.width}}", end="", file=sys.stderr, flush=True)
         self.width = len(text)
 
@@ -103,10 +104,10 @@ class _Cell:
     def __init__(self) -> None:
         self.name, self.shown = uuid.uuid4().hex, False
 
-    def show(self, text: str) -> None:
+    def show(self, text: str, ending: str = "") -> None:
         from IPython.display import display
 
-        display({"text/plain": text}, raw=True, display_id=self.name, update=self.shown)
+        display({"text/plain": text + ending}, raw=True, display_id=self.name, update=self.shown)
         self.shown = True
 
     def finish(self, text: str) -> None:
@@ -115,6 +116,7 @@ class _Cell:
 
 
 _terminal = _Terminal()
+_drawing = threading.RLock()  # an aside draws the line from other threads
 
 
 @lru_cache(maxsize=1)
@@ -139,15 +141,24 @@ class _Job:
         self.line, self.began = line, time.monotonic()
         self.due = self.began + _QUIET_SECONDS
         self.stages: list[_Stage] = []
+        self.asides: list[str] = []
 
     def timed(self, text: str) -> str:
         return f"[{tqdm.format_interval(time.monotonic() - self.began)}] {text}"
 
     def draw(self, at_once: bool) -> None:
-        now = time.monotonic()
-        if now >= (self.began + _QUIET_SECONDS if at_once else self.due):
-            self.line.show(self.timed(" > ".join(stage.text for stage in self.stages)))
-            self.due = now + _REDRAW_SECONDS
+        """Show the line if it is due or, `at_once`, if the quiet second has passed."""
+        with _drawing:
+            now = time.monotonic()
+            texts = [stage.text for stage in self.stages if stage.text]  # a disabled bar writes none
+            if texts and now >= (self.began + _QUIET_SECONDS if at_once else self.due):
+                self.line.show(self.timed(" > ".join(texts)), f" > {self.asides[-1]}" if self.asides else "")
+                self.due = now + _REDRAW_SECONDS
+
+    def redraw_until(self, stop: threading.Event) -> None:
+        """Keep the line up to date while no stage takes a step."""
+        while not stop.wait(_REDRAW_SECONDS) and self.stages:
+            self.draw(at_once=False)
 
 
 @dataclass
@@ -167,7 +178,7 @@ class _Stage:
         """Nothing is held back."""
 
 
-_job: ContextVar[_Job | None] = ContextVar("job", default=None)
+_job: _Job | None = None  # only the main thread starts one, and every thread sees it
 
 
 @contextmanager
@@ -176,12 +187,13 @@ def progress(label: str, total: int) -> Iterator[tqdm]:
 
     The line appears once the outermost stage has lasted a second. ``TQDM_DISABLE=1`` silences it.
     """
+    global _job
     line = _watched_line()
     if line is None:
         yield tqdm(total=total, disable=True)
         return
-    job = _job.get() or _Job(line)
-    part, token, ending = _Stage(job, total > 0), _job.set(job), "stopped"
+    job = _job = _job or _Job(line)
+    part, ending = _Stage(job, total > 0), "stopped"
     job.stages.append(part)
     layout = "{desc} {n_fmt}/{total_fmt}{postfix}" if total else "{desc}"
     try:
@@ -192,10 +204,11 @@ def progress(label: str, total: int) -> Iterator[tqdm]:
             yield bar
         ending = "done"
     finally:
-        job.stages.pop()
-        _job.reset(token)
-        if not job.stages:
-            line.finish(job.timed(f"{label}: {ending}"))
+        with _drawing:
+            job.stages.pop()
+            if not job.stages:
+                _job = None
+                line.finish(job.timed(f"{label}: {ending}"))
 
 
 def stage(label: str) -> AbstractContextManager[object]:
@@ -203,6 +216,33 @@ def stage(label: str) -> AbstractContextManager[object]:
     return progress(label, 0)
 
 
-def erase_progress() -> None:
-    """Clear the terminal's line for a message. It comes back at the next step."""
-    _terminal.erase()
+@contextmanager
+def aside(text: str) -> Iterator[None]:
+    """End the running job's line with `text`, and go on drawing it even if the main thread is busy.
+
+    Any thread of the main process may open one, and the latest that is open is shown. It does nothing if no job is
+    running or nobody watches.
+    """
+    job, closed = _job, threading.Event()
+    if job is None or multiprocessing.parent_process():  # a forked process inherits the job
+        yield
+        return
+    with _drawing:
+        job.asides.append(text)
+    try:
+        job.draw(at_once=True)
+        threading.Thread(target=job.redraw_until, args=(closed,), daemon=True).start()
+        yield
+    finally:
+        closed.set()
+        with _drawing:
+            job.asides.remove(text)
+            job.draw(at_once=True)
+
+
+@contextmanager
+def progress_erased() -> Iterator[None]:
+    """Keep the terminal's line clear while a message is printed. It comes back at the next step."""
+    with _drawing:
+        _terminal.erase()
+        yield

@@ -9,13 +9,13 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from ..display import erase_progress
+from ..display import progress_erased
 
 
 def say(message: str) -> None:
     """Tell the user what is being done."""
-    erase_progress()
-    print(message, file=sys.stderr)
+    with progress_erased():
+        print(message, file=sys.stderr)
 
 
 @dataclass(frozen=True)
