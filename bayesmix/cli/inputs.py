@@ -14,7 +14,8 @@ import pandas as pd
 from ..arrays import Array
 from ..data.cells import MISSING
 from ..data.censoring import SMALLEST, Limits
-from ..data.checks import KINDS, infer_kind
+from ..data.inference import infer_kind
+from ..data.kinds import KINDS, Kind, kind_of
 from ..data.known import coded
 from ..data.new_rows import like
 from ..data.observations import Observations
@@ -284,10 +285,10 @@ def told(rows: LoadedRows) -> LoadedRows:
     return rows
 
 
-def check_kind(rows: LoadedRows, kind: str) -> None:
+def check_kind(rows: LoadedRows, kind: Kind) -> None:
     """Refuse units that do not suit this kind of data."""
     table, percent = rows.table, rows.sheet.percent(rows.table.columns)
-    if kind != "continuous" and percent and len(rows.sheet.units_of(table.columns)) < len(table.columns):
+    if kind.has_parts and percent and len(rows.sheet.units_of(table.columns)) < len(table.columns):
         raise DataError(
             f"{listing(percent)} are in per cent, but "
             f"{listing(c for c in table.columns if c not in percent)} "
@@ -332,7 +333,7 @@ def new_rows(source: Source, sheet: Sheet, fitted: Observations) -> LoadedRows:
         labels = side_column(sheet, source.known_labels, as_numbers=False)
         table = table._with(labels=coded(labels, fitted.recipe.classes, f"The known label {labels.name!r}"))
     rows = told(LoadedRows(sheet, table._with(columns=tuple(columns)), [], whole))
-    check_kind(rows, fitted.kind or "")
+    check_kind(rows, kind_of(fitted))
     return replace(rows, table=table)
 
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import partial
 
 from ..data.checks import check_table
+from ..data.kinds import kind_of
 from ..errors import DataError, whole_number
 from ..families.base import Family
 from ..model.mixture import MAX_COMPONENTS, Mixture, checked_table
@@ -26,7 +27,7 @@ def rows_and_families(
         sheet = inputs.open_sheet(source)
         rows = inputs.load(source, sheet, inputs.chosen_columns(source, sheet, truth))
         families = inputs.chosen_families(choice, rows.table)
-        inputs.check_kind(rows, families[0].kind)
+        inputs.check_kind(rows, kind_of(families[0]))
         if k is None or not 1 <= k <= MAX_COMPONENTS:
             return replace(rows, table=check_table(rows.table, families[0].kind)), families
         return replace(rows, table=checked_table(Mixture(families[0], k), rows.table)), families

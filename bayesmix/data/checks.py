@@ -7,11 +7,9 @@
 5. Freeze the table, with its kind and its notes. It is then never checked as that kind again.
 """
 
-import numpy as np
-
-from ..errors import DataError, DataWarning, listing, warn
+from ..errors import DataWarning, warn
 from .conversion import check_units, in_one_unit, on_conversion
-from .kinds import COMPOSITIONAL, CONTINUOUS, COUNTS, Kind, kind_named
+from .kinds import Kind, kind_named
 from .notes import on_closure, on_many_limits, on_odd_compositions, on_uninformative
 from .observations import Observations
 from .refusals import (
@@ -21,11 +19,8 @@ from .refusals import (
     refuse_one_composition,
     refuse_too_little,
 )
-from .strays import doubtful_columns, has_constant_sum, refuse_strays
-from .totals import on_remainders, refuse_wrong_total, shared_total, with_remainders, with_total
-from .units import is_unit
-
-KINDS = ("compositional", "continuous", "counts")
+from .strays import doubtful_columns, refuse_strays
+from .totals import on_remainders, refuse_wrong_total, with_remainders, with_total
 
 
 def check_table(table: Observations, kind_name: str) -> Observations:
@@ -85,30 +80,3 @@ def _freeze(table: Observations, kind: Kind, notes: list[str], doubts: list[str]
     for doubt in doubts:
         warn(doubt, DataWarning)
     return table._with(kind=kind.name, notes=(*notes, *doubts))
-
-
-def infer_kind(table: Observations) -> str:
-    """The kind of a table that came with no family. Only its file's format or a constant sum shows it."""
-    if table.format_kind and not (table.values < 0).any():  # pandas keeps attrs when counts become shares
-        return COMPOSITIONAL.name if (table.values % 1 > 0).any() else table.format_kind
-    table = in_one_unit(table, COMPOSITIONAL)
-    if not (table.values < 0).any():
-        refuse_strays(table, COMPOSITIONAL)
-    if not has_constant_sum(table.values) and shared_total(table) is None:
-        raise DataError(
-            f"The rows of {listing(table.columns)} have no constant sum, so the numbers do not say what they "
-            "are. Name a family (--family) or the kind of data (--kind): compositional for parts of a whole "
-            "in any unit, counts for reads or tallies, or continuous for plain measurements.",
-            kind=_likeliest_kind(table),
-        )
-    return COMPOSITIONAL.name
-
-
-def _likeliest_kind(table: Observations) -> str:
-    values = table.values
-    if len(table.columns) < 2:
-        return CONTINUOUS.name
-    if all(is_unit(table.column_units.get(name, "")) for name in table.columns):
-        return COMPOSITIONAL.name
-    whole = ((values >= 0) & (values == np.round(values))).all()
-    return COUNTS.name if whole and not values.all() and values.any(axis=1).all() else CONTINUOUS.name

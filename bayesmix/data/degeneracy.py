@@ -4,6 +4,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..errors import DataError, listing
+from .kinds import COMPOSITIONAL
 from .observations import Observations
 from .strays import has_constant_sum, survey
 
@@ -27,7 +28,7 @@ def refuse_degenerate_columns(table: Observations, correlated: bool) -> None:
             raise DataError(
                 f"The rows of {listing(names)} have a constant sum. {advice}",
                 family="logistic_normal",
-                kind="compositional",
+                kind=COMPOSITIONAL.name,
             )
     tied = dependent_columns(values) if correlated else np.zeros(len(names), bool)
     if tied.sum() > 1:

@@ -5,7 +5,9 @@ from collections.abc import Iterable
 from functools import partial
 
 from ..arrays import Seed
-from ..data.checks import KINDS, check_table, infer_kind
+from ..data.checks import check_table
+from ..data.inference import infer_kind
+from ..data.kinds import KINDS
 from ..data.observations import Observations, as_observations
 from ..display import progress, stage
 from ..effort import FIRST_MOST_COMPONENTS, LAST_MOST_COMPONENTS

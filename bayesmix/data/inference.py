@@ -1,0 +1,39 @@
+"""The kind of a table that came with no family, where the table shows it."""
+
+import numpy as np
+
+from ..errors import DataError, listing
+from .conversion import in_one_unit
+from .kinds import COMPOSITIONAL, CONTINUOUS, COUNTS
+from .observations import Observations
+from .strays import has_constant_sum, refuse_strays
+from .totals import shared_total
+from .units import is_unit
+
+
+def infer_kind(table: Observations) -> str:
+    """Name the table's kind, or refuse to guess. Only its file's format or a constant sum shows it."""
+    if table.format_kind and not (table.values < 0).any():  # pandas keeps attrs when counts become shares
+        return COMPOSITIONAL.name if (table.values % 1 > 0).any() else table.format_kind
+    table = in_one_unit(table, COMPOSITIONAL)
+    if not (table.values < 0).any():
+        refuse_strays(table, COMPOSITIONAL)
+    if not has_constant_sum(table.values) and shared_total(table) is None:
+        raise DataError(
+            f"The rows of {listing(table.columns)} have no constant sum, so the numbers do not say what they "
+            "are. Name a family (--family) or the kind of data (--kind): compositional for parts of a whole "
+            "in any unit, counts for reads or tallies, or continuous for plain measurements.",
+            kind=_likeliest_kind(table),
+        )
+    return COMPOSITIONAL.name
+
+
+def _likeliest_kind(table: Observations) -> str:
+    """Guess the kind that a refusal should suggest. Nothing is fitted on this guess."""
+    values = table.values
+    if len(table.columns) < 2:
+        return CONTINUOUS.name
+    if all(is_unit(table.column_units.get(name, "")) for name in table.columns):
+        return COMPOSITIONAL.name
+    whole = ((values >= 0) & (values == np.round(values))).all()
+    return COUNTS.name if whole and not values.all() and values.any(axis=1).all() else CONTINUOUS.name
