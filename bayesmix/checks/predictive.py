@@ -1,6 +1,6 @@
 """Whether tables simulated from a posterior look like the observed one."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import chain
 from typing import TYPE_CHECKING
@@ -10,7 +10,7 @@ import pandas as pd
 from scipy.stats import rankdata
 
 from ..arrays import Array, Seed
-from ..data.compositions import closed, clr
+from ..data.kinds import Kind, kind_named, kind_of
 from ..data.order import Links
 from ..display import Printable, Section
 from ..draws.batches import drawn_labels
@@ -32,11 +32,6 @@ _MOST_COLUMNS, _LEAST_TABLES = 30, 100
 # The p-value at which a check fails. More fails good models, and less needs more simulated tables.
 _SURPRISING = 0.01
 _PATHS = 20  # of labels, over which the observed table's statistic within the clusters is averaged
-_VIEWS: dict[str, tuple[str, Callable[[Array], Array]]] = {
-    "compositional": ("centred log-ratio", clr),
-    "counts": ("root share", lambda values: np.sqrt(closed(values))),
-    "continuous": ("value", lambda values: values),
-}
 
 type Labelled = tuple[Array, Array | None]  # a table's values, and any paths of labels (n_paths, n_rows)
 
@@ -168,12 +163,12 @@ def predictive_check(
     found = simulated_tables(posterior.model, table, thinned, rng)
     simulated = ((values[rows], labels[None, rows]) for values, labels in found)
     if table.positions is None:
-        return _checked((observed, None), simulated, table.columns, family.kind, family.name)
+        return _checked((observed, None), simulated, table.columns, kind_of(family), family.name)
     # Drawn labels stand to the rows as a simulated table's own do, where the likeliest would flatter the clusters.
     paths = fitted_draws(posterior.model, table, posterior._thinned(_PATHS)["posterior"])
     labels = drawn_labels(Block(family, table), paths, rng)[:, rows]
     links = table.take(rows)._links
-    return _checked((observed, labels), simulated, table.columns, family.kind, family.name, links)
+    return _checked((observed, labels), simulated, table.columns, kind_of(family), family.name, links)
 
 
 def _of_the_prior(tree: "xr.DataTree") -> PredictiveCheck:
@@ -187,7 +182,7 @@ def _of_the_prior(tree: "xr.DataTree") -> PredictiveCheck:
         )
     columns = tuple(map(str, np.asarray(rows.coords[str(list(rows.dims)[1])])))
     observed, simulated = (np.asarray(rows)[complete], None), ((one[complete], None) for one in tables)
-    check = _checked(observed, simulated, columns, tree.attrs["kind"], tree.attrs["family"])
+    check = _checked(observed, simulated, columns, kind_named(tree.attrs["kind"]), tree.attrs["family"])
     return replace(check, of_prior=True)
 
 
@@ -195,16 +190,15 @@ def _checked(
     observed: Labelled,
     simulated: Iterable[Labelled],
     columns: tuple[str, ...],
-    kind: str,
+    kind: Kind,
     family: str,
     links: Links | None = None,
 ) -> PredictiveCheck:
-    scale, view = _VIEWS[kind]
-    kept = np.sort(np.argsort(-view(observed[0]).std(axis=0))[:_MOST_COLUMNS])
+    kept = np.sort(np.argsort(-kind.embed(observed[0]).std(axis=0))[:_MOST_COLUMNS])
     names, (first, second) = np.array(columns)[kept], np.triu_indices(len(kept), 1)
     quantiles, correlations, serial, within = [], [], [], []
     for values, paths in chain([observed], simulated):
-        points = view(values)[:, kept]
+        points = kind.embed(values)[:, kept]
         quantiles.append(np.quantile(points, _LEVELS, axis=0).T)
         ranks = rankdata(points, axis=0)
         with np.errstate(all="ignore"):  # a rare taxon may be absent throughout
@@ -220,7 +214,7 @@ def _checked(
         _bands(np.array(correlations), pd.MultiIndex.from_arrays([names[first], names[second]])),
         float(_p_value(by_part.max(axis=1))),
         float(_p_value((by_pair**2).sum(axis=1))),
-        scale,
+        kind.embedded_noun,
         family,
     )
     if not links:

@@ -11,6 +11,7 @@ from arviz_stats.base import array_stats
 from scipy.sparse.csgraph import connected_components
 
 from ..arrays import Array, Params
+from ..data.kinds import kind_of
 from ..data.observations import Observations
 from ..display import Printable, Section, count
 from ..em.methods import Settings
@@ -254,7 +255,7 @@ def _modes(quantities: Array, level: Array) -> Array:
 
 def _spike(found: Relabelled, problem: Problem, occupied: Array) -> str:
     """A component that holds little but copies of one row."""
-    if found.model.family.kind == "counts":  # a repeated count has a bounded probability
+    if kind_of(found.model.family).is_discrete:  # a repeated count has a bounded probability
         return ""
     group = problem.copy_of
     repeated = np.bincount(group, found.table.counted) > 1

@@ -6,6 +6,7 @@ import numpy as np
 import xarray as xr
 
 from ..arrays import Array, Params
+from ..data.kinds import kind_of
 from ..data.observations import Observations
 from ..data.row_names import plain_labels
 from ..mixing.base import ROW_WEIGHTS
@@ -65,7 +66,7 @@ def _row_dims(model: Mixture, table: Observations) -> tuple[str, str]:
 def observed_group(model: Mixture, table: Observations) -> xr.Dataset:
     """The rows as the model sees them: compositions are closed."""
     values = table.values
-    if model.family.kind == "compositional":
+    if kind_of(model.family).is_closed:
         values = values / np.nansum(values, axis=1, keepdims=True).clip(1e-300)
     return group({OBSERVED: (_row_dims(model, table), values)}, coords_of(model, table))
 

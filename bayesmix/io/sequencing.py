@@ -9,6 +9,7 @@ import pandas as pd
 
 from ..arrays import Array
 from ..data.cells import BLANK, FAULT, NUMBER, TEXT, Cells
+from ..data.kinds import COMPOSITIONAL, COUNTS
 from ..effort import HEAD_ROWS
 from ..errors import DataError, listing
 from .sheet import Sheet
@@ -77,7 +78,7 @@ def finished(sheet: Sheet, cells: Cells, taxa: Taxa) -> Sheet:
     point, comma = cells.point[at], cells.comma[at]
     whole_by_comma = (comma % 1 == 0) & (cells.marks(at) == {","})
     values = np.where(np.isnan(point) | whole_by_comma, comma, point)
-    kind = "compositional" if taxa.shares or (values % 1 > 0).any() else "counts"
+    kind = COMPOSITIONAL.name if taxa.shares or (values % 1 > 0).any() else COUNTS.name
     if taxa.sample is not None:
         sheet.frame.index = pd.Index([taxa.sample])
     if taxa.groups is not None:

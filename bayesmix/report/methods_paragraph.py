@@ -8,6 +8,7 @@ import numpy as np
 from ..comparison.background import Background
 from ..comparison.result import Comparison
 from ..data.censoring import SUBSTITUTE
+from ..data.kinds import kind_of
 from ..data.observations import Observations
 from ..data.tally import copies
 from ..data.units import common_unit
@@ -113,7 +114,7 @@ def _model(fit: Fit, subsampled: bool) -> Iterator[str]:
     components = _COMPONENTS.get(family.label.partition("(")[0], f"{model_name(family.label)} components")
     if n_components == 1:
         components = components.replace("components", "component").replace("that are", "that is")
-    columns = count(len(table.columns), "part" if family.kind == "compositional" else "column")
+    columns = count(len(table.columns), kind_of(family).column_noun)
     yield (
         f"We modelled {'all the rows' if subsampled else n_rows} of {columns} as a mixture of {n_components} "
         f"{components}."
@@ -148,7 +149,7 @@ def _values(fit: Fit) -> Iterator[str]:
         yield f"The values of {named} were converted to {common_unit(table.column_units)}."
     if table.detection_limit:
         yield f"Zeros were replaced by {SUBSTITUTE:g} of their detection limits."
-    if table.kind == "compositional":
+    if kind_of(table).is_closed:
         yield "Each row was closed to a sum of one."
     for remark in on_rounding(table, fit.rounded_columns):
         what = "the interval to which it was rounded"

@@ -13,6 +13,7 @@ from ..comparison.aligning import compare
 from ..comparison.background import Background
 from ..comparison.estimates import marked
 from ..comparison.result import Comparison
+from ..data.kinds import kind_of
 from ..data.tally import UNASSIGNED
 from ..display import short
 from ..em.methods import METHODS
@@ -76,8 +77,9 @@ def zones(comparison: Comparison) -> Iterator[Exhibit]:
 def clusters(comparison: Comparison, rows: pd.DataFrame) -> Iterator[Exhibit]:
     """What the clusters are, and where they lie."""
     fit = comparison.fits[comparison.reference]
+    kind = kind_of(fit.model.family)
     words = "The columns that set the clusters apart."
-    if fit.model.family.kind != "continuous":
+    if kind.has_parts:
         words += " The shares add up to 100%, so when one part grows the others shrink."
     yield figure_exhibit("profiles", partial(plot.profiles, comparison.profiles), words)
     if fit.model.n_components > 1:
@@ -89,7 +91,7 @@ def clusters(comparison: Comparison, rows: pd.DataFrame) -> Iterator[Exhibit]:
         words += " The rings are rows that fit no cluster, which two dimensions may not show."
     alone = compare({comparison.reference: fit})
     yield figure_exhibit("clusters", partial(plot.clusters, alone, name_rows=named), words)
-    if len(fit.table.columns) > (2 if fit.table.kind == "continuous" else 3):  # fewer are drawn whole above
+    if kind.n_free_columns(len(fit.table.columns)) > 2:  # fewer are drawn whole above
         words = "The leading columns, two at a time."
         yield figure_exhibit("pairs", partial(plot.pairs, comparison), words, for_phone=False)
     if fit.table.recipe.covariates:

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Array
+from ..data.kinds import kind_of
 from ..data.observations import Observations
 from ..data.remainders import CLEAR, adding_up, missing_cells
 from ..data.totals import missing_sums
@@ -27,7 +28,7 @@ def filled(
         else:
             labels = block.mixing.drawn_labels(block.log_density(estimate), table, estimate.mixing, rng)
             found.append(block.gaps.drawn(estimate.components, labels[block.incomplete], rng))
-    parts = family.kind == "compositional"
+    parts = kind_of(family).is_closed
     centre = np.exp(np.log(found).mean(axis=0)) if parts and len(found) > 1 else np.mean(found, axis=0)
     values[block.incomplete] = np.where(np.isnan(values[block.incomplete]), centre, values[block.incomplete])
     return _to_totals(values, table) if parts else values

@@ -8,6 +8,7 @@ import pandas as pd
 
 from ..arrays import Array, Params
 from ..data.compositions import closed, clr
+from ..data.kinds import kind_of
 from ..data.observations import Observations
 from ..data.tally import unassigned, weighted_median
 from ..display import Printable, Section
@@ -269,9 +270,10 @@ def profiles_of(
 
 def _total(table: Observations) -> float | None:
     """One total for all clusters, so that a larger centre is a larger share."""
-    if table.kind == "continuous":
+    kind = kind_of(table)
+    if not kind.has_parts:
         return None
-    if table.kind == "counts":
+    if kind.has_depth:
         return float(np.round(weighted_median(np.nansum(table.values, axis=1), table.counted)))
     return table.recipe.total or (table.recipe.usual_sum if table.scales else 100.0)
 
@@ -312,23 +314,23 @@ def _contrasts(centre: Array, spread: Array, others: Array) -> Array:
 
 def _simulated_margins(family: Family, params: Params, total: float) -> Margins:
     """For a family with no formula. The seed is fixed, so that the result depends on the parameters alone."""
-    found = []
+    kind, found = kind_of(family), []
     for k in range(len(next(iter(params.values())))):
         labels, totals = np.zeros(PROFILE_ROWS, int), np.full(PROFILE_ROWS, total)
         rows = family.simulate(take(params, [k]), labels, np.random.default_rng(0), totals)
         compared, presence = rows, np.ones(rows.shape)
-        if family.kind == "counts":
+        if kind.has_depth:
             reads = rows * min(DEEPEST / total, 1)
             compared, presence = np.log(reads + HALF_READ), reads / (reads + HALF_READ)
-        elif family.kind == "compositional":
+        elif kind.is_closed:
             compared = clr(rows)
-        shown = rows if family.kind == "continuous" else closed(rows)
+        shown = kind.shown(rows)
         found.append(
             [
                 shown.mean(axis=0),
                 shown.std(axis=0),
                 compared.mean(axis=0),
-                np.cov(compared.T) if family.kind == "compositional" else compared.var(axis=0),
+                np.cov(compared.T) if kind.is_closed else compared.var(axis=0),
                 presence.mean(axis=0),
             ]
         )

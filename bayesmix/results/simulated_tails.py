@@ -10,6 +10,7 @@ import numpy as np
 from scipy.stats import pearson3, skew
 
 from ..arrays import Array, Params
+from ..data.kinds import kind_of
 from ..data.observations import Observations
 from ..effort import TAIL_REPLICATES, TOTALS_TO_AN_OCTAVE
 from ..families.base import Family
@@ -53,7 +54,7 @@ class SimulatedTails:
 
     def _moments_at(self, k: int, totals: Array, columns: Array) -> Array:
         """The moments (3, n_rows). For counts they are interpolated along a fixed ladder of totals."""
-        if self.family.kind != "counts":
+        if not kind_of(self.family).has_depth:
             return self._moments(k, 1, columns)[:, None]
         steps = TOTALS_TO_AN_OCTAVE * np.log2(totals)
         rungs = np.unique(np.round(2 ** (np.append(np.floor(steps), np.ceil(steps)) / TOTALS_TO_AN_OCTAVE)))

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from ..arrays import Array
-from ..data.compositions import closed
+from ..data.kinds import kind_of
 from ..data.observations import Observations
 from ..data.tally import copies
 from ..data.totals import told_by_total
@@ -114,13 +114,12 @@ def moved_columns(fitted: Observations, new: Observations) -> list[str]:
     """The columns in which the `new` rows lie far from the `fitted` ones, or else the furthest."""
     measured = ~np.isnan(new.values).all(axis=0)
     old, values = fitted.take(fitted._typical_rows(2000))._filled, new._filled
-    if fitted.kind == "counts":
-        old, values = np.sqrt(closed(old)), np.sqrt(closed(values))
-    elif fitted.kind == "compositional":
-        old, values = np.log(old), np.log(values)
+    kind = kind_of(fitted)
+    embed = np.log if kind.is_closed else kind.embed  # logs of parts are centred below
+    old, values = embed(old), embed(values)
     offsets = np.array([np.median(old, axis=0)])
     old, values = (old - offsets)[:, measured], (values - offsets)[:, measured]
-    if fitted.kind == "compositional":  # against the typical part, which one wrong part does not move
+    if kind.is_closed:  # against the typical part, which one wrong part does not move
         old = old - old.mean(axis=1, keepdims=True)
         values = values - np.median(values, axis=1, keepdims=True)
     spread = old.std(axis=0)

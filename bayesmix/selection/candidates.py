@@ -6,6 +6,7 @@ from functools import lru_cache, partial
 
 import numpy as np
 
+from ..data.kinds import kind_of
 from ..data.observations import Observations
 from ..data.rounding import Rounding
 from ..display import count
@@ -45,7 +46,7 @@ def matrix_series(family: Elliptical, n_columns: int) -> list[list[Matrix]]:
     if dim == 1:
         return [[("full", None)], [("tied", None)]]
     # A diagonal matrix of log-ratios depends on the order of the parts. Noise in each log part does not.
-    of_parts = family.kind == "compositional"
+    of_parts = kind_of(family).is_closed
     codes = [
         code for code in dict.fromkeys([*_NAMES, *CODES]) if not of_parts or code[1] == "I" or code[2] != "I"
     ]
@@ -87,7 +88,7 @@ class Candidates:
         if isinstance(other, Elliptical):
             return self.form(base, (other.matrix, other.rank), transform)
         tied = self.form(base, ("tied", None), transform)
-        uncorrelated = "diagonal" if base.kind == "continuous" else "VII"
+        uncorrelated = "VII" if kind_of(base).is_closed else "diagonal"
         return self.form(base, (uncorrelated, None), transform) if self.refusal(tied) else tied
 
     def refusal(self, family: Elliptical) -> str:

@@ -13,6 +13,7 @@ from itertools import cycle, islice
 import numpy as np
 
 from ..arrays import Array
+from ..data.kinds import kind_of
 from ..display import stage
 from ..effort import (
     CLIMBED_PROPOSALS,
@@ -62,7 +63,9 @@ class ModelSearch:
         self._with_neighbours = not further and max(sizes) > 1
         self.transitions, self.partitions, self.rng = transitions, partitions, np.random.default_rng(seed)
         self.maker = StartMaker(candidates, standings, self.rng)
-        self.skewed = self.table.kind == "continuous"
+        kind = kind_of(self.table)
+        # A power suits neither shares nor whole numbers.
+        self.skewed = not (kind.has_parts or kind.is_discrete)
         self.transforms = first_transforms(self.table) if self.skewed else [Transform()]
         self._proposers: dict[Transform, Proposer] = {}
         self._cut: set[int] = set()  # the sizes at which the trees have been cut

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Array
+from ..data.kinds import kind_of
 from ..effort import DISCRIMINANT_DIRECTIONS
 from ..em.methods import one_hot
 from ..em.problem import Problem
@@ -56,7 +57,7 @@ class Proposer:
         if len(self._rows) < tree_size(self.problem, n_components):
             self._rows = tree_rows(self.problem, n_components, rng)
             local = self.problem.embedding[self._rows]
-            if self.problem.family.kind != "counts":  # most of their columns are nearly all zero
+            if not kind_of(self.problem.family).is_sparse:
                 local = locally_scaled(local, _USUAL_GROUPS)
             points = self.points[self._rows]
             self._trees = [WardTree(each) for each in (local, points / np.sqrt(self.sds), points / self.sds)]
