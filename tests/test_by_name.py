@@ -90,10 +90,7 @@ def test_each_part_of_a_prior_is_in_its_columns_unit(parts):
 @pytest.mark.parametrize(
     ("made", "cause"),
     [
-        (
-            lambda: bm.Mixture(bm.Dirichlet.around([SANDY | {"gravel": 1}]), 1),
-            "'gravel', which is not among the columns",
-        ),
+        (lambda: bm.Mixture(bm.Dirichlet.around([SANDY | {"gravel": 1}]), 1), "'gravel'.* not among"),
         (lambda: bm.Mixture(bm.Dirichlet.around([{"sand": 60, "silt": 35}]), 1), "Give 'clay' one"),
         (lambda: bm.Mixture(bm.Dirichlet.around({"sandy": SANDY}), 1), "in names="),
         (

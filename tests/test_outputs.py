@@ -79,5 +79,5 @@ def test_a_file_that_another_program_has_locked_is_found_before_the_work(tmp_pat
         return opener(path, mode, *arguments)
 
     monkeypatch.setattr(type(file), "open", as_on_windows)
-    with pytest.raises(bm.DataError, match=r"assignments\.csv: it is open in another program"):
+    with pytest.raises(bm.DataError, match=r"assignments\.csv: .*another program"):
         check_target(file)

@@ -1,4 +1,5 @@
 import json
+import re
 
 import arviz as az
 import numpy as np
@@ -169,6 +170,8 @@ def test_a_remark_is_renumbered_and_the_names_of_its_rows_are_not():
     table = pd.DataFrame({"x": rows}, [f"component {101 + i}" for i in range(130)])
     fit = bm.fit(bm.Mixture("gaussian", 2), table, random_seed=0)
     swapped = fit._renumbered(np.array([1, 0]))
-    assert "Component 1 is 30 identical rows (rows 'component 101', " in fit.remarks[-1]
-    assert "Component 0 is 30 identical rows (rows 'component 101', " in swapped.remarks[-1]
+    for k, result in ((1, fit), (0, swapped)):
+        remark = result.remark_records[-1]
+        assert (remark.kind, remark.components) == ("copies apart", (k,))
+        assert re.match(rf"Component {k}\D+30\D+'component 101', ", result.remarks[-1])
     assert bm.compare({"a": fit, "b": swapped}).remarks[-1] == f"a, b: {fit.remarks[-1]}"

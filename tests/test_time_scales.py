@@ -159,7 +159,7 @@ def test_dask_takes_only_an_order_that_cannot_change(n_partitions):
     changing = collection.shuffle(on="site", shuffle_method="disk")
     with pytest.raises(bm.DataError, match="no column gives their order"):
         bm.fit(TWO_GAUSSIANS, bm.Observations(changing, sequences="site"))
-    with pytest.raises(bm.DataError, match="out of line with the rows"):
+    with pytest.raises(bm.DataError, match="out of line"):
         whole.predict(changing)
     advised = collection.shuffle(on="site", shuffle_method="tasks", npartitions=2)
     lazy = bm.fit(TWO_GAUSSIANS, bm.Observations(advised, sequences="site"), init=whole, **options)

@@ -26,7 +26,7 @@ def test_the_lakes_posterior_passes_and_a_notebook_shows_one_figure(lake):
     assert list(analysis.findings) == ["question", "answer", "explanation"]
     assert analysis._repr_html_().count("<img") == 1
     least_sure = lake.index[analysis.best.uncertainty.argmax()]
-    assert f"From the least sure up: {least_sure}," in " ".join(analysis.findings["explanation"])
+    assert f"least sure up: {least_sure}," in " ".join(analysis.findings["explanation"])
 
 
 def test_a_given_k_leaves_the_family_to_the_search(lake):

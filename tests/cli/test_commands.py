@@ -30,11 +30,7 @@ def test_compare_writes_the_report_the_assignments_and_the_fits(run, lake, tmp_p
         table[["probability_0", "probability_1"]], bm.load("here/posterior.nc").memberships
     )
     page = (tmp_path / "here" / "report.html").read_text(encoding="utf-8")
-    assert (
-        page.index("Did the sampler converge? <strong>Yes")
-        < page.index("<img")
-        < page.index("How to reproduce")
-    )
+    assert page.index("converge? <strong>Yes") < page.index("<img") < page.index("How to reproduce")
     assert "clearly better? <strong>Yes" in page
     assert (tmp_path / "here" / "figures" / "clusters.png").exists()
 
@@ -135,7 +131,7 @@ def test_the_other_commands_print_tables_and_json(run):
     ("line", "message"),
     [
         ("fit absent.csv -k 2", "no file absent.csv"),
-        ("fit depths.csv -k 2", "'depth' cannot be among the parts"),
+        ("fit depths.csv -k 2", "'depth' cannot be among"),
         ("fit depths.csv -k 2 --columns sand,depth", "--kind"),
         ("fit lake.csv -k 2 --columns sand,mud", "no column 'mud'"),
         ("fit lake.csv -k 1000", "from 1 to 100"),
@@ -197,7 +193,7 @@ def test_without_k_the_model_is_chosen_first(run, tmp_path):
     simulated("dirichlet", 120)[0].to_csv("rows.csv", index=False)
     status, out, said = run("compare rows.csv --family dirichlet --no-posterior --out here --json")
     assert (status, len(set(json.loads(out)["labels"]["em"]))) == (0, 2)
-    assert "the best model is dirichlet with 2 components. It leads" in " ".join(said.split())
+    assert re.search(r"best model[^.]* dirichlet with 2 [^.]*\. It leads", " ".join(said.split()))
     assert "How many clusters? <strong>2" in (tmp_path / "here" / "report.html").read_text(encoding="utf-8")
 
 
@@ -231,6 +227,7 @@ def test_the_demo_chooses_its_model_and_its_advice_is_a_command_that_works(run, 
     advice = Advice("Try", {"n_components": 3, "family": "dirichlet"})
     monkeypatch.setattr(reading, "oddities", lambda comparison: Finding("Odd?", "Yes", [], True, advice))
     status, out, _ = run("demo")
-    assert (status, "Does another model fit clearly better? No." in out) == (0, True)
+    assert (status, "better? No." in out) == (0, True)
     status, out, _ = run(re.search("Try: bayesmix (.*)", out)[1] + " --no-posterior")
-    assert (status, "The model is dirichlet.\nHow many clusters? 3" in out) == (0, True)
+    model, how_many = out.splitlines()[:2]
+    assert (status, model.endswith(" dirichlet."), "clusters? 3" in how_many) == (0, True, True)

@@ -1,11 +1,13 @@
 import io
 import json
+import re
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import bayesmix as bm
+from bayesmix.report.order import DOES_ORDER_MATTER
 
 ZONES = np.repeat([0, 1, 0], [15, 20, 25])
 
@@ -23,8 +25,9 @@ def core(run):
 def test_compare_gives_the_zones_and_their_plot(run, core, tmp_path):
     status, printed, _ = run("compare core.csv --order depth -k 2 --family dirichlet --out core")
     assert status == 0
-    assert "Does the order matter? Yes." in printed
-    assert "0 to 70 (cluster 0); 75 to 170 (cluster 1); 175 to 295 (cluster 0)" in printed
+    assert f"{DOES_ORDER_MATTER} Yes." in printed
+    zones = re.findall(r"(\d+) to (\d+) \(cluster (\d)\)", printed)
+    assert zones == [("0", "70", "0"), ("75", "170", "1"), ("175", "295", "0")]
     assert pd.read_csv("core/zones.csv")["rows"].tolist() == [15, 20, 25]
     assert "$oak$" in (tmp_path / "core/figures/stratigraphy.svg").read_text()
     rows, predicted = (

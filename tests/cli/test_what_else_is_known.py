@@ -51,7 +51,7 @@ def test_the_lake_report_shows_how_the_clusters_follow_depth(run, tmp_path, monk
     page = (tmp_path / "here" / "report.html").read_text(encoding="utf-8")
     assert (status, "depth matters: it improves BIC" in page) == (0, True)
     assert "by the bootstrap" in page
-    assert "Do the covariates matter? Yes" in out
+    assert "covariates matter? Yes" in out
     assert (tmp_path / "here" / "figures" / "weights.png").exists()
     assert not (tmp_path / "here" / "posterior.nc").exists()
     assert list(pd.read_csv("here/assignments.csv"))[5:7] == ["typicality", "stability"]

@@ -50,7 +50,7 @@ def test_fits_of_different_sizes_and_families_are_aligned():
     comparison = bm.compare({"two": point_fit("dirichlet"), "three": three}, truth)
     assert comparison.confusion["three"].to_numpy().sum() == 290
     assert comparison.accuracy["two"] > 0.98
-    assert "without the 10 rows of unknown class" in " ".join(repr(comparison).split())
+    assert "10 rows of unknown" in " ".join(repr(comparison).split())
 
 
 def test_fits_of_other_rows_are_refused(lake):

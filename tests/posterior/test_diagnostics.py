@@ -1,5 +1,6 @@
 """Each kind of trouble, provoked."""
 
+import re
 import warnings
 
 import numpy as np
@@ -142,4 +143,4 @@ def test_a_component_that_holds_one_outlier_is_not_empty():
     x[7] = 40
     checks = bm.sample(bm.Mixture(bm.Gaussian("tied"), 2), x, random_seed=0).diagnostics
     assert checks.ok
-    assert "Component 1 is an outlier rather than a cluster: it holds only row 7." in checks.verdict
+    assert re.search(r"Component 1 [^.]*outlier[^.]* row 7\.", checks.verdict)

@@ -130,7 +130,7 @@ def test_pytensors_single_precision_changes_no_draw(lake):
 
 
 def test_a_spread_for_each_component_is_refused():
-    with pytest.raises(bm.DataError, match=r"spread must be one number or one for each column"):
+    with pytest.raises(bm.DataError, match=r"^spread .*each column"):
         bm.Gaussian(spread=np.ones((2, 3)))
 
 

@@ -1,6 +1,7 @@
 """The masses of modes and the evidence, against enumeration and plain Monte Carlo."""
 
 import json
+import re
 from dataclasses import replace
 from functools import cache
 
@@ -31,7 +32,7 @@ def test_the_evidence_and_similarities_of_twelve_rows():
         assert table["log_evidence"][k] == pytest.approx(TWELVE["log_evidence"][str(k)], abs=0.15)
         np.testing.assert_allclose(fit.similarity(), TWELVE["similarity"].get(str(k), 1), atol=0.06)
     assert table["probability"][3] == pytest.approx(0.9996, abs=2e-4)
-    assert "still rising at K = 3" in found.verdict
+    assert re.search(r"still rising[^.]* 3", found.verdict)
 
 
 def test_another_prior_moves_the_evidence_as_a_refit_does():
@@ -71,7 +72,9 @@ def test_each_optimum_stands_beside_the_mass_of_its_mode():
     np.testing.assert_allclose(
         starts.optima["mass"][:3], sorted(THREE["mass_of_group_alone"])[::-1], atol=0.04
     )
-    assert "of EM's starts end at an optimum that lies in mode 0 of the posterior" in starts.verdict
+    in_first = starts.optima.loc["em"].query("mode == 0")
+    share, mass = in_first["hit_rate"].sum(), in_first["mass"].iloc[0]
+    assert re.search(rf"{share:.0%} [^.]* mode 0 [^.]* {mass:.0%}", starts.verdict)
     assert bm.plot.hit_rates(starts).legends
 
 

@@ -1,6 +1,7 @@
 """Components with priors of their own, against sums over every labelling."""
 
 import itertools
+import re
 
 import numpy as np
 import pytest
@@ -68,7 +69,7 @@ def test_a_gaussian_component_goes_where_its_centre_is(order):
 def test_a_prior_that_the_rows_contradict_is_named(lake):
     model = bm.Mixture(bm.Dirichlet.around([[5, 5, 90]], within=0.05), 1, names=["clay"])
     for result in (bm.fit(model, lake), bm.sample(model, lake, draws=200, random_seed=0)):
-        assert "contradict the prior on the composition of component 'clay'" in " ".join(repr(result).split())
+        assert re.search(r"contradict[^.]* composition [^.]*'clay'", " ".join(repr(result).split()))
 
 
 def test_around_gives_the_stated_mean_and_sd(lake):

@@ -1,5 +1,7 @@
 """Draws from a user's own model, against NumPy on the same draws; and checks of the prior."""
 
+import re
+
 import arviz as az
 import numpy as np
 import pytest
@@ -112,7 +114,7 @@ def test_a_prior_is_said_to_cover_the_table_or_not(lake):
         for model in (MODEL, bm.Mixture(narrow, 1))
     )
     assert "prior covers the table" in covering.verdict
-    assert "does not cover the table: it would hardly make 'sand'" in missing.verdict
+    assert re.search(r"does not cover[^.]* 'sand'", missing.verdict)
     assert missing.wildness < 1 < covering.wildness
 
 

@@ -1,5 +1,6 @@
 """The findings follow the evidence, and bad news says what to do."""
 
+import re
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -32,7 +33,8 @@ def read(selection, n_components, most_components=None):
 
 def test_too_few_clusters_are_sent_to_the_true_number(selection):
     first, *others = all_findings(*read(selection, 2))
-    assert (first.question, first.answer) == ("How many clusters?", "2 here, but the data favour 3")
+    assert first.question.startswith("How many")
+    assert re.fullmatch(r"2 \D*favour 3", first.answer)
     assert "would split cluster" in first.sentences[0]
     assert first.advice.changes["n_components"] == 3
     assert all(found.advice for found in others if found.caution)

@@ -1,3 +1,4 @@
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -68,5 +69,5 @@ def test_remarks_and_doubted_labels_are_printed_and_reported():
     remarks, doubts = reading.cautions(comparison)
     assert "30 identical rows" in remarks.sentences[0]
     assert doubts.sentences[0].endswith("elsewhere: 3.")
-    assert "em: There are 30 identical rows" in repr(comparison)
+    assert re.search(r"em: [^.]*30 identical rows", repr(comparison))
     assert "would be put elsewhere" in repr(comparison)

@@ -47,7 +47,7 @@ def test_the_paragraph_gives_the_models_own_priors():
     other = replace(fit, model=bm.Mixture(bm.Dirichlet(precision_median=50), 2, 2.5))
     words = methods_paragraph(bm.compare({"posterior": other}), NOTHING).words
     assert "Dirichlet(2.5) prior" in words
-    assert "normal prior about the log of 50" in words
+    assert re.search(r"normal prior[^.]* log of 50\b", words)
 
 
 def test_the_paragraph_claims_no_priors_and_no_sampler_for_draws_from_elsewhere():

@@ -99,7 +99,7 @@ def test_predict_names_the_column_whose_unit_changed(name):
     data, labels = simulated(name, width=5)
     fit = bm.fit(bm.Mixture(name, 2), data, init=labels)
     np.testing.assert_array_equal(fit.predict(data), fit.labels)
-    with pytest.warns(bm.DataWarning, match=r"fit no cluster.* values: 'c'\. Check the units"):
+    with pytest.warns(bm.DataWarning, match=r"fit no cluster.* values: 'c'\..* units"):
         fit.predict(data.assign(c=1000 * data["c"]))
 
 

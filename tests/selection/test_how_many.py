@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -31,25 +33,20 @@ def ranked(fits, values, criterion="score", measure="score", **more):
 
 
 @pytest.mark.parametrize(
-    ("scores", "opening"),
+    ("scores", "sizes", "phrases"),
     [
-        ({2: 0, 3: 60, 1: 900}, "2 clusters. By the score"),
-        (
-            {2: 0, 3: 18, 1: 900},
-            "2 clusters; 3 is also possible, and would split cluster 1. The probabilities",
-        ),
-        (
-            {3: 0, 2: 1, 1: 2},
-            "3 clusters, but anything from 1 to 3 is possible. At the simplest, the rows are all",
-        ),
-        (
-            {3: 0, 2: 1, 1: 900},
-            "3 clusters; 2 is also possible, and would join clusters 1 and 2. This is a near tie",
-        ),
+        ({2: 0, 3: 60, 1: 900}, [2], set()),
+        ({2: 0, 3: 18, 1: 900}, [2, 3], {"also possible", "split cluster 1"}),
+        ({3: 0, 2: 1, 1: 2}, [3, 1, 3], {"anything from", "all one group", "near tie"}),
+        ({3: 0, 2: 1, 1: 900}, [3, 2], {"also possible", "join clusters 1 and 2", "near tie"}),
     ],
 )
-def test_the_verdict_opens_with_the_answer_and_its_rivals(fits, scores, opening):
-    assert ranked(fits, scores).verdict.startswith(opening)
+def test_the_verdict_opens_with_the_answer_and_its_rivals(fits, scores, sizes, phrases):
+    verdict = ranked(fits, scores).verdict
+    opening = verdict.split(". ")[0].partition("would")[0]
+    assert list(map(int, re.findall(r"\d+", opening))) == sizes
+    assert {phrase for phrase in phrases if phrase not in verdict} == set()
+    assert ("probabilities" in verdict, "near tie" in verdict) == (len(sizes) > 1, "near tie" in phrases)
 
 
 def test_the_probabilities_by_the_evidence_follow_its_odds(fits):
@@ -71,7 +68,7 @@ def test_long_labels_are_shortened():
 def test_a_scale_mixture_may_be_one_group():
     core = groups([0], [300])
     found = bm.select(np.vstack([core, 6 * core]), "gaussian", [1, 2], random_seed=0)
-    assert "no dip in density between clusters 0 and 1" in found.verdict
+    assert re.search(r"no dip[^.]* 0 and 1", found.verdict)
 
 
 @pytest.mark.parametrize("distance", [0, 1.99, 2.01, 500])

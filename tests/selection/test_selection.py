@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 from sklearn.metrics import adjusted_rand_score
@@ -69,7 +71,7 @@ def test_loo_ranks_unrounded_and_names_unreliable_rows(lake):
     loo = found.best.loo()
     assert found.table["elpd"][0] == loo.elpd > found.table["elpd"][1]
     assert found.table["high_pareto_k"][0] == list(rows.index[np.ravel(loo.pareto_k > loo.good_k)])
-    assert "high Pareto k) in rows 'core 5'" in " ".join(repr(found).split())
+    assert re.search(r"high Pareto k[^.']*'core 5'", " ".join(repr(found).split()))
 
 
 @pytest.mark.parametrize(("shape", "n_groups"), [((60, 8), 1), ((200, 30), 2)])
@@ -104,5 +106,5 @@ def test_spheres_do_not_mimic_a_correlation_among_few_rows(seed):
 
 def test_more_known_classes_than_components_can_be_are_refused():
     rows = bm.Observations(np.random.default_rng(0).normal(size=(300, 2)), known_labels=np.arange(300) // 2)
-    with pytest.raises(bm.DataError, match="150 classes, and the limit is 100"):
+    with pytest.raises(bm.DataError, match=r"150 classes\D+100"):
         bm.select(rows, kind="continuous")

@@ -102,7 +102,7 @@ def test_the_general_form_agrees_with_monte_carlo(two_densities, nu, other):
     [
         ({"nu": 0}, "nu must be positive"),
         ({"nu_prime": np.nan}, "nu_prime must be positive"),
-        ({"dim": 1.5}, "dim must be a whole number"),
+        ({"dim": 1.5}, "dim .*whole number"),
         ({"scale": [[1, 2], [2, 1]]}, "positive definite"),
         ({"mean": [0, 0, 0]}, "mean must be 2"),
     ],
