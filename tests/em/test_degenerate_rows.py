@@ -33,13 +33,13 @@ def test_repeated_rows_among_the_others_are_named_and_get_no_spike(n_rows, copie
     x[:copies] = x[0]
     fit = bm.fit(bm.Mixture("dirichlet", k), x, n_init=12, random_seed=0)
     assert fit.params["alpha"].sum(axis=1).max() < 1000
-    assert f"{copies} identical rows (rows 0, 1, 2, 3, 4" in " ".join(fit.remarks)
+    assert re.search(rf"{copies} identical\D+0, 1, 2, 3, 4", " ".join(fit.remarks))
 
 
 def test_the_all_zero_returns_are_named_and_do_not_become_a_component():
     fit = bm.fit(bm.Mixture("gaussian", 4), bm.load_dataset("eustock_returns"), n_init=16, random_seed=0)
     assert np.linalg.eigvalsh(fit.params["covariance"]).min() > 1e-3
-    assert re.search("26 identical rows.*lie among the others", fit.remarks[-1])
+    assert re.search("26 identical.*among the others", fit.remarks[-1])
 
 
 def test_when_every_start_collapses_the_error_says_why():

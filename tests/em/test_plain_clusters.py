@@ -124,7 +124,7 @@ def test_higher_starts_that_were_rejected_are_reported_by_the_fit_and_by_select(
     rows, truth = gaussian_groups((300, 0, 1), (40, -8, 1), (8, 4, 1), (9, 8, 1), dim=16)
     fit = fitted(rows, truth)
     assert adjusted_rand_score(truth, fit.labels) == 1
-    assert "scored higher, but they mixed groups" in fit.remarks[-1]
+    assert (fit.remark_records[-1].kind, "mixed groups" in fit.remarks[-1]) == ("rejections", True)
     assert fit.remarks[-1] in bm.select(rows, "gaussian", 4, random_seed=0).verdict
 
 

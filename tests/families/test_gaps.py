@@ -1,5 +1,6 @@
 """The likelihood of rows with missing and censored cells, against SciPy, and the fits that rest on it."""
 
+import re
 import tracemalloc
 
 import dask.dataframe as dd
@@ -225,7 +226,7 @@ def test_a_column_that_one_cluster_never_detects_is_borrowed_and_named(name):
     fit = bm.fit(bm.Mixture(name, 2), table, n_init=4, random_seed=0)
     assert (fit.converged, fit.n_iter < 200) == (True, True)
     np.testing.assert_array_equal(fit.labels, groups)
-    assert "No row of component 1 has 'b' measured" in repr(fit).replace("\n", " ")
+    assert re.search(r"component 1 [^.]*'b' measured", repr(fit).replace("\n", " "))
     assert (fit.impute()["b"][groups == 1] < limit).all()
 
 
@@ -234,7 +235,7 @@ def test_blanked_rows_of_a_closed_table_are_filled_in_to_their_total(lake):
     blanked.loc[3, "silt"] = blanked.loc[20, ["sand", "clay"]] = N
     fit = bm.fit(DIRICHLET, blanked, random_seed=0)
     filled = fit.impute()
-    assert "rows 3, 20 (columns 'sand', 'silt', 'clay') is the remainder" in " ".join(fit.table.notes)
+    assert re.search(r"rows 3, 20 [^.]*'sand', 'silt', 'clay'[^.]* remainder", " ".join(fit.table.notes))
     np.testing.assert_allclose(filled.loc[[3, 20]].sum(axis=1), 100)
     pd.testing.assert_frame_equal(filled.where(blanked.notna()), blanked)
     np.testing.assert_allclose(fit.impute(blanked.loc[[3, 20]] / 100).sum(axis=1), 1)

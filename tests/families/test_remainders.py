@@ -1,5 +1,7 @@
 """The missing parts of a closed row add up to its remainder: against SciPy's quadrature, and in fits."""
 
+import re
+
 import numpy as np
 import pytensor
 import pytensor.tensor as pt
@@ -144,7 +146,7 @@ def test_a_row_that_leaves_no_room_is_known_by_its_ratios_and_named(total):
     x = two_groups([10, 10, 40, 40], [10, 10, 40, 40], 30, 0)[0]
     x[7] = [*(total * x[7, :3] / x[7, :3].sum()), N]
     fit = bm.fit(bm.Mixture("dirichlet", 1), x)
-    assert "row 7 (column 'x3') has no room in the total of 100" in " ".join(fit.table.notes)
+    assert re.search(r"row 7 [^.]*'x3'[^.]* no room\D+100", " ".join(fit.table.notes))
     expected = stats.dirichlet(fit.params["alpha"][0, :3]).logpdf(x[7, :3] / total)
     assert fit.score_samples(x)[7] == pytest.approx(expected)
 

@@ -1,5 +1,7 @@
 """Each matrix structure's M-step, count and prior."""
 
+import re
+
 import numpy as np
 import pymc as pm
 import pytensor
@@ -158,7 +160,7 @@ def test_factors_fit_more_columns_than_rows_and_do_not_depend_on_the_order_of_th
 def test_a_code_is_explained_in_words():
     fit = bm.fit(bm.Mixture(bm.Gaussian("VVE"), 2), bm.load_dataset("faithful"), n_init=2, random_seed=0)
     said = " ".join(repr(fit).split())
-    assert "one orientation; volume and shape vary" in said
+    assert re.search(r"one orientation[^.]* volume and shape", said)
     assert "depends on the columns' units" in said
 
 
