@@ -1,8 +1,10 @@
 """Declared parameters. Packing, tying, counting, listing and summarising all follow from a declaration."""
 
-from collections.abc import Iterator, Mapping
+import math
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from enum import IntEnum
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,19 +14,38 @@ NEARLY_GAUSSIAN = 1e4  # the largest nu at which the likelihood's slope in nu ca
 SMALLEST_NU = 0.1
 
 
+class Link(IntEnum):
+    """The function that takes a value to the scale along which EM's steps are extrapolated."""
+
+    LINEAR = 0  # from an origin, in a unit
+    LOG = 1
+    LOG_ODDS = 2
+    LOG_ODDS_OF_LOG = 3  # for the log of a probability
+    INVERSE = 4
+    FIXED = 5  # the value is not estimated
+
+
 @dataclass(frozen=True)
 class Constraint:
     """The values that a parameter may take. This one is any real number that has no unit."""
 
     shown_up_to = np.inf  # where a plot's axis ends
+    link = Link.LINEAR
+    sums_to_one = False  # along the last axis
+
+    def origin_and_unit(self, name: str, reference: Params) -> tuple[Array | float, Array | float]:
+        """Those of a linear link, from the family's `reference` for the parameter of this `name`."""
+        return 0.0, 1.0
 
     def to_free(self, value: Array, name: str, reference: Params) -> Array:
-        """`value` on a scale without units, along which EM's steps can be extrapolated."""
-        return value
+        """Take `value` through the link."""
+        origin, unit = self.origin_and_unit(name, reference)
+        return (value - origin) / unit
 
     def from_free(self, free: Array, name: str, reference: Params) -> Array:
         """The inverse of `to_free`."""
-        return free
+        origin, unit = self.origin_and_unit(name, reference)
+        return origin + free * unit
 
     def count(self, shape: tuple[int, ...]) -> int:
         """How many numbers are free in a value of this shape, component axis first."""
@@ -38,6 +59,8 @@ class Constraint:
 class Positive(Constraint):
     """Numbers above zero."""
 
+    link = Link.LOG
+
     def to_free(self, value: Array, name: str, reference: Params) -> Array:
         return np.log(value)
 
@@ -47,6 +70,8 @@ class Positive(Constraint):
 
 class Simplex(Positive):
     """Positive numbers that sum to one along the last axis."""
+
+    sums_to_one = True
 
     def from_free(self, free: Array, name: str, reference: Params) -> Array:
         parts = np.exp(free - free.max(axis=-1, keepdims=True))
@@ -58,6 +83,8 @@ class Simplex(Positive):
 
 class Probability(Constraint):
     """Numbers between zero and one."""
+
+    link = Link.LOG_ODDS
 
     @staticmethod
     def inside(value: Array) -> Array:
@@ -77,23 +104,16 @@ class Location(Constraint):
 
     matrix: str
 
-    def to_free(self, value: Array, name: str, reference: Params) -> Array:
-        return (value - reference[name]) / np.sqrt(variances(reference[self.matrix]))
-
-    def from_free(self, free: Array, name: str, reference: Params) -> Array:
-        return reference[name] + free * np.sqrt(variances(reference[self.matrix]))
+    def origin_and_unit(self, name: str, reference: Params) -> tuple[Array, Array]:
+        return reference[name], np.sqrt(variances(reference[self.matrix]))
 
 
 class Symmetric(Constraint):
     """Symmetric matrices in the square of the data's units."""
 
-    def to_free(self, value: Array, name: str, reference: Params) -> Array:
+    def origin_and_unit(self, name: str, reference: Params) -> tuple[float, Array]:
         sd = np.sqrt(variances(reference[name])[0])
-        return value / (sd[:, None] * sd)
-
-    def from_free(self, free: Array, name: str, reference: Params) -> Array:
-        sd = np.sqrt(variances(reference[name])[0])
-        return free * (sd[:, None] * sd)
+        return 0.0, sd[:, None] * sd
 
     def count(self, shape: tuple[int, ...]) -> int:
         return shape[0] * shape[1] * (shape[1] + 1) // 2
@@ -106,6 +126,7 @@ class Degrees(Constraint):
     """Degrees of freedom, up to infinity. The likelihood is smooth in their inverse."""
 
     shown_up_to = NEARLY_GAUSSIAN
+    link = Link.INVERSE
 
     def to_free(self, value: Array, name: str, reference: Params) -> Array:
         return 1 / value
@@ -162,6 +183,16 @@ class Parameter:
             return 0
         return self.constraint.count((1, *shape[1:]) if self.shared else shape)
 
+    def segment(self, shape: tuple[int, ...], name: str, reference: Params) -> "Segment":
+        """How a value of this shape is linked to the scale on which EM's steps are extrapolated."""
+        constraint, size = self.constraint, math.prod(shape)
+        if not self.estimated:
+            return Segment(size, Link.FIXED)
+        origin, unit = (
+            np.broadcast_to(x, shape).ravel() for x in constraint.origin_and_unit(name, reference)
+        )
+        return Segment(size, constraint.link, origin, unit, shape[-1] if constraint.sums_to_one else 0)
+
     def tied(self, value: Array, weights: Array, name: str, reference: Params) -> Array:
         """`value`, made the same for all components if it is fixed or shared."""
         if self.fixed is not None:
@@ -172,8 +203,41 @@ class Parameter:
         return self.constraint.from_free(np.repeat([mean], len(value), axis=0), name, reference)
 
 
+class Segment(NamedTuple):
+    """So many numbers in a vector of parameters that share a `link`, with the origin and the unit of a linear one.
+
+    With a `simplex_size`, each run of that many is a set of probabilities, or of their logs under a linear link.
+    """
+
+    size: int
+    link: Link
+    origin: Array | float = 0.0
+    unit: Array | float = 1.0
+    simplex_size: int = 0
+
+
 type Scalar = tuple[str, tuple[str, ...], Any]  # the parameter, its labels, and the index of one number
 type Declared = Mapping[str, Parameter]
+type Shapes = dict[str, tuple[int, ...]]  # of one component's share of each array
+
+
+def size_of(shapes: Shapes) -> int:
+    """How many numbers one component has in arrays of these shapes."""
+    return sum(map(math.prod, shapes.values()))
+
+
+def to_vector(arrays: Params, names: Iterable[str]) -> Array:
+    """Copy the arrays of these `names` end to end into one vector."""
+    return np.concatenate([(), *(arrays[name] for name in names)], axis=None, dtype=float)
+
+
+def from_vector(vector: Array, shapes: Shapes, n_components: int) -> Params:
+    """View the start of a vector as arrays (n_components, ...) of these `shapes`, in turn."""
+    arrays, start = {}, 0
+    for name, shape in shapes.items():
+        stop = start + n_components * math.prod(shape)
+        arrays[name], start = vector[start:stop].reshape(n_components, *shape), stop
+    return arrays
 
 
 def packed(declared: Declared, params: Params, reference: Params) -> Array:
@@ -184,17 +248,6 @@ def packed(declared: Declared, params: Params, reference: Params) -> Array:
         if parameter.estimated
     ]
     return np.concatenate(pieces)
-
-
-def unpacked(declared: Declared, vector: Array, like: Params, reference: Params) -> Params:
-    """The inverse of `packed`. The shapes, and whatever is not estimated, come from `like`."""
-    params, start = dict(like), 0
-    for name, parameter in declared.items():
-        if parameter.estimated:
-            free = vector[start : start + like[name].size].reshape(like[name].shape)
-            params[name] = parameter.constraint.from_free(free, name, reference)
-            start += free.size
-    return params
 
 
 def n_free(declared: Declared, params: Params) -> int:

@@ -1,6 +1,9 @@
 """Known mixtures of every family, their densities by SciPy, and fits that several tests share."""
 
+import os
 import runpy
+import subprocess
+import sys
 from functools import cache
 from pathlib import Path
 
@@ -109,3 +112,21 @@ def estimate_of(params):
     """From the weights, if there are any, and a family's parameters in one dict."""
     of_mixing = {name: params[name] for name in ("weights", "coefficients") if name in params}
     return Estimate(of_mixing, {name: value for name, value in params.items() if name not in of_mixing})
+
+
+def unpacked(declared, vector, like, reference):
+    """The inverse of `packed`. The shapes, and whatever is not estimated, come from `like`."""
+    params, start = dict(like), 0
+    for name, parameter in declared.items():
+        if parameter.estimated:
+            free = vector[start : start + like[name].size].reshape(like[name].shape)
+            params[name], start = parameter.constraint.from_free(free, name, reference), start + free.size
+    return params
+
+
+def run_python(program, folder, **environment):
+    (folder / "script.py").write_text(program)
+    command, environment = [sys.executable, "script.py"], os.environ | environment
+    done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout

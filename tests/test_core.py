@@ -1,10 +1,6 @@
 """Faults that come from missing concepts, from global state and from caches."""
 
-import os
 import re
-import shutil
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import dask.array as da
@@ -14,7 +10,7 @@ import threadpoolctl
 from distributed import Client, LocalCluster
 
 import bayesmix as bm
-from tests.cases import DIRICHLET, ROOT, point_fit, posterior, simulated
+from tests.cases import DIRICHLET, ROOT, point_fit, posterior, run_python, simulated
 
 dirichlet = pytest.mark.xdist_group("dirichlet")
 
@@ -46,34 +42,15 @@ def test_a_subclass_with_its_own_density_is_not_taken_for_its_parent(tmp_path):
         bm.fit(model, data).save(tmp_path / "fit.nc")
 
 
-def run_python(program, folder, **environment):
-    (folder / "script.py").write_text(program)
-    command, environment = [sys.executable, "script.py"], os.environ | environment
-    done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    return done.stdout
+def test_a_subclass_with_its_own_m_step_keeps_it():
+    class Centred(bm.Gaussian):
+        def maximise(self, statistics, params):
+            return super().maximise(statistics, params) | {"mean": np.zeros((1, 2))}
 
-
-def test_a_change_in_one_kernel_reaches_its_cached_callers_in_other_files(tmp_path):
-    shutil.copytree(ROOT / "bayesmix", tmp_path / "bayesmix", ignore=shutil.ignore_patterns("__pycache__"))
-    program = (
-        "import numpy as np\nfrom bayesmix.families.elliptical.kernels import whitened\n"
-        "print(whitened(2 * np.eye(2)[None])[1][0])"
-    )
-    before, passes = run_python(program, tmp_path), tmp_path / "bayesmix/numerics/matrices.py"
-    passes.write_text(passes.read_text().replace("+= math.log(left)", "+= 2 * math.log(left)"))
-    assert [float(before), float(run_python(program, tmp_path))] == pytest.approx([np.log(4), np.log(16)])
-
-
-def test_a_fit_works_where_no_cache_can_be_written(tmp_path):
-    program = (
-        "from numba.core import caching\n"
-        "def read_only(self): raise OSError('read-only')\n"
-        "caching._CacheLocator.ensure_cache_path = read_only\n"
-        "import bayesmix as bm\n"
-        "print(bm.fit(bm.Mixture('dirichlet', 1), bm.load_dataset('arctic_lake').iloc[:, :3]).converged)"
-    )
-    assert run_python(program, tmp_path).strip() == "True"
+    start = {"mean": np.zeros((1, 2)), "covariance": [np.eye(2)]}
+    fit = bm.fit(bm.Mixture(Centred(), 1), simulated("gaussian")[0], init=start)
+    np.testing.assert_allclose(fit.params["mean"], 0, atol=1e-12)
+    assert fit.params["covariance"][0, 0, 0] > 5
 
 
 @pytest.mark.xdist_group("extending.md")  # whose own test then finds the model compiled

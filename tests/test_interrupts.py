@@ -23,23 +23,19 @@ def interrupt_after(seconds):
 @pytest.mark.parametrize("workers", [1, 2])
 @pytest.mark.parametrize("order", [None, True])
 def test_a_compiled_climb_that_would_never_end_is_abandoned(workers, order, monkeypatch):
-    compiled_climb, stops, has_ended = stepping._compiled_climb, [], threading.Event()
+    climb, stops, has_ended = stepping.climb, [], threading.Event()
+    assert climb.address  # so that it is not interrupted while it compiles
 
-    def watched(*arguments):
-        climb = compiled_climb(*arguments)
+    def interrupted(*inputs):
+        if not stops:
+            stops.append(None)
+            interrupt_after(0.05)
+        ascent = climb(*inputs)
+        stops.append(ascent[-1])
+        has_ended.set()
+        return ascent
 
-        def interrupted(*inputs):
-            if not stops:
-                stops.append(None)
-                interrupt_after(0.05)
-            ascent = climb(*inputs)
-            stops.append(ascent[-1])
-            has_ended.set()
-            return ascent
-
-        return interrupted
-
-    monkeypatch.setattr(stepping, "_compiled_climb", watched)
+    monkeypatch.setattr(stepping, "climb", interrupted)
     for_ever = {"accelerate": False, "tol": 0, "max_iter": 10**7, "init": "random_partition", "n_init": 4}
     with pytest.raises(KeyboardInterrupt):
         bm.fit(

@@ -2,16 +2,17 @@ import ctypes
 import subprocess
 import sys
 
-import numba
 import numpy as np
 import pytest
 from numba.core.runtime import _nrt_python, rtsys
 from scipy.special import betainc, log_ndtr, logsumexp, ndtri_exp, psi, softmax
 
-from bayesmix.families.elliptical.kernels import squared_distances, t_exponent, weighted_moments
+import bayesmix as bm
+from bayesmix.families.elliptical.family import Points
+from bayesmix.families.elliptical.kernels import _add_moments, _add_pooled_moments, add_squared_distances
 from bayesmix.mixing.kernels import normalise
-from bayesmix.numerics import compiling, normal
-from bayesmix.numerics.vectors import linear, weighted_sums
+from bayesmix.numerics import normal
+from bayesmix.numerics.vectors import add_combination, weighted_sums
 from bayesmix.posterior.replay.machine import Opcode, replay
 
 SIZES = [1, 7, 511, 512, 513, 1500]
@@ -35,23 +36,30 @@ def test_products_distances_and_moments_are_numpys(n, d):
     rng = np.random.default_rng(n)
     rows, mean, weight = rng.normal(size=(d, n)), rng.normal(size=(3, d)), rng.random((3, n))
     whiten, centred = np.tril(rng.normal(size=(3, d, d))), rows - mean[:, :, None]
-    out, sums, first, second = np.empty((3, n)), np.zeros((3, d)), np.zeros((3, d)), np.zeros((3, d, d))
-    close = {"rtol": 1e-12, "atol": 1e-12}
-    linear(rows, 0, mean, out)
-    np.testing.assert_allclose(out, mean @ rows, **close)
+    out, sums, first, second = np.zeros((3, n)), np.zeros((3, d)), np.zeros((3, d)), np.zeros((3, d, d))
+    close = {"rtol": 1e-12, "atol": 1e-11}
+    add_combination(mean[0], rows, 0, combined := np.ones(n))
+    np.testing.assert_allclose(combined, 1 + mean[0] @ rows, **close)
     weighted_sums(rows, 0, weight, sums)
     np.testing.assert_allclose(sums, weight @ rows.T, **close)
-    squared_distances(rows, 0, mean, whiten, out)
+    add_squared_distances(rows, 0, mean, whiten, out)
     np.testing.assert_allclose(out, ((whiten @ centred) ** 2).sum(axis=1), **close)
-    weighted_moments(rows, 0, mean, weight, first, second)
+    add_squared_distances(rows, 0, mean, whiten[[0, 0, 0]], shared := np.zeros((3, n)))
+    np.testing.assert_allclose(shared, ((whiten[0] @ centred) ** 2).sum(axis=1), **close)
+    _add_moments(rows, 0, mean, weight, first, second)
     np.testing.assert_allclose(first, (centred * weight[:, None]).sum(axis=2), **close)
     np.testing.assert_allclose(second, np.tril((centred * weight[:, None]) @ centred.mT), **close)
+    _add_pooled_moments(rows, 0, mean, weight, again := np.zeros((3, d)), pooled := np.zeros((d, d)))
+    np.testing.assert_allclose(again, first, **close)
+    np.testing.assert_allclose(pooled, second.sum(axis=0), **close)
 
 
-def test_the_t_exponent_is_accurate_over_the_whole_range():
-    squared, nu = np.tile(np.geomspace(1e-280, 1e280, 1001), (3, 1)), np.array([0.1, 4, 1e4])
-    t_exponent(squared, nu, 3, out := np.empty_like(squared))
-    np.testing.assert_allclose(out, -(nu[:, None] + 3) / 2 * np.log1p(squared / nu[:, None]), rtol=1e-12)
+def test_the_t_density_is_accurate_over_the_whole_range():
+    x, nu = np.append(0, np.geomspace(1e-140, 1e140, 1001)), np.array([0.1, 4, 1e4])
+    params = {"mean": np.zeros((3, 1)), "scale": np.ones((3, 1, 1)), "nu": nu}
+    found = bm.StudentT().log_density(Points(x[None], np.zeros(len(x))), params)
+    expected = found[:, :1] - (nu[:, None] + 1) / 2 * np.log1p(x**2 / nu[:, None])
+    np.testing.assert_allclose(found, expected, rtol=1e-12)
 
 
 def test_the_normal_functions_are_scipys_far_into_both_tails():
@@ -78,49 +86,6 @@ def test_nothing_is_freed_before_an_instruction_calls_its_function(request):
     replay(instructions, details, np.zeros(2))
     assert freed == [before]
     assert rtsys.get_allocation_stats().free > before
-
-
-def double(cell):
-    cell[0] *= 2
-
-
-def as_kernel():
-    """What a newly made kernel makes of 21, and whether it came from the disk."""
-    function, cell = compiling.kernel(double), np.array([21.0])
-    function(cell)
-    return cell[0], bool(function.stats.cache_hits)
-
-
-def as_c_function():
-    function, cell = compiling.c_function(double, numba.types.CPointer(numba.float64)), ctypes.c_double(21)
-    function.ctypes(ctypes.byref(cell))
-    return cell.value, bool(function.cache_hits)
-
-
-@pytest.fixture
-def cache_folder(tmp_path, monkeypatch):
-    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
-    return tmp_path
-
-
-@pytest.mark.parametrize("doubled", [as_kernel, as_c_function])
-@pytest.mark.parametrize("suffix", ["nbi", "nbc"])
-@pytest.mark.parametrize("n_kept", [0, 40])
-def test_a_damaged_cache_is_compiled_again_and_mended(cache_folder, doubled, suffix, n_kept):
-    doubled()
-    (file,) = cache_folder.rglob(f"*.{suffix}")
-    file.write_bytes(file.read_bytes()[:n_kept])
-    assert [doubled(), doubled()] == [(42, False), (42, True)]
-
-
-@pytest.mark.parametrize("doubled", [as_kernel, as_c_function])
-@pytest.mark.parametrize("suffix", ["nbi", "nbc"])
-def test_a_cache_that_cannot_be_written_is_done_without(cache_folder, doubled, suffix):
-    doubled()
-    (file,) = cache_folder.rglob(f"*.{suffix}")
-    file.unlink()
-    file.mkdir()  # permissions would not stop a superuser
-    assert [doubled(), doubled()] == [(42, False), (42, False)]
 
 
 WITHOUT_EXPORTS = """

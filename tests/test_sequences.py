@@ -11,6 +11,7 @@ from scipy import stats
 from scipy.special import logsumexp, softmax
 
 import bayesmix as bm
+from bayesmix.em.problem import Problem
 from bayesmix.families.base import FAMILIES
 from bayesmix.mixing.choosing import mixing_for
 from tests.cases import EVERY_FAMILY, ROOT, TRUTH, WEIGHTS, scipy_log_density, with_gaps
@@ -116,9 +117,9 @@ def test_drawn_paths_have_the_exact_distribution_and_statistics(transitions):
         (paths[:, :, None] == paths[:, None]).mean(axis=0), together, atol=2.5 / n_draws**0.5
     )
     shares, drawn = mixing.drawn_shares(log_density.copy(), fit.table, fit.estimate, 10**6, rng)
-    memberships, _, exact = mixing.expected(log_density, fit.table, fit.estimate)
-    np.testing.assert_allclose(shares, memberships, atol=0.003)
-    np.testing.assert_allclose(drawn["slopes"], exact["slopes"], atol=0.02)
+    exact = Problem(fit.model, fit.table).sums(fit._estimate).of_mixing
+    np.testing.assert_allclose(shares, mixing.e_step(log_density, fit.table, fit.estimate)[0], atol=0.003)
+    np.testing.assert_allclose(drawn, exact, atol=0.02)
 
 
 @pytest.mark.parametrize(

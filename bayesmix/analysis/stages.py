@@ -1,7 +1,7 @@
 """The stages of a whole analysis, from the rows to the findings."""
 
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import pandas as pd
@@ -19,6 +19,8 @@ from ..families.base import Family
 from ..interrupts import interruptible
 from ..parallel import Pool, one_blas_thread
 from ..point_methods import fit
+from ..posterior import sampler_kernels
+from ..precompiling import compiling_ahead
 from ..results.base import Fit
 from ..results.point import PointFit
 from ..selection.choosing import select
@@ -122,6 +124,12 @@ def analyse(
 
 def stages(data: object, request: Request) -> Iterator[Analysis]:
     """The analysis as it stands after each stage. The last is `finished`."""
+    with compiling_ahead(sampler_kernels if request.posterior is True else list, request.workers):
+        finished = yield from _stages(data, request)
+    yield finished
+
+
+def _stages(data: object, request: Request) -> Generator[Analysis, None, Analysis]:
     choose = selected_on_all_rows if is_lazy(data) else select
     if is_lazy(data) and request.truth is not None:
         raise DataError(
@@ -165,7 +173,7 @@ def stages(data: object, request: Request) -> Iterator[Analysis]:
         found = background(
             comparison, None, selection if searched or is_lazy(data) else None, request.workers
         )
-    yield replace(
+    return replace(
         analysis,
         background=replace(found, most_components=analysis.background.most_components),
         finished=True,

@@ -12,7 +12,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..errors import Collapse
-from .optima import SAME_HEIGHT
+from .optima import SAME_OBJECTIVE
 from .problem import Problem
 from .runs import Run
 from .support import STRONG, log_evidence
@@ -44,14 +44,20 @@ def without_chance_winners(
     """
 
     def pair(run: Run) -> tuple[int, int]:
-        return round(run.objective / SAME_HEIGHT), round(separated.objective / SAME_HEIGHT)
+        return round(run.objective / SAME_OBJECTIVE), round(separated.objective / SAME_OBJECTIVE)
 
-    if not any(run.objective > separated.objective + SAME_HEIGHT and pair(run) not in judged for run in runs):
+    if not any(
+        run.objective > separated.objective + SAME_OBJECTIVE and pair(run) not in judged for run in runs
+    ):
         return list(runs)
     evidence, groups = _evidence(problem, separated), _labels(problem, separated)
 
     def by_chance(run: Run) -> bool:
-        if evidence is None or not run.objective > separated.objective + SAME_HEIGHT or pair(run) in judged:
+        if (
+            evidence is None
+            or not run.objective > separated.objective + SAME_OBJECTIVE
+            or pair(run) in judged
+        ):
             return False
         n_pairs = len(np.unique([groups, _labels(problem, run)], axis=1).T)
         return n_pairs > len(np.unique(groups)) and (_evidence(problem, run) or -np.inf) < evidence - STRONG

@@ -1,21 +1,18 @@
 """The one loop behind every method and every family: steps on a flat vector, with one objective."""
 
-from collections.abc import Callable
 from enum import IntEnum
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ..arrays import Array
-from ..numerics.compiling import kernel
+from ..numerics.compiling import kernel, typed_kernel
+from ..numerics.signatures import Flags, Function, Matrix, Vector
 from .acceleration import REMEMBERED, longest_after, secant_jump, squarem_jump
+from .step import Fixed, call_step
 
-# From its setting, a point, the iteration and whether to be bold: the objective and the log-likelihood there, and
-# the next point. The objective is not finite where there is no density, and the next point is empty if the M-step
-# has none.
-type StepFunction = Callable[[Any, Array, int, bool], tuple[float, float, Array]]
 # The last point, the objective at each point, the last log-likelihood, and the `Stop`.
-type Ascent = tuple[Array, Array, float, int]
+Ascent = tuple[Vector, Vector, float, int]
 
 # The gain still to come at which a climb ends. Much more, and estimates differ from start to start in their
 # third digit; much less, and rounding hides it.
@@ -49,7 +46,7 @@ class Rule(NamedTuple):
     """How a climb moves, and when it ends. A point begins with its `n_components` log weights."""
 
     n_components: int
-    n_extrapolated: int  # of a point's coordinates; the rest only carry the M-step's factors along
+    n_extrapolated: int  # of a point's coordinates; the rest are the M-step's state
     n_rows: float
     limit: int
     accelerate: bool
@@ -59,11 +56,11 @@ class Rule(NamedTuple):
     to_beat: float  # an objective that another run has reached
     enough: float  # an objective at which to stop
     outpaced: float  # a climb ends if it closes less than this share of its gap to that in one window
-    abandoned: Array  # one flag, by which another thread can end the climb
+    abandoned: Flags  # one flag, by which another thread can end the climb
 
 
-@kernel
-def climb(step: StepFunction, setting: Any, start: Array, rule: Rule, path: Array) -> Ascent:
+@typed_kernel
+def climb(step: Function, fixed: Fixed, start: Vector, rule: Rule, path: Matrix) -> Ascent:
     """Step from the `start` until the `rule` says to stop.
 
     The objective never falls, unless the method is stochastic: that ends at its best point after burn-in. Each
@@ -73,7 +70,7 @@ def climb(step: StepFunction, setting: Any, start: Array, rule: Rule, path: Arra
     ends, moves = np.empty((REMEMBERED, rule.n_extrapolated)), np.empty((REMEMBERED, rule.n_extrapolated))
     n_remembered, since_jump, longest = 0, 0, np.full(2, 4.0)
     point, change = start, np.inf
-    objective, log_likelihood, onward = step(setting, point, n_plain, rule.accelerate)
+    objective, log_likelihood, onward = call_step(step, fixed, point, n_plain, rule.accelerate)
     best, best_objective, best_log_likelihood = point, objective, log_likelihood
     if not np.isfinite(objective):
         return point, trace[:0], log_likelihood, Stop.NO_DENSITY.value
@@ -109,22 +106,26 @@ def climb(step: StepFunction, setting: Any, start: Array, rule: Rule, path: Arra
             else:
                 length = squarem_jump(ends[:n_remembered], moves[:n_remembered], longest[kind], target)
             if length:
-                trial = step(setting, target, n_plain, True)[2]
+                trial = call_step(step, fixed, target, n_plain, True)[2]
                 if trial.size and _most_fall(point, trial, rule) < _MOST_SHRINKAGE:
-                    trial_objective, trial_log_likelihood, after_trial = step(setting, trial, n_plain, True)
+                    trial_objective, trial_log_likelihood, after_trial = call_step(
+                        step, fixed, trial, n_plain, True
+                    )
                 longest[kind] = longest_after(longest[kind], length, trial_objective >= least)
             if trial_objective >= least or kind == _SQUAREM:
                 since_jump = 0
 
         if not rule.accelerate or not trial_objective >= least:
             trial, n_plain = onward, n_plain + 1
-            trial_objective, trial_log_likelihood, after_trial = step(
-                setting, trial, n_plain, rule.accelerate
+            trial_objective, trial_log_likelihood, after_trial = call_step(
+                step, fixed, trial, n_plain, rule.accelerate
             )
             if rule.accelerate and not trial_objective >= least:  # the bold step overshot
-                trial = step(setting, point, n_plain, False)[2]
+                trial = call_step(step, fixed, point, n_plain, False)[2]
                 if trial.size:
-                    trial_objective, trial_log_likelihood, after_trial = step(setting, trial, n_plain, True)
+                    trial_objective, trial_log_likelihood, after_trial = call_step(
+                        step, fixed, trial, n_plain, True
+                    )
             if not np.isfinite(trial_objective):
                 return point, so_far, log_likelihood, Stop.NO_DENSITY.value
             if trial_objective < least:  # only floating-point error, or that of a quadrature, is left

@@ -1,13 +1,16 @@
 """The five methods. Each is a rule that allocates rows to components, and a rule for when to stop."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from ..arrays import Array
 from ..effort import MOST_ITERATIONS, MOST_TEXTBOOK_ITERATIONS
 from ..errors import one_of, positive, whole_number
+from ..families.interface import Need
+from ..mixing.interface import Allocation
 from ..model.blocks import Block, Sums
 from ..model.estimate import Estimate
 
@@ -26,6 +29,13 @@ class Method:
     weighted: bool = True
     n_draws: Callable[[int], int] | None = None
     length: int | None = None
+
+    @property
+    def allocation(self) -> Allocation:
+        """How the mixing's E-step is to share the rows out, before any labels are drawn."""
+        if not self.hard:
+            return Allocation.SOFT
+        return Allocation.HARD if self.weighted else Allocation.HARD_UNWEIGHTED
 
 
 METHODS = {
@@ -64,9 +74,15 @@ class Settings:
             MOST_ITERATIONS if self.accelerate else MOST_TEXTBOOK_ITERATIONS
         )
 
+    def after(self, n_iterations: int) -> "Settings":
+        """The settings for a run's next climb. A user's limit is for all of its climbs, unless they are stochastic."""
+        if self.max_iter is None or METHODS[self.method].n_draws:
+            return self
+        return replace(self, max_iter=max(self.max_iter - n_iterations, 0))
+
     @property
     def to_the_optimum(self) -> "Settings":
-        """Those that finish a run of this method. A stochastic one is finished by EM."""
+        """The settings that finish a run of this method. A stochastic one is finished by EM."""
         return Settings(self.method if METHODS[self.method].hard else "em")
 
 
@@ -83,22 +99,34 @@ def one_hot(labels: Array, n_components: int) -> Array:
     return (labels == np.arange(n_components)[:, None]).astype(float)
 
 
-def block_sums(method: Method, estimate: Estimate, seed: int, iteration: int, block: Block) -> Sums:
-    """Allocate one block's rows, and return their statistics, their objective and their log-likelihood."""
-    log_density, statistics = block.evaluate(estimate)
-    mixing, table = block.mixing, block.table
-    soft = not (method.hard or method.n_draws)
-    memberships, pointwise, of_mixing = mixing.expected(
-        log_density if soft else log_density.copy(), table, estimate.mixing
-    )
-    objective = log_likelihood = float(block.total(pointwise))
-    if method.hard:
-        labels, scores = mixing.best_labels(log_density, table, estimate.mixing, method.weighted)
-        memberships, objective = one_hot(labels, len(log_density)), float(block.total(scores))
-        of_mixing = mixing.statistics(table, memberships, estimate.mixing)
-    elif method.n_draws and np.isfinite(log_likelihood):
-        rng = np.random.default_rng([seed, iteration, *block.position])
-        memberships, of_mixing = mixing.drawn_shares(
-            log_density, table, estimate.mixing, method.n_draws(iteration), rng
-        )
-    return statistics(memberships, of_mixing)._replace(objective=objective, log_likelihood=log_likelihood)
+def block_sums(
+    method: Method, need: Need, of_mixing: Array, of_terms: Array, seed: int, iteration: int, block: Block
+) -> Sums:
+    """Take one pass over a block at these two vectors of parameters. A stochastic method draws its labels."""
+    if not method.n_draws:
+        return block.sums(of_mixing, of_terms, method.allocation, need)
+    rng = np.random.default_rng([seed, iteration, *block.position])
+    e_step = partial(_drawing_e_step, block, method.n_draws(iteration), rng)
+    return block.sums(of_mixing, of_terms, method.allocation, need, e_step)
+
+
+def _drawing_e_step(
+    block: Block,
+    n_draws: int,
+    rng: np.random.Generator,
+    rows: Array,
+    params: Array,
+    first: int,
+    allocation: int,
+    weights: Array,
+    log_density: Array,
+    pointwise: Array,
+    scores: Array,
+    statistics: Array,
+) -> None:
+    """Stand in for the mixing's E-step on a whole block, with the shares of `n_draws` draws of the labels."""
+    mixing, given = block.mixing, log_density.copy()
+    mixing.e_step_kernel(rows, params, first, allocation, weights, log_density, pointwise, scores, statistics)
+    if np.isfinite(weights @ pointwise):
+        named = mixing.named(params, len(given))
+        log_density[:], statistics[:] = mixing.drawn_shares(given, block.table, named, n_draws, rng)

@@ -10,7 +10,7 @@ from ..effort import PROBED_ROWS
 from ..model.estimate import Estimate
 
 # Objectives closer than this are equally high. It is far above a climb's error, and far below what data can show.
-SAME_HEIGHT = 1e-3
+SAME_OBJECTIVE = 1e-3
 # Squared differences of two fits' log densities, summed over the rows, are on the scale of a likelihood ratio
 # statistic. Much less would cut a flat ridge into many optima, and much more would join fits that differ in a row.
 _SAME_DENSITIES = 0.5
@@ -40,4 +40,4 @@ def same_optimum(first: Array, second: Array, hard: bool = False) -> bool:
 
     A `hard` method has no ridges: moving one row makes another fixed point.
     """
-    return bool(((first - second) ** 2).sum() < (SAME_HEIGHT**2 if hard else _SAME_DENSITIES))
+    return bool(((first - second) ** 2).sum() < (SAME_OBJECTIVE**2 if hard else _SAME_DENSITIES))

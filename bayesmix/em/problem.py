@@ -8,22 +8,31 @@ from functools import cached_property, partial
 import numpy as np
 
 from ..arrays import Array, Params, recording_steps
+from ..data.kinds import kind_of
 from ..data.observations import Observations
 from ..data.rounding import Rounding
-from ..errors import Collapse, Unbounded
+from ..errors import Collapse
 from ..families.base import Family
-from ..families.protocols import Borrows, Held, Leaps, Shrinks
+from ..families.compiled import require_solved
+from ..families.interface import Need
+from ..families.protocols import Held
 from ..mixing.choosing import mixing_for
 from ..model.blocks import Averaged, Block, Blocks, InMemory, Sums
 from ..model.estimate import Estimate
 from ..model.mixture import Mixture
+from ..model.term_list import TermList
+from ..numerics.compiling import PerProcess
 from ..parameters import n_free
-from .lenders import ByStatistics
 from .methods import METHODS, Method, block_sums
+from .packing import Packing
+from .step import log_prior, maximise
 
 
 class Problem:
-    """`table` holds the rows from which starts are made; `blocks` all the rows, if there are more."""
+    """A model with its rows. `table` holds those from which starts are made; `blocks` all, if there are more.
+
+    The `reference` is the family's guess for the whole table, which sets the scale of its bounds and priors.
+    """
 
     def __init__(
         self,
@@ -36,15 +45,14 @@ class Problem:
         family = model.family
         self.model, self.family, self.mixing, self.table = model, family, mixing_for(table), table
         self.is_sample = blocks is not None and not np.isclose(blocks.n_rows, table.counted.sum())
-        self.in_memory = blocks is None  # so that `block` holds all the rows
         self.blocks = blocks or InMemory(family, table)
         self.reference = reference or family.reference(table, self.blocks.n_rows)
         self.rounding = rounding or Rounding.of(table)
         self.averaged_columns: tuple[int, ...] = ()
         self._averaged: dict[tuple[int, ...], Problem] = {}
-        self.lender: Borrows = family if isinstance(family, Borrows) else ByStatistics(family)
-        self._leap = family.leap if isinstance(family, Leaps) else None
-        self._with_prior = family.with_prior if isinstance(family, Shrinks) else None
+        self.terms, self._packings = TermList.of(family, table.columns), PerProcess()
+        if blocks is None and self.blocks.only:
+            self.block = self.blocks.only
 
     def averaged(self, columns: Collection[int]) -> "Problem":
         """The same problem, with each log density averaged over the rounding of these columns."""
@@ -79,7 +87,7 @@ class Problem:
     @cached_property
     def filled(self) -> Block:
         """The same with rough numbers in the gaps, which gives sharper starts than the pooled guess would."""
-        if self.block.gaps is None:
+        if not self.table.incomplete.any():
             return self.block
         return Block(self.family, self.table._with(values=self.table._filled, limits=None))
 
@@ -103,7 +111,7 @@ class Problem:
         values, counted = self.filled.table.values, self.table.counted
         # The share of the rows that one cell of the recording grid holds is about the product of these.
         cell = np.minimum(recording_steps(values) / np.maximum(values.std(axis=0), 1e-300), 1)
-        if self.family.kind != "continuous":
+        if kind_of(self.family).has_parts:
             cell = cell[1:]  # the other parts and the total settle one
         by_rounding = max(counted.sum() * cell.prod(), 1)
         copies = np.bincount(self.copy_of, counted)[self.copy_of]
@@ -161,41 +169,45 @@ class Problem:
             self.sums(estimate).family, estimate.components, self.reference
         )
 
+    def packing(self, estimate: Estimate) -> Packing:
+        """How estimates like this one are packed into the vector that a step works on."""
+        held = self.held_by(estimate)
+        key = len(held.loans), bool(held.absent.any())
+        if key not in self._packings:
+            self._packings[key] = Packing(self.terms, self.mixing, self.reference, held)
+        return self._packings[key]
+
+    def log_prior(self, estimate: Estimate) -> float:
+        """What EM adds to the log-likelihood of an estimate."""
+        packing = self.packing(estimate)
+        return log_prior(packing.solvers, packing.values(estimate), True)
+
+    def add_up(
+        self, of_mixing: Array, of_terms: Array, method: Method, need: Need, seed: int, iteration: int
+    ) -> Sums:
+        """Add up a pass over each block, at these two vectors of parameters."""
+        return self.blocks.reduce(
+            partial(block_sums, method, need, of_mixing, of_terms, seed, iteration), Sums.plus
+        )
+
     def sums(
         self, estimate: Estimate, method: Method = METHODS["em"], seed: int = 0, iteration: int = 0
     ) -> Sums:
-        """The E-step: one pass over all the rows. The objective includes any priors. Raises Collapse."""
-        sums = self.blocks.reduce(partial(block_sums, method, estimate, seed, iteration), Sums.plus)
-        objective = sums.objective + self.family.log_prior(estimate.components, self.reference)
-        if method.weighted:
-            objective += self.mixing.log_prior(estimate.mixing)
+        """Take the E-step of an estimate, outside any climb. The objective includes any priors. Raises Collapse."""
+        packing = self.packing(estimate)
+        values = packing.values(estimate)
+        sums = self.add_up(*packing.parameters_in(values), method, Need.ALL, seed, iteration)
+        objective = sums.objective + log_prior(packing.solvers, values, method.weighted)
         if not np.isfinite(objective):
             raise Collapse("the likelihood is not finite")
         return sums._replace(objective=objective)
 
     def m_step(self, sums: Sums, estimate: Estimate, bold: bool = False) -> Estimate:
-        """The M-step under the estimate's constraints. If `bold`, it may be longer, and may lower the objective.
+        """Take the M-step under the estimate's constraints. If `bold`, it may be longer, and lower the objective.
 
         Raises Unbounded if a component must borrow more, and Collapse if nothing would help.
         """
-        held, params = self.held_by(estimate), estimate.components
-        statistics = self.statistics_for_m_step(sums, estimate)
-        if (self.lender.loans_needed(statistics, params, self.reference) > held.loans).any():
-            raise Unbounded("a component's rows are too few or too alike")
-        if "unmeasured" in statistics and (sums.absent & ~held.absent).any():
-            raise Unbounded("a component has lost a column")
-        if held.borrows:
-            params = self.lender.maximise_held(statistics, params, held, self.reference)
-        else:
-            leapt = self._leap(statistics, params) if bold and self._leap else None
-            params = leapt or self.family.maximise(statistics, params)
-        return Estimate(self.mixing.maximise(sums.mixing, estimate.mixing, bold), params, estimate.held)
-
-    def statistics_for_m_step(self, sums: Sums, estimate: Estimate) -> Params:
-        """The family's, with each shape's ``"measured"`` rows, its ``"copies"`` and any prior. Raises Collapse."""
-        if not sums.sizes.min() > 1e-12:
-            raise Collapse("a component lost all its rows")
-        statistics = sums.family | {"measured": sums.measured, "copies": self.held_by(estimate).copies}
-        if self._with_prior:
-            return self._with_prior(statistics, estimate.components, self.reference)
-        return statistics
+        packing = self.packing(estimate)
+        values, held = packing.values(estimate), packing.constraints(self.held_by(estimate))
+        require_solved(maximise(packing.solvers, sums, held, bold, values))
+        return packing.estimate(values, estimate.held)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..arrays import Array
+from ..data.kinds import kind_of
 from ..data.observations import Observations
 from ..data.rounding import Rounding
 from ..display import count
@@ -75,7 +76,7 @@ def remarks_on(problem: Problem, estimate: Estimate) -> list[Remark]:
 
 def _copies(problem: Problem, labels: Array) -> list[Remark]:
     """Identical rows, where there are more than rounding accounts for."""
-    if problem.family.kind == "counts":
+    if kind_of(problem.family).is_discrete:
         return []
     group, remarks = problem.copy_of, []
     copies = np.bincount(group, ~problem.table.incomplete)

@@ -8,23 +8,18 @@ from functools import partial
 import numpy as np
 
 from ..arrays import Array
-from ..effort import MOST_REVISIONS
 from ..errors import Collapse
 from ..interrupts import abandoned_flag, stop_if_abandoned
-from ..model.blocks import AveragedBlock, Block, Sums
+from ..model.blocks import Block, Sums
 from ..model.estimate import Estimate
 from .climbing import Rule, Stop
-from .loans import Revised, revised_start
+from .loans import Lender, same_constraints
 from .methods import METHODS, Settings
 from .narrowness import narrow_columns
-from .optima import SAME_HEIGHT, row_densities
+from .optima import SAME_OBJECTIVE, row_densities
 from .problem import Problem
-from .stepping import stepper_for
-from .support import lent, stepped
-
-# More than lending afresh is likely to add to the objective. Less would leave winners with stale loans, and more
-# only costs time.
-_LOAN_DRIFT = 5
+from .stepping import Stepper
+from .support import stepped
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,13 +77,13 @@ def climbed(
 ) -> Climb:
     """One climb, under the constraints that `start` holds. It ends early at an objective that is `enough`."""
     method = METHODS[settings.method]
-    stepper = stepper_for(problem, method, start, seed)
+    stepper = Stepper(problem, method, start, seed)
     rule = Rule(
         n_components=len(start.weights),
-        n_extrapolated=stepper.n_extrapolated,
+        n_extrapolated=stepper.packing.n_parameters,
         n_rows=float(problem.blocks.n_rows),
-        limit=settings.limit,
-        accelerate=settings.accelerate and not method.n_draws,
+        limit=int(settings.limit),
+        accelerate=bool(settings.accelerate and not method.n_draws),
         hard=method.hard,
         stochastic=method.n_draws is not None,
         tol=np.nan if settings.tol is None else float(settings.tol),
@@ -101,9 +96,9 @@ def climbed(
     end, trace, log_likelihood, stop = stepper.climb(rule, path)
     stop_if_abandoned()
     objective = trace[len(trace) // 2 if stop == Stop.FIXED_LENGTH else -1 :].max(initial=-np.inf)
-    estimates = [stepper.unpack(point) for point in path[: len(trace)]]
+    estimates = [stepper.estimate(point) for point in path[: len(trace)]]
     return Climb(
-        stepper.unpack(end),
+        stepper.estimate(end),
         trace.copy(),
         objective,
         log_likelihood,
@@ -136,7 +131,7 @@ def climbs(
                 yield last
                 if not settings.finish_losers and _has_lost(problem, last, to_beat):
                     return
-            if last.stop == Stop.OUTPACED or abs(last.objective - to_beat) < SAME_HEIGHT:
+            if last.stop == Stop.OUTPACED or abs(last.objective - to_beat) < SAME_OBJECTIVE:
                 return  # it has lost, or is where a tested run ended
         except Collapse as collapse:
             failure = collapse
@@ -161,9 +156,10 @@ def _has_lost(problem: Problem, last: Climb, to_beat: float) -> bool:
 def _until_settled(
     problem: Problem, settings: Settings, start: Estimate, seed: int, to_beat: float, keep_path: bool
 ) -> Iterator[Climb]:
-    method, already = METHODS[settings.method], Revised.none(len(start.weights), len(problem.table.columns))
+    """Climb, revise what the components borrow, and climb again, until nothing is left to revise. Raises Collapse."""
+    lender = Lender(problem, METHODS[settings.method], seed, to_beat, start)
     estimate: Estimate | None = problem.with_copies(start)
-    n_revisions, last_objective, standing = 0, -np.inf, None
+    refreshed = None  # the last climb, if this one only brought its loans up to date
     while estimate is not None:
         last = climbed(problem, settings, estimate, seed, to_beat, keep_path)
         if retimed := _retimed(problem, settings, last):
@@ -171,37 +167,22 @@ def _until_settled(
             last = climbed(problem, settings, retimed, seed, to_beat, keep_path)
         if len(last.trace):
             yield last
+        settings = settings.after(len(last.trace))
+
         if last.stop == Stop.NO_DENSITY:
             raise Collapse("the likelihood is not finite")
-        if settings.max_iter is not None and not method.n_draws:  # the user's limit is for all the climbs
-            settings = replace(settings, max_iter=max(settings.max_iter - len(last.trace), 0))
-        if last.stop == Stop.UNBOUNDED and standing:  # bringing its loans up to date only spoilt it
-            yield standing
+        if last.stop == Stop.UNBOUNDED and refreshed:  # the fresh loans were worse, so the old ones stand
+            yield refreshed
             return
-        could_win = last.objective > to_beat + SAME_HEIGHT
-        if not (could_win or last.stop == Stop.UNBOUNDED or problem.held_by(last.estimate).borrows):
-            return
-        sums = problem.sums(last.estimate, method, seed, len(last.trace))
         if last.stop == Stop.UNBOUNDED:
-            needed = lent(problem, last.estimate, sums)
-            if _same_constraints(problem, needed, last.estimate):
-                raise Collapse("a component's rows are too few or too alike")
-            if (
-                already.loans.any()
-            ):  # the spike may come from a released loan, and spoil the others: so rewind
-                needed = lent(
-                    problem, replace(estimate, held=needed.held), problem.sums(estimate, method, seed)
-                )
-            estimate = needed
-            continue
-        if n_revisions == MOST_REVISIONS or (last.stop == Stop.MAX_ITER and settings.max_iter is not None):
+            estimate = lender.after_unbounded(estimate, last.estimate, len(last.trace))
+        elif last.stop == Stop.MAX_ITER and settings.max_iter is not None:
             return
-        # What was lent is out of date until lending it afresh changes nothing.
-        stale = last.stop == Stop.OPTIMUM and abs(last.objective - last_objective) >= 0.1 * SAME_HEIGHT
-        lend_again = stale and last.objective > to_beat - _LOAN_DRIFT
-        estimate = revised_start(problem, last.estimate, sums, already, could_win, lend_again)
-        n_revisions, last_objective = n_revisions + 1, last.objective
-        standing = last if estimate and _same_constraints(problem, estimate, last.estimate) else None
+        else:
+            estimate = lender.revised(
+                last.estimate, last.objective, len(last.trace), last.stop == Stop.OPTIMUM
+            )
+            refreshed = last if estimate and same_constraints(problem, estimate, last.estimate) else None
 
 
 def _retimed(problem: Problem, settings: Settings, last: Climb) -> Estimate | None:
@@ -212,12 +193,7 @@ def _retimed(problem: Problem, settings: Settings, last: Climb) -> Estimate | No
     if retimed is last.estimate:
         return None
     objective = problem.sums(retimed, METHODS[settings.method]).objective
-    return retimed if objective > last.objective + SAME_HEIGHT else None
-
-
-def _same_constraints(problem: Problem, first: Estimate, second: Estimate) -> bool:
-    one, other = problem.held_by(first), problem.held_by(second)
-    return np.array_equal(one.loans, other.loans) and np.array_equal(one.absent, other.absent)
+    return retimed if objective > last.objective + SAME_OBJECTIVE else None
 
 
 def _widened(averaged: Problem, narrow: Estimate) -> Estimate:
@@ -227,7 +203,6 @@ def _widened(averaged: Problem, narrow: Estimate) -> Estimate:
 
 
 def _widened_sums(narrow: Estimate, guess: Estimate, block: Block) -> Sums:
-    assert isinstance(block, AveragedBlock)
     return block.statistics(block.exact.e_step(narrow)[0], guess)
 
 
@@ -272,7 +247,7 @@ def _with_fitted_mixing(problem: Problem, settings: Settings, estimate: Estimate
     estimate = problem.at_best_time_scale(estimate)
     for _ in range(100):
         sums = problem.sums(estimate, METHODS[settings.method])
-        mixing = problem.mixing.maximise(sums.mixing, estimate.mixing, bold=True)
+        mixing = problem.mixing.maximise(sums.of_mixing, sums.sizes, estimate.mixing, bold=True)
         if all(np.allclose(estimate.mixing[name], value, 1e-9, 0) for name, value in mixing.items()):
             break
         estimate = replace(estimate, mixing=mixing)
@@ -281,7 +256,7 @@ def _with_fitted_mixing(problem: Problem, settings: Settings, estimate: Estimate
 
 def is_converged(problem: Problem, settings: Settings, end: Run) -> bool:
     """Whether a run ended at an optimum, whatever stopped it: going on must gain next to nothing."""
-    averaged, higher = problem.averaged(end.rounded), end.objective + SAME_HEIGHT
+    averaged, higher = problem.averaged(end.rounded), end.objective + SAME_OBJECTIVE
     with np.errstate(all="ignore"):
         onward = climbed(averaged, settings.to_the_optimum, end.estimate, enough=higher)
     return bool(onward.stop == Stop.OPTIMUM and onward.objective < higher)

@@ -13,9 +13,11 @@ from ..effort import FIRST_STARTS, INDEPENDENT_STARTS, MOST_STARTS, PATIENCE, ST
 from ..errors import DataError, FitError, whole_number
 from ..model.estimate import Estimate
 from ..parallel import Pool
+from ..precompiling import compiling_ahead
 from .chance_winners import separated_run, without_chance_winners
 from .methods import METHODS, Settings
-from .optima import SAME_HEIGHT, same_optimum
+from .needed_kernels import kernels_to_fit
+from .optima import SAME_OBJECTIVE, same_optimum
 from .problem import Problem
 from .remarks import Remark
 from .runs import Run
@@ -96,13 +98,14 @@ def search(
         if separated:
             runs[:] = without_chance_winners(problem, runs, separated, judged)
         return separated is not None and not any(
-            run.objective > separated.objective + SAME_HEIGHT for run in runs
+            run.objective > separated.objective + SAME_OBJECTIVE for run in runs
         )
 
     def fresh(how_many: int) -> list[Task]:
         return [_independent(problem, init, number) for number in range(len(runs), len(runs) + how_many)]
 
-    with progress("Starts", n_init or FIRST_STARTS) as shown:
+    needed = partial(kernels_to_fit, [problem.family], problem.table)
+    with progress("Starts", n_init or FIRST_STARTS) as shown, compiling_ahead(needed, pool.workers):
         add(fresh(n_init or FIRST_STARTS))
         for end in distinct(earlier)[:1]:
             runs.append(replace(end, init="neighbour"))
@@ -152,12 +155,12 @@ def _last_gain(runs: Sequence[Run]) -> int:
 def found_best(runs: Sequence[Run]) -> np.ndarray:
     """Which runs reached the best objective."""
     objectives = np.array([run.objective for run in runs])
-    return objectives >= np.nanmax(objectives, initial=-np.inf) - SAME_HEIGHT
+    return objectives >= np.nanmax(objectives, initial=-np.inf) - SAME_OBJECTIVE
 
 
 def same_end(first: Run, second: Run) -> bool:
     """Whether two runs ended at one optimum, and equally near to it."""
-    return abs(first.objective - second.objective) <= SAME_HEIGHT and same_optimum(
+    return abs(first.objective - second.objective) <= SAME_OBJECTIVE and same_optimum(
         first.densities, second.densities
     )
 

@@ -10,6 +10,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from ..arrays import Array, Params
+from ..data.kinds import kind_of
 from ..data.row_names import in_order_of
 from ..effort import TREE_ROWS
 from ..errors import Collapse, DataError, one_of
@@ -47,7 +48,7 @@ def from_memberships(problem: Problem, memberships: Array, near: Estimate | None
     if problem.table.labels is not None:
         memberships = _with_labels(memberships, problem.table.labels, renumber=near is None)
     estimate = problem.guess(len(memberships))
-    slow = problem.family.kind == "counts"  # their M-step is itself an iteration
+    slow = kind_of(problem.family).is_discrete  # their M-step is itself an iteration
     if near is not None:
         estimate = replace(estimate, components=near.components)
     for _ in range(4 if slow and near is None else 1):
@@ -91,7 +92,7 @@ def hierarchical(problem: Problem, rng: np.random.Generator, rescale: bool = Tru
         return from_memberships(problem, np.ones((1, len(labels))))
     rows = tree_rows(problem, n_components, rng)
     points = problem.embedding[rows]
-    if rescale and problem.family.kind != "counts":  # most of their columns are nearly all zero
+    if rescale and not kind_of(problem.family).is_sparse:  # most of their columns are nearly all zero
         points = locally_scaled(points, n_components)
     labels[rows] = WardTree(points).groups(n_components)
     return _from_labels(problem, labels)

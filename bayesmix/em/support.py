@@ -14,11 +14,14 @@ from scipy.special import betaln, xlogy
 from ..arrays import Array
 from ..effort import REFIT_STEPS
 from ..errors import Collapse, Unbounded
+from ..families.compiled import require_solved
+from ..families.interface import Outcome
 from ..families.loan import Loan
 from ..families.protocols import HasOptimism
 from ..model.blocks import Block, Sums
 from ..model.estimate import Estimate
 from .problem import Problem
+from .step import FEWEST_ROWS
 from .subsample import with_chosen_rows
 
 STRONG = np.log(20)  # a Bayes factor that counts as strong evidence, on Kass and Raftery's scale
@@ -28,17 +31,22 @@ _FEW_ROWS = 12
 
 def few_rows(problem: Problem) -> int:
     """The number of distinct rows under which a component's shape is questioned."""
-    needed = problem.lender.rows_needed(len(problem.table.columns))
+    needed = problem.terms.rows_needed()
     return max(_FEW_ROWS, 3 * needed) if needed else 0
 
 
 def lent(problem: Problem, estimate: Estimate, sums: Sums) -> Estimate:
     """An M-step in which each component borrows afresh what it holds, and anything more that it must."""
     estimate = problem.with_copies(estimate)
-    held, statistics = problem.held_by(estimate), problem.statistics_for_m_step(sums, estimate)
+    if not sums.sizes.min() > FEWEST_ROWS:
+        require_solved(Outcome.EMPTY)
+    held = problem.held_by(estimate)
     held = replace(held, absent=held.absent | sums.absent)
-    params, loans = problem.lender.lend(statistics, estimate.components, held, problem.reference)
-    return Estimate(problem.mixing.maximise(sums.mixing, estimate.mixing), params, replace(held, loans=loans))
+    params, loans = problem.terms.lend(
+        sums.of_terms, sums.sizes, estimate.components, held, problem.reference
+    )
+    mixing = problem.mixing.maximise(sums.of_mixing, sums.sizes, estimate.mixing)
+    return Estimate(mixing, params, replace(held, loans=loans))
 
 
 def stepped(problem: Problem, estimate: Estimate, sums: Sums, bold: bool = False) -> Estimate:
@@ -147,14 +155,14 @@ def _by_leaving_out(problem: Problem, estimate: Estimate, sums: Sums, k: int) ->
         Estimate(problem.mixing.from_weights(np.ones(1)), estimate.take([k]).components),
     )
     log_density, memberships = block.log_density(estimate), block.e_step(estimate)[0]
-    inside, heights = memberships.argmax(axis=0) == k, (memberships * log_density).sum(axis=0)
-    if not inside.any() or inside.all() or heights[inside].mean() < heights[~inside].max():
+    inside, own_density = memberships.argmax(axis=0) == k, (memberships * log_density).sum(axis=0)
+    if not inside.any() or inside.all() or own_density[inside].mean() < own_density[~inside].max():
         return Loan.NONE  # it is no narrower than the others, so it has nothing to borrow
     optimism = 0.0
     for row in np.unique(problem.copy_of[inside]):
         try:
             others = block.statistics(memberships[[k]] * (problem.copy_of != row), alone)
-            refit = replace(alone, components=problem.family.maximise(others.family, alone.components))
+            refit = problem.m_step(others, alone)
             optimism += log_density[k, row] - block.log_density(refit)[0, row]
         except (Collapse, np.linalg.LinAlgError):
             return Loan.ALL

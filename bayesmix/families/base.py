@@ -9,6 +9,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from ..arrays import Array, Params
+from ..data.kinds import kind_of
 from ..data.observations import Observations
 from ..display import changed_options
 from ..errors import DataError
@@ -191,7 +192,7 @@ class Family(ABC):
 
     def coords(self, columns: tuple[str, ...]) -> dict[str, list[str]]:
         """The labels along each dimension in `dims`. The first entry is the data's columns."""
-        return {"feature" if self.kind == "continuous" else "part": list(columns)}
+        return {kind_of(self).column_dim: list(columns)}
 
     def remarks(self, params: Params) -> list[str]:
         """Sentences that help to read these estimates."""

@@ -1,13 +1,19 @@
 """Rows with missing and censored cells, under the built-in families."""
 
-from collections.abc import Iterator
+from abc import abstractmethod
+from collections.abc import Callable, Iterator
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..arrays import Array, Params
+from ..data.observations import Observations
 from ..data.remainders import CLEAR
-from .base import Gaps
+from ..numerics.flat import flatten
+from .base import Family, Gaps
 from .cell_states import CENSORED, MEASURED, MISSING
+from .compiled import CompiledFamily
+from .interface import Evaluator
 
 CANDIDATES = 200  # from which one draw of a row's censored cells, or of its remainder, is resampled
 
@@ -15,11 +21,13 @@ type Candidates = tuple[Array, Array, Array]  # columns (g,), their log parts (g
 
 
 class RawGaps(Gaps):
-    """Gaps in raw coordinates: the values themselves or, for `parts`, their logs over the measured total."""
+    """A compiled family's gaps, in raw coordinates: the values or, for `parts`, their logs over the measured total."""
 
-    def __init__(self, values: Array, limits: Array, filled: Array, parts: bool) -> None:
+    def __init__(
+        self, family: CompiledFamily, values: Array, limits: Array, filled: Array, parts: bool
+    ) -> None:
         super().__init__(values, limits, filled)
-        self.parts, self.closed = parts, np.zeros(len(values), bool)
+        self.family, self.parts, self.closed = family, parts, np.zeros(len(values), bool)
         self.states = np.where(np.isnan(values), np.where(np.isnan(limits), MISSING, CENSORED), MEASURED)
         known = np.where(self.states == CENSORED, limits, np.where(self.states == MEASURED, values, filled))
         self.log_total, self.log_jacobian = np.zeros((len(values), 1)), np.zeros(len(values))
@@ -42,13 +50,17 @@ class RawGaps(Gaps):
         told = (missing.sum(axis=1) == 1) & (remainders[:, 0] > CLEAR * remainders[:, 1])
         self.unmeasured = (self.states != MEASURED) & ~(missing & told[:, None])
 
-    def gap_sums(self, memberships: Array) -> Params:
-        """For each component and column: the rows that lack it, those censored, and the sum of the rough values."""
-        return {
-            "unmeasured": memberships @ self.unmeasured,
-            "censored": memberships @ (self.states == CENSORED),
-            "rough": memberships @ self.rough,
-        }
+    @abstractmethod
+    def evaluator(self) -> Evaluator:
+        """Bind the family's kernels for rows with gaps to `flattened`."""
+
+    def flattened(self, *more: ArrayLike) -> Array:
+        """The kernels' rows: the cells, their log Jacobians, the marks for `add_gap_sums`, and any `more`."""
+        marks = np.hstack([self.unmeasured, self.states == CENSORED, self.rough]).T
+        return flatten(self.cells, self.log_jacobian, marks, *more)
+
+    def evaluate(self, params: Params) -> tuple[Array, Callable[[Array], Params]]:
+        return self.family.evaluate(self.evaluator(), params)
 
     def in_own_units(self, raw: Array) -> Array:
         """The rows, with their gaps taken from raw rows (n_rows, n_columns) of any scale."""
@@ -82,6 +94,19 @@ class RawGaps(Gaps):
     def _candidates(self, params: Params, labels: Array, rng: np.random.Generator) -> Iterator[Candidates]:
         """Weighted draws of the gaps of each row that has a remainder."""
         raise NotImplementedError
+
+
+def gaps_of(
+    family: Family, table: Observations, rows: Array | slice, columns: list[int] | None = None
+) -> Gaps:
+    """Prepare these incomplete `rows` of the table for the family, with all its columns or only some."""
+    chosen = slice(None) if columns is None else columns
+    values = table.values[rows][:, chosen]
+    limits = np.full(values.shape, np.nan) if table.limits is None else table.limits[rows][:, chosen]
+    gaps = family.gaps(values, limits, table._filled[rows][:, chosen])
+    if columns is None:  # the remainders are those of the whole row
+        gaps.use_remainders(table._remainders[rows])
+    return gaps
 
 
 def gap_order(states: Array) -> Array:

@@ -1,14 +1,12 @@
 """What a family may define beyond `Family`. Each is found by the names of its methods, and needs no base class."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol, runtime_checkable
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 
 from ..arrays import Array, Params
-from ..mixing.kernels import Allocation
-from .base import Gaps, Margins, Prepared, Support
+from .base import Margins, Prepared, Support
 
 
 @dataclass(frozen=True)
@@ -36,32 +34,6 @@ class Held:
     def take(self, chosen: Array | slice | int | list[int]) -> "Held":
         """Those of some components."""
         return Held(self.loans[chosen], self.absent[chosen], self.copies[chosen])
-
-
-class CompiledSteps(NamedTuple):
-    """A kernel for a whole step of EM, with its first argument, and the point at which a climb starts."""
-
-    step: Callable
-    setting: tuple
-    start: Array
-    n_extrapolated: int  # of a point's coordinates; the rest only carry the M-step's factors along
-    unpack: Callable[[Array], Params]  # the components' parameters at a point
-
-
-class Compiles(Protocol):
-    """For a family whose climbs need no Python. Only the built-in families are asked."""
-
-    def compiled_steps(
-        self,
-        rows: Prepared,
-        gaps: Gaps | None,
-        allocation: Allocation,
-        weights: Array,
-        params: Params,
-        held: Held,
-        reference: Params,
-    ) -> CompiledSteps | None:
-        """Those from this estimate, or None if it needs the family's methods. The rows with `gaps` come last."""
 
 
 @runtime_checkable

@@ -11,7 +11,7 @@ from ..data.totals import with_sizes
 from ..data.units import stated_units
 from ..families.base import Family
 from ..families.elliptical.family import Elliptical
-from ..mixing.base import Logit
+from ..mixing.logit import Logit
 from ..model.mixture import Mixture, bound_to, component_keys, labels_of
 
 if TYPE_CHECKING:

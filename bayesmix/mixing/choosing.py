@@ -1,7 +1,8 @@
 """Which mixing a table calls for."""
 
 from ..data.observations import Observations
-from .base import ConstantWeights, Logit, Mixing
+from .base import ConstantWeights, Mixing
+from .logit import Logit
 from .markov import Full, Markov, Persistent
 
 CHAINS: dict[str, type[Markov]] = {"persistent": Persistent, "full": Full}

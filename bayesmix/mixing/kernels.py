@@ -1,24 +1,87 @@
-"""The E-step of independent rows, which EM and the gradients that NUTS takes share."""
+"""The kernels of constant weights, and what the E-steps of all mixings share."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
 from ..arrays import Array
-from ..numerics.compiling import kernel
+from ..numerics.compiling import implements, kernel
 from ..numerics.elementary import exp, log1p
-from ..numerics.vectors import TILE, add_up, dot
+from ..numerics.vectors import add_up, fill
+from .interface import Allocation, call_e_step, call_log_prior, call_maximise
 
-# How rows are allocated: by EM, classification EM or dynamic clustering. PROBE ends a step at its memberships.
-SOFT, HARD, HARD_UNWEIGHTED, PROBE = range(4)
+
+@implements(call_e_step)
+def e_step(
+    rows: Array,
+    params: Array,
+    first: int,
+    allocation: int,
+    weights: Array,
+    log_density: Array,
+    pointwise: Array,
+    scores: Array,
+    statistics: Array,
+) -> None:
+    """Allocate rows that all have the same weights. The components' sizes are the only statistics."""
+    labels = np.empty(0, np.int64)
+    if allocation != Allocation.SOFT:
+        labels = likeliest(
+            log_density, params if allocation == Allocation.HARD else np.zeros(params.size), scores
+        )
+    normalise(log_density, params, pointwise)
+    if allocation != Allocation.SOFT:
+        write_one_hot(labels, log_density)
+
+
+@implements(call_maximise)
+def maximise(options: Array, statistics: Array, sizes: Array, bold: bool, params: Array) -> None:
+    """Give each component its share of the rows."""
+    write_log_shares(sizes, params)
+
+
+@implements(call_log_prior)
+def no_prior(params: Array, n_components: int) -> float:
+    """Leave the log-likelihood as it is."""
+    return 0.0
+
+
+@kernel
+def write_log_shares(sizes: Array, params: Array) -> None:
+    """Write the logs of the components' shares of the rows to the start of `params`."""
+    total = add_up(sizes)
+    for k in range(sizes.size):
+        params[k] = math.log(sizes[k] / total)
+
+
+@kernel
+def likeliest(joint: Array, offset: Array, scores: Array) -> Array:
+    """Each row's label (m,) by the largest of `joint` (K, m) + `offset` (K,), which is written to `scores`."""
+    labels = np.zeros(scores.size, np.int64)
+    fill(scores, -np.inf)
+    for k in range(len(joint)):
+        row, shift = joint[k], offset[k]
+        for i in range(scores.size):
+            is_higher = row[i] + shift > scores[i]
+            labels[i], scores[i] = k if is_higher else labels[i], row[i] + shift if is_higher else scores[i]
+    return labels
+
+
+@kernel
+def write_one_hot(labels: Array, memberships: Array) -> None:
+    """Make the `memberships` (K, m) 1 at each row's label, and 0 elsewhere."""
+    for k in range(len(memberships)):
+        row = memberships[k]
+        for i in range(labels.size):
+            row[i] = labels[i] == k
 
 
 @kernel
 def normalise(joint: Array, offset: Array, pointwise: Array) -> None:
     """Turn `joint` (K, m) + `offset` (K,) into memberships in place; add the log sums to `pointwise`."""
     n_components, m = joint.shape
-    top, total = np.full(m, -np.inf), np.zeros(m)
+    top, total = np.empty(m), np.zeros(m)
+    fill(top, -np.inf)
     for k in range(n_components):
         row, shift = joint[k], offset[k]
         for i in range(m):
@@ -38,122 +101,15 @@ def normalise(joint: Array, offset: Array, pointwise: Array) -> None:
             row[i] *= total[i]
 
 
-type Rows = tuple[Array, Array, Array, Array]  # by_row, weights, pointwise and the slopes of by_row
-
-
 @kernel
-def copies_per_row(rows: Rows) -> int:
-    """The number of moved copies that stand for each rounded row. It is a power of two, and 1 for exact rows."""
-    by_row, weights = rows[:2]
-    return weights.size // by_row.shape[1] if by_row.size else 1
-
-
-@kernel
-def tile_size(rows: Rows) -> int:
-    """How many rows a pass takes at a time. A tile must hold all the copies of a row, which `allocate` averages."""
-    return max(TILE, copies_per_row(rows))
-
-
-@kernel
-def allocate(joint: Array, offset: Array, lo: int, rows: Rows, sizes: Array) -> None:
-    """Turn log densities `joint` (K, m), of the rows from `lo` on, into memberships times row weights."""
-    by_row, weights, pointwise, by_row_slopes = rows
-    n_components, m = joint.shape
-    has_by_row, n_moves = by_row.size > 0, copies_per_row(rows)
-    for k in range(n_components if has_by_row else 0):
-        row, terms = joint[k], by_row[k, lo // n_moves :]
-        if n_moves == 1:
-            for i in range(m):
-                row[i] += terms[i]
-        else:  # the moved copies of a rounded row share their mean log density, and so one label
-            for i in range(m // n_moves):
-                copies = row[i * n_moves : (i + 1) * n_moves]
-                copies[:] = add_up(copies) / n_moves + terms[i]
-    normalise(joint, offset, pointwise[lo:])
-    weight = weights[lo:]
-    for k in range(n_components):
-        memberships = joint[k]
-        for i in range(m):
-            memberships[i] *= weight[i]
-        sizes[k] += add_up(memberships)
-        if has_by_row:
-            slopes = by_row_slopes[k, lo // n_moves :]
-            if n_moves == 1:
-                for i in range(m):
-                    slopes[i] = memberships[i]
+def normalise_each(log_density: Array, log_priors: Array, pointwise: Array) -> None:
+    """Call `normalise` for each of several draws. `log_priors` is (n_draws, K, n_rows) or (n_draws, K, 1)."""
+    for t in range(len(log_density)):
+        offset = np.zeros(log_density.shape[1])
+        for k in range(offset.size):
+            if log_priors.shape[2] == 1:
+                offset[k] = log_priors[t, k, 0]
             else:
-                for i in range(m // n_moves):
-                    slopes[i] = add_up(memberships[i * n_moves : (i + 1) * n_moves])
-
-
-class Allocation(NamedTuple):
-    """How a compiled step allocates rows. The arrays are those of `Rows`: `memberships` are the slopes of `by_row`."""
-
-    by_row: Array
-    weights: Array
-    rule: int
-    memberships: Array
-
-    @classmethod
-    def of(cls, by_row: Array, weights: Array, rule: int) -> "Allocation":
-        """With room for the memberships."""
-        return cls(by_row, weights, rule, np.zeros(by_row.shape))
-
-
-@kernel
-def rows_of(allocation: Allocation) -> Rows:
-    """Those of one pass."""
-    by_row, weights, _, memberships = allocation
-    return by_row, weights, np.zeros(weights.size), memberships
-
-
-@kernel
-def harden(memberships: Array, log_weights: Array, weights: Array, rule: int, sizes: Array) -> float:
-    """After `allocate`, give each row to one component if the `rule` is hard. Returns what the objective loses."""
-    if rule == SOFT:
-        return 0.0
-    if rule == PROBE:
-        return np.inf
-    factors, lost = np.ones(sizes.size), 0.0
-    for k in range(sizes.size):
-        sizes[k] -= add_up(memberships[k])
-        if rule == HARD_UNWEIGHTED:
-            factors[k] = math.exp(-log_weights[k])
-    for i in range(memberships.shape[1]):
-        best, top = 0, 0.0
-        for k in range(sizes.size):
-            if memberships[k, i] * factors[k] > top:
-                best, top = k, memberships[k, i] * factors[k]
-            memberships[k, i] = 0.0
-        if weights[i] > 0.0:
-            memberships[best, i] = weights[i]
-            lost -= weights[i] * math.log(top / weights[i])
-    for k in range(sizes.size):
-        sizes[k] += add_up(memberships[k])
-    return lost
-
-
-@kernel
-def objectives(rows: Rows, constant: float, lost: float) -> tuple[float, float]:
-    """The objective and the log-likelihood, after a pass."""
-    log_likelihood = dot(rows[1], rows[2]) + constant
-    return log_likelihood - lost, log_likelihood
-
-
-@kernel
-def log_weights_at(point: Array, n_components: int) -> Array:
-    """Those with which a point begins, made to sum to one again."""
-    joint, log_total = point[:n_components].copy().reshape((n_components, 1)), np.zeros(1)
-    normalise(joint, np.zeros(n_components), log_total)
-    log_weights = np.empty(n_components)
-    for k in range(n_components):
-        log_weights[k] = point[k] - log_total[0]
-    return log_weights
-
-
-@kernel
-def weights_into(point: Array, sizes: Array) -> None:
-    """The M-step of constant weights, whose logs begin a point."""
-    total = add_up(sizes)
-    for k in range(sizes.size):
-        point[k] = math.log(sizes[k] / total)
+                for i in range(log_priors.shape[2]):
+                    log_density[t, k, i] += log_priors[t, k, i]
+        normalise(log_density[t], offset, pointwise[t])

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
@@ -13,9 +14,11 @@ from ..data.observations import Observations
 from ..data.order import Links
 from ..effort import PROBED_ROWS, STRETCHES
 from ..errors import DataError
-from ..parameters import Parameter, Probability, Simplex
+from ..numerics.flat import flatten
+from ..parameters import Link, Parameter, Probability, Segment, Simplex
 from . import markov_kernels as kernels
-from .base import Mixing, normalise_each, ruled_out
+from .base import Mixing, log_weights_of, ruled_out
+from .kernels import normalise_each
 
 _FIRST_PERSISTENCE = 0.5  # of a start. Nearer 0 or 1, EM is slow to leave it
 _MOST_HALF_LIFE = 100  # of a start's labels, over the longest time scale. EM goes on from there by itself
@@ -39,6 +42,8 @@ class Markov(Mixing):
     least_step: float = 1.0  # over the typical step
     time_scales: tuple[float, ...] = (1.0,)  # as in `Order`
     independent = False
+    e_step_kernel, maximise_kernel, log_prior_kernel = kernels.e_step, kernels.maximise, kernels.log_prior
+    persistence_link: ClassVar[Link]
 
     @abstractmethod
     def chain(self, params: Params) -> Array:
@@ -47,6 +52,26 @@ class Markov(Mixing):
     @abstractmethod
     def params_of(self, chain: Array, shares: Array) -> Params:
         """The inverse of `chain`, given the components' `shares` (K,) of the rows."""
+
+    def flat(self, params: Params) -> Array:
+        return np.concatenate([log_weights_of(params), self.chain(params)])
+
+    def named(self, values: Array, n_components: int) -> Params:
+        return self.params_of(values[n_components:], np.exp(values[:n_components]))
+
+    def segments(self, n_components: int) -> list[Segment]:
+        distributions = Segment(n_components * (n_components + 2), Link.LINEAR, simplex_size=n_components)
+        return [distributions, Segment(1, self.persistence_link)]
+
+    def kernel_rows(self, table: Observations) -> Array:
+        links = self.links(table)
+        return flatten(links.rows.astype(np.uint32), links.distances)
+
+    def kernel_options(self) -> Array:
+        return np.array([self.least_step], float)
+
+    def n_statistics(self, n_components: int) -> int:
+        return n_components * (n_components + 1) + 2
 
     def links(self, table: Observations) -> Links:
         """The rows in sequence, with their distances in typical steps."""
@@ -74,14 +99,14 @@ class Markov(Mixing):
         return likelihoods, log_sums
 
     def _smoothed(self, log_density: Array, table: Observations, params: Params) -> tuple[Array, Array]:
-        """The logs of the weights that `smooth` gives, shaped as `log_density`, and the slopes (n_draws, any)."""
+        """The logs of the weights that `smooth` gives, shaped as `log_density`, and the gradients (n_draws, any)."""
         likelihoods, chains = (
             self._likelihoods(log_density.copy(), table)[0],
             np.atleast_2d(self.chain(params)),
         )
-        log_weights, slopes = np.empty(likelihoods.shape), np.empty(chains.shape)
-        kernels.smooth_each(likelihoods, chains, *self.links(table), log_weights, slopes)
-        return log_weights.reshape(log_density.shape), slopes
+        log_weights, gradients = np.empty(likelihoods.shape), np.empty(chains.shape)
+        kernels.smooth_each(likelihoods, chains, *self.links(table), log_weights, gradients)
+        return log_weights.reshape(log_density.shape), gradients
 
     def _under(self, log_weights: Array, log_density: Array, table: Observations) -> tuple[Array, Array]:
         """The memberships and log-likelihoods of independent rows with these weights."""
@@ -91,13 +116,6 @@ class Markov(Mixing):
 
     def e_step(self, log_density: Array, table: Observations, params: Params) -> tuple[Array, Array]:
         return self._under(self._smoothed(log_density, table, params)[0], log_density, table)
-
-    def expected(
-        self, log_density: Array, table: Observations, params: Params
-    ) -> tuple[Array, Array, Params]:
-        log_weights, (slopes,) = self._smoothed(log_density, table, params)
-        memberships, terms = self._under(log_weights, log_density, table)
-        return memberships, terms, self._with_slopes(table, memberships, slopes)
 
     def log_weights_given_others(self, log_density: Array, table: Observations, params: Params) -> Array:
         log_weights = self._smoothed(log_density, table, params)[0]
@@ -146,29 +164,15 @@ class Markov(Mixing):
 
     def drawn_shares(
         self, log_density: Array, table: Observations, params: Params, n_draws: int, rng: np.random.Generator
-    ) -> tuple[Array, Params]:
-        (likelihoods,) = self._likelihoods(log_density, table)[0]
-        counts, slopes = kernels.draw_paths(likelihoods, self.chain(params), *self.links(table), n_draws, rng)
-        return counts / n_draws, self._with_slopes(table, counts / n_draws, slopes)
+    ) -> tuple[Array, Array]:
+        (likelihoods,), links = self._likelihoods(log_density, table)[0], self.links(table)
+        counts, gradient = kernels.draw_paths(likelihoods, self.chain(params), *links, n_draws, rng)
+        return counts / n_draws, np.append(gradient, links.distances.sum())
 
-    def statistics(self, table: Observations, memberships: Array, params: Params) -> Params:
+    def statistics(self, table: Observations, memberships: Array, params: Params) -> Array:
         # For a path these are exact. Other memberships only make starts.
-        slopes = self._smoothed(np.log(memberships + 1e-300), table, params)[1][0]
-        return self._with_slopes(table, memberships, slopes)
-
-    def _with_slopes(self, table: Observations, memberships: Array, slopes: Array) -> Params:
-        length = self.links(table).distances.sum()
-        return {"size": memberships @ table.counted, "slopes": slopes, "length": length}
-
-    def maximise(self, statistics: Params, params: Params, bold: bool = False) -> Params:
-        sizes, length = statistics["size"], float(statistics["length"])
-        chain = kernels.next_chain(
-            self.chain(params), statistics["slopes"], len(sizes), length, self.least_step
-        )
-        return self.params_of(chain, sizes / sizes.sum())
-
-    def log_prior(self, params: Params) -> float:
-        return kernels.log_prior(self.chain(params))
+        gradient = self._smoothed(np.log(memberships + 1e-300), table, params)[1][0]
+        return np.append(gradient, self.links(table).distances.sum())
 
     def pieces(self, table: Observations, most: int) -> list[slice]:
         if table.sequences is None:
@@ -205,12 +209,13 @@ class Persistent(Markov):
         "weights": Parameter(constraint=Simplex()),
         "persistence": Parameter(constraint=Probability(), shared=True),
     }
+    persistence_link = Link.LOG_ODDS_OF_LOG
 
     def from_weights(self, weights: Array) -> Params:
         return {"weights": weights, "persistence": np.full(len(weights), _FIRST_PERSISTENCE)}
 
     def at_other_time_scales(self, params: Params) -> list[Params]:
-        # A label that is lost within hours has a likelihood with no slope towards one that lasts for months.
+        # A label that is lost within hours has a likelihood with no gradient towards one that lasts for months.
         if len(self.time_scales) == 1:
             return []
         half_lives = 2 ** np.arange(np.log2(self.least_step), np.log2(_MOST_HALF_LIFE * self.time_scales[-1]))
@@ -249,6 +254,7 @@ class Full(Markov):
         "initial": Parameter(constraint=Simplex()),
         "transitions": Parameter(("next",), Simplex()),
     }
+    persistence_link = Link.FIXED
 
     def coords(self, components: list) -> dict[str, list[str]]:
         return {"next": [f"to {key}" for key in components]}

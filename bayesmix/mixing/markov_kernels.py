@@ -2,8 +2,9 @@
 
 A `chain` is one vector: the logs of the first row's weights (K,), of a matrix (K, K), and of a persistence. Over a
 distance d a row keeps the last one's label with probability persistence ** d, and otherwise moves by the matrix.
-Its `slopes` are those of the log-likelihood in these logs, so all but the last are expected counts.
+The log-likelihood's `gradient` in these logs is, but for its last entry, a vector of expected counts.
 `likelihoods` are (K, n_rows), each row's in any scale of its own. `rows` and `distances` are those of `Links`.
+The mixing's parameters are the log weights and then the chain; its statistics, the gradient and the total distance.
 """
 
 import math
@@ -11,9 +12,12 @@ import math
 import numpy as np
 
 from ..arrays import Array
-from ..numerics.compiling import kernel
+from ..numerics.compiling import implements, kernel
 from ..numerics.elementary import log
-from ..numerics.vectors import add_up
+from ..numerics.flat import indices, next_matrix, vector
+from ..numerics.vectors import add_up, overwrite
+from .interface import Allocation, call_e_step, call_log_prior, call_maximise
+from .kernels import likeliest, normalise, write_log_shares
 
 # The point methods add this many rows to each count, so that no probability is zero or undefined. It takes about
 # as much off the log-likelihood for each probability that would have been zero.
@@ -64,9 +68,9 @@ def forward(likelihoods: Array, chain: Array, rows: Array, distances: Array) -> 
 
 @kernel
 def smooth(
-    likelihoods: Array, chain: Array, rows: Array, distances: Array, weights: Array, slopes: Array
+    likelihoods: Array, chain: Array, rows: Array, distances: Array, weights: Array, gradient: Array
 ) -> None:
-    """Write the `slopes`, and each row's `weights` (K, n_rows) given all the other rows.
+    """Write the `gradient`, and each row's `weights` (K, n_rows) given all the other rows.
 
     The weights are scaled so that their sum with a row's likelihoods is its likelihood given the rows before it.
     Under them a mixture of independent rows has the chain's likelihood, its memberships and its gradient.
@@ -94,20 +98,20 @@ def smooth(
                 firsts[j] += predicted[t, j] * onward[j]
                 backward[j] = 1.0
     for j in range(n_components):
-        slopes[j] = firsts[j]
+        gradient[j] = firsts[j]
         for k in range(n_components):
-            slopes[(j + 1) * n_components + k] = moves[j, k] * matrix[j, k]
-    slopes[-1] = of_persistence
+            gradient[(j + 1) * n_components + k] = moves[j, k] * matrix[j, k]
+    gradient[-1] = of_persistence
 
 
 @kernel
 def smooth_each(
-    likelihoods: Array, chains: Array, rows: Array, distances: Array, log_weights: Array, slopes: Array
+    likelihoods: Array, chains: Array, rows: Array, distances: Array, log_weights: Array, gradient: Array
 ) -> None:
     """`smooth` along a first axis, with the weights as logs. One of the `chains` may serve all."""
     for draw in range(len(likelihoods)):
         smooth(
-            likelihoods[draw], chains[draw % len(chains)], rows, distances, log_weights[draw], slopes[draw]
+            likelihoods[draw], chains[draw % len(chains)], rows, distances, log_weights[draw], gradient[draw]
         )
     to_logs(log_weights.ravel())
 
@@ -124,7 +128,7 @@ def best_path(log_density: Array, chain: Array, rows: Array, distances: Array) -
     """The likeliest labels (n_rows,), and each row's term of their joint log probability with the rows."""
     n_components, n = log_density.shape
     matrix, kept = _probabilities(chain, n_components)[1], _kept(chain, distances)
-    heights, came_from = np.empty((n, n_components)), np.zeros((n, n_components), np.int64)
+    best_to, came_from = np.empty((n, n_components)), np.zeros((n, n_components), np.int64)
     log_moves, last = np.empty(matrix.shape), -1.0
     for t in range(n):
         if kept[t] != last:
@@ -135,17 +139,17 @@ def best_path(log_density: Array, chain: Array, rows: Array, distances: Array) -
         for k in range(n_components):
             best = -np.inf if distances[t] > 0.0 else chain[k]
             for j in range(n_components if distances[t] > 0.0 else 0):
-                if heights[t - 1, j] + log_moves[j, k] > best:
-                    best, came_from[t, k] = heights[t - 1, j] + log_moves[j, k], j
-            heights[t, k] = best + log_density[k, rows[t]]
+                if best_to[t - 1, j] + log_moves[j, k] > best:
+                    best, came_from[t, k] = best_to[t - 1, j] + log_moves[j, k], j
+            best_to[t, k] = best + log_density[k, rows[t]]
     labels, terms, label = np.empty(n, np.int64), np.empty(n), 0
     for t in range(n - 1, -1, -1):
         if t == n - 1 or distances[t + 1] == 0.0:
-            label = int(heights[t].argmax())
-        labels[rows[t]], terms[rows[t]] = label, heights[t, label]
+            label = int(best_to[t].argmax())
+        labels[rows[t]], terms[rows[t]] = label, best_to[t, label]
         label = came_from[t, label]
         if distances[t] > 0.0:
-            terms[rows[t]] -= heights[t - 1, label]
+            terms[rows[t]] -= best_to[t - 1, label]
     return labels, terms
 
 
@@ -165,13 +169,13 @@ def _deal(n_paths: int, chances: Array, rng: np.random.Generator, dealt: Array) 
 def draw_paths(
     likelihoods: Array, chain: Array, rows: Array, distances: Array, n_paths: int, rng: np.random.Generator
 ) -> tuple[Array, Array]:
-    """Draw whole paths backwards: how many give each row each label (K, n_rows), and their mean slopes.
+    """Draw whole paths backwards: how many give each row each label (K, n_rows), and their mean gradient.
 
     Paths that have one label at a row are dealt out together, so many paths cost little more than one.
     """
     n_components, n = likelihoods.shape
     filtered, kept = forward(likelihoods, chain, rows, distances)[1], _kept(chain, distances)
-    matrix, slopes = _probabilities(chain, n_components)[1], np.zeros(chain.size)
+    matrix, gradient = _probabilities(chain, n_components)[1], np.zeros(chain.size)
     counts, dealt = np.zeros((n_components, n), np.int64), np.empty(n_components, np.int64)
     chances = np.empty(n_components)
     for t in range(n - 1, -1, -1):
@@ -181,7 +185,7 @@ def draw_paths(
                 counts[k, rows[t]] = dealt[k]
         for k in range(n_components):
             if distances[t] == 0.0:
-                slopes[k] += counts[k, rows[t]] / n_paths
+                gradient[k] += counts[k, rows[t]] / n_paths
             elif counts[k, rows[t]]:
                 for j in range(n_components):
                     chances[j] = filtered[t - 1, j] * (kept[t] * (j == k) + (1.0 - kept[t]) * matrix[j, k])
@@ -190,40 +194,115 @@ def draw_paths(
                     counts[j, rows[t - 1]] += dealt[j]
                     moved = (1.0 - kept[t]) * matrix[j, k]
                     share = dealt[j] / n_paths / (kept[t] * (j == k) + moved)
-                    slopes[(j + 1) * n_components + k] += share * moved
-                    slopes[-1] += share * distances[t] * kept[t] * ((j == k) - matrix[j, k])
-    return counts, slopes
+                    gradient[(j + 1) * n_components + k] += share * moved
+                    gradient[-1] += share * distances[t] * kept[t] * ((j == k) - matrix[j, k])
+    return counts, gradient
 
 
 @kernel
-def next_chain(chain: Array, slopes: Array, n_components: int, length: float, least_step: float) -> Array:
-    """The M-step, from slopes over sequences of this total `length`. A chain with no persistence is given none.
+def smooth_in_place(
+    rows: Array, chain: Array, log_density: Array, pointwise: Array, statistics: Array
+) -> Array:
+    """Take the soft E-step, as `call_e_step` describes it. Returns the weights that `smooth` gives."""
+    (n_components, n), distances = log_density.shape, vector(rows, 1)
+    normalise(log_density, np.zeros(n_components), pointwise)
+    weights, totals, gradient = np.empty((n_components, n)), np.zeros(n), np.empty(chain.size)
+    smooth(log_density, chain, indices(rows, 0), distances, weights, gradient)
+    for k in range(n_components):
+        for i in range(n):
+            log_density[k, i] *= weights[k, i]
+            totals[i] += log_density[k, i]
+    for i in range(n):
+        pointwise[i], totals[i] = pointwise[i] + log(totals[i]), 1.0 / totals[i]
+    for k in range(n_components):
+        for i in range(n):
+            log_density[k, i] *= totals[i]
+    for at in range(chain.size):
+        statistics[at] += gradient[at]
+    statistics[chain.size] += add_up(distances)
+    return weights
+
+
+@implements(call_e_step)
+def e_step(
+    rows: Array,
+    params: Array,
+    first: int,
+    allocation: int,
+    weights: Array,
+    log_density: Array,
+    pointwise: Array,
+    scores: Array,
+    statistics: Array,
+) -> None:
+    """Allocate whole sequences, by the forward-backward algorithm or along the best path."""
+    chain = params[len(log_density) :]
+    if allocation == Allocation.SOFT:
+        smooth_in_place(rows, chain, log_density, pointwise, statistics)
+        return
+    if allocation == Allocation.HARD:
+        labels, terms = best_path(log_density, chain, indices(rows, 0), vector(rows, 1))
+        overwrite(scores, terms)
+    else:
+        labels = likeliest(log_density, np.zeros(len(log_density)), scores)
+    smooth_in_place(rows, chain, log_density, pointwise, np.zeros(statistics.size))
+    # Densities that allow only this path give its memberships and its counts.
+    for k in range(len(log_density)):
+        for i in range(labels.size):
+            log_density[k, i] = 0.0 if labels[i] == k else -np.inf
+    smooth_in_place(rows, chain, log_density, np.zeros(labels.size), statistics)
+
+
+@implements(call_e_step)
+def held_out_e_step(
+    rows: Array,
+    params: Array,
+    first: int,
+    allocation: int,
+    weights: Array,
+    log_density: Array,
+    pointwise: Array,
+    scores: Array,
+    statistics: Array,
+) -> None:
+    """Take the soft E-step, but give each row its log-likelihood given all the other rows, and not only the earlier."""
+    given_others = smooth_in_place(rows, params[len(log_density) :], log_density, pointwise, statistics)
+    for i in range(pointwise.size):
+        total = 0.0
+        for k in range(len(log_density)):
+            total += given_others[k, i]
+        pointwise[i] -= math.log(total)
+
+
+@implements(call_maximise)
+def maximise(options: Array, statistics: Array, sizes: Array, bold: bool, params: Array) -> None:
+    """Fit the chain to its expected counts. One that has no persistence is given none.
 
     The persistence is fitted by counting the moves that each distance would hold if it were cut into pieces of the
-    `least_step`. With equal steps that is the exact M-step, and otherwise it never lowers the objective.
+    least step. With equal steps that is the exact M-step, and otherwise it never lowers the objective.
     """
-    onward, counts = chain.copy(), slopes[:-1].copy().reshape((n_components + 1, n_components))
+    n_components, least_step, length = sizes.size, options[0], statistics[-1]
+    write_log_shares(sizes, params)
+    chain, counts = params[n_components:], next_matrix(statistics, n_components + 1, n_components)[0]
     persists = chain[-1] > -np.inf
     for j in range(n_components + 1):
+        row = chain[j * n_components : (j + 1) * n_components]
         for k in range(n_components):
-            onward[j * n_components + k] = (
-                add_up(counts[:, k].copy()) if persists else counts[j, k] + PSEUDO_COUNT
-            )
-    for j in range(n_components + 1):
-        row = onward[j * n_components : (j + 1) * n_components]
+            row[k] = 0.0 if persists else counts[j, k] + PSEUDO_COUNT
+            for source in range(n_components + 1 if persists else 0):  # every move draws by the same weights
+                row[k] += counts[source, k]
         total = add_up(row)
         for k in range(n_components):
             row[k] = math.log(max(row[k] / total, 1e-100))
     if persists:
-        slope = slopes[-1] + PSEUDO_COUNT * (1 + math.exp(chain[-1]) / math.expm1(chain[-1]))
-        change = math.expm1(-least_step * chain[-1]) * slope / (length + 2 * PSEUDO_COUNT)
-        onward[-1] += math.log1p(change) / least_step
-    return onward
+        derivative = statistics[-2] + PSEUDO_COUNT * (1 + math.exp(chain[-1]) / math.expm1(chain[-1]))
+        change = math.expm1(-least_step * chain[-1]) * derivative / (length + 2 * PSEUDO_COUNT)
+        chain[-1] += math.log1p(change) / least_step
 
 
-@kernel
-def log_prior(chain: Array) -> float:
-    """What the pseudo-counts add to the objective."""
-    if chain[-1] > -np.inf:
-        return PSEUDO_COUNT * (chain[-1] + math.log(-math.expm1(chain[-1])))
-    return PSEUDO_COUNT * add_up(chain[:-1])
+@implements(call_log_prior)
+def log_prior(params: Array, n_components: int) -> float:
+    """Return what the pseudo-counts add to the objective."""
+    if params[-1] > -np.inf:
+        return PSEUDO_COUNT * (params[-1] + math.log(-math.expm1(params[-1])))
+    return PSEUDO_COUNT * add_up(params[n_components:-1])

@@ -1,5 +1,6 @@
-"""Rows prepared for one family, and the sums over them."""
+"""Rows prepared for one family and their mixing, and the sums over them."""
 
+import operator
 from collections.abc import Callable, Iterator
 from functools import cached_property, partial, reduce
 from typing import NamedTuple, Protocol
@@ -11,116 +12,190 @@ from ..data.observations import Observations
 from ..data.rounding import Rounding
 from ..families.absence import absent_and_measured
 from ..families.base import Family, Gaps, Prepared
+from ..families.compiled import require_density
+from ..families.gaps import gaps_of
+from ..families.interface import Need
+from ..families.terms import Statistics
 from ..mixing.base import ruled_out
 from ..mixing.choosing import mixing_for
-from ..mixing.kernels import Allocation
+from ..mixing.interface import Allocation
+from ..numerics.compiling import PerProcess
+from ..numerics.signatures import as_records
 from .estimate import Estimate
-from .mixture import gaps_of
+from .evaluation import READER, accumulate, log_densities
+from .passes import Pass, one_pass
+from .term_list import TermList
 
-BLOCK_ROWS = 4096  # few enough for the processor's cache
+# Rows that a pass takes at a time. More would leave the processor's cache, and fewer would not repay each call.
+TILE_ROWS = 2048
+# Rows in a block. A compiled pass cuts its block into tiles, but NumPy's methods take the whole of it.
+_COMPILED_BLOCK_ROWS, _PYTHON_BLOCK_ROWS = 65_536, 4096
 
 
 class Sums(NamedTuple):
-    """What one pass gives, which adds across blocks. The statistics of both halves include each ``"size"``."""
+    """The `Totals` of a pass, with the `terms` that say what their statistics are."""
 
-    family: Params
-    mixing: Params
-    objective: float = 0.0
-    log_likelihood: float = 0.0
+    objective: float
+    log_likelihood: float
+    sizes: Array
+    of_mixing: Array
+    of_terms: Statistics
+    terms: TermList
 
     def plus(self, other: "Sums") -> "Sums":
-        """Those of two blocks together."""
-        return Sums(
-            added(self.family, other.family),
-            added(self.mixing, other.mixing),
-            self.objective + other.objective,
-            self.log_likelihood + other.log_likelihood,
-        )
+        """The sums over the rows of both."""
+        return self._combined(operator.add, other)
+
+    def minus(self, other: "Sums") -> "Sums":
+        """The sums over these rows without the `other`'s, which are among them."""
+        return self._combined(operator.sub, other)
+
+    def _combined(self, operation: Callable, other: "Sums") -> "Sums":
+        of_terms = list(map(operation, self.of_terms, other.of_terms))
+        return Sums(*map(operation, self[:4], other[:4]), of_terms, self.terms)  # type: ignore[call-arg]
 
     @property
-    def sizes(self) -> Array:
-        """Each component's expected number of rows, (K,)."""
-        return self.family["size"]
+    def family(self) -> Params:
+        """The family's statistics by name, with each component's ``"size"``."""
+        return self.terms.named_statistics(self.of_terms, self.sizes)
 
     @property
     def absent(self) -> Array:
-        """The columns (K, n_columns) that none of a component's rows measures; (K, 1) if no row has a gap."""
-        if "unmeasured" not in self.family:
-            return np.zeros((len(self.sizes), 1), bool)
-        return absent_and_measured(self.sizes, self.family["unmeasured"])[0]
+        """The columns (K, n_columns) that none of a component's rows measures."""
+        return absent_and_measured(self.sizes, self.terms.unmeasured(self.of_terms, self.sizes))[0]
 
     @property
     def measured(self) -> Array:
         """The rows (K,) on which each shape rests: those that measure its least measured column, if any does."""
-        if "unmeasured" not in self.family:
-            return self.sizes
-        return absent_and_measured(self.sizes, self.family["unmeasured"])[1]
-
-
-type Statistics = Callable[[Array, Params], Sums]  # from memberships, and the mixing's own statistics
+        return absent_and_measured(self.sizes, self.terms.unmeasured(self.of_terms, self.sizes))[1]
 
 
 class Block:
-    """Some observations, with all that never changes about them worked out."""
+    """Some observations, with all that never changes about them worked out.
 
-    def __init__(self, family: Family, table: Observations, position: tuple[int, int] = (0, 0)) -> None:
+    With a `rounding`, each log density and statistic is the mean over the row's moved copies.
+    """
+
+    def __init__(
+        self,
+        family: Family,
+        table: Observations,
+        position: tuple[int, int] = (0, 0),
+        rounding: Rounding | None = None,
+    ) -> None:
         self.family, self.table, self.mixing = family, table, mixing_for(table)
         self.position = position  # seeds the stochastic methods
-        self.incomplete = table.incomplete
-        self.gaps: Gaps | None = None
-        if self.incomplete.any():  # the complete rows go by themselves, at their usual speed
-            self.gaps = gaps_of(family, table, self.incomplete)
-        self.rows = family.prepare(table.values[~self.incomplete] if self.gaps else table.values)
+        self.exact = self  # the same rows without any rounding
+        self.terms = TermList.of(family, table.columns)
+        if rounding is None:
+            self.prepared = self.terms.prepared(table)
+        else:
+            self.prepared = self.terms.prepared(rounding.moved(table), len(rounding.signs))
         self._averaged: dict[tuple[int, ...], Block] = {}
+        self._passes = PerProcess()
 
     def averaged(self, rounding: Rounding) -> "Block":
         """The same rows, with their log densities averaged over the intervals of this rounding."""
         columns = tuple(rounding.grids)
         if columns not in self._averaged:
-            self._averaged[columns] = AveragedBlock(self, rounding)
+            other = Block(self.family, self.table, self.position, rounding)
+            other.exact, self._averaged[columns] = self, other
         return self._averaged[columns]
 
-    def evaluate(self, estimate: Estimate) -> tuple[Array, Statistics]:
-        """Log densities (K, n_rows), and the function that gives the statistics under any memberships."""
-        log_density = self.family.log_density(self.rows, estimate.components)
-        if self.gaps is None:
-            return log_density, partial(self._statistics, estimate, None)
-        whole = np.empty((len(log_density), len(self.table)))
-        whole[:, ~self.incomplete] = log_density
-        whole[:, self.incomplete], of_gaps = self.gaps.evaluate(estimate.components)
-        return whole, partial(self._statistics, estimate, of_gaps)
+    @cached_property
+    def rows(self) -> Prepared:
+        """The complete rows, as the family's own methods take them."""
+        return self.family.prepare(self.table.values[~self.table.incomplete])
+
+    @cached_property
+    def gaps(self) -> Gaps | None:
+        """The incomplete rows, as the family has them, or None if there are none."""
+        return (
+            gaps_of(self.family, self.table, self.table.incomplete) if self.table.incomplete.any() else None
+        )
+
+    def task(self, n_components: int, allocation: Allocation, need: Need, compiled: bool) -> Pass:
+        """Set up a pass over these rows, for the `compiled` form of `one_pass` or for its Python source."""
+        key = n_components, allocation, need, compiled
+        if key not in self._passes:
+            table, mixing, rows, nothing = (
+                self.table,
+                self.mixing,
+                self.prepared.rows,
+                np.empty((n_components, 0)),
+            )
+            tile = max(TILE_ROWS // rows.n_copies, self.prepared.least_tile, 1)
+            self._passes[key] = Pass(
+                rows._replace(readers=as_records(rows.readers, READER)) if compiled else rows,
+                self._weights,
+                nothing if table.labels is None else ruled_out(table.labels, n_components),
+                tile if compiled and mixing.independent else max(len(table), 1),
+                mixing.e_step_kernel.address if compiled else mixing.e_step_kernel,
+                self._mixing_rows,
+                mixing.n_statistics(n_components),
+                allocation.value,
+                need.value,
+                np.empty(0),
+                nothing,
+            )
+        return self._passes[key]
+
+    @cached_property
+    def _weights(self) -> Array:
+        return np.array(self.table.counted, float)
+
+    @cached_property
+    def _mixing_rows(self) -> Array:
+        return self.mixing.kernel_rows(self.table)
+
+    def sums(
+        self,
+        of_mixing: Array,
+        of_terms: Array,
+        allocation: Allocation,
+        need: Need,
+        e_step: Callable | None = None,
+    ) -> Sums:
+        """Take one pass at these two vectors of parameters. A Python `e_step` takes the place of the mixing's."""
+        n_components = of_terms.size // self.terms.params_spans[-1][1]
+        compiled, statistics = (
+            self.terms.are_compiled and e_step is None,
+            self.terms.no_statistics(n_components),
+        )
+        task = self.task(n_components, allocation, need, compiled)
+        run = one_pass if compiled else one_pass.source
+        return Sums(
+            *run(task._replace(e_step=e_step) if e_step else task, of_mixing, of_terms, statistics),
+            self.terms,
+        )  # type: ignore[call-arg]
+
+    def evaluate(self, estimate: Estimate) -> tuple[Array, Callable[[Array], Sums]]:
+        """Log densities (K, n_rows), and the function that gives the sums under any memberships. Raises Collapse."""
+        values = self.terms.flat(estimate.components)
+        shape = values.size // self.terms.params_spans[-1][1], len(self.table)
+        has_density, log_density, saved = log_densities(self.prepared.rows, values, 0, shape)
+        require_density(has_density)
+        return log_density, partial(self._statistics, estimate, values, saved)
 
     def log_density(self, estimate: Estimate) -> Array:
         """Each component's log density at each row, (K, n_rows)."""
         return self.evaluate(estimate)[0]
 
     def statistics(self, memberships: Array, estimate: Estimate) -> Sums:
-        """The sums of the family and of the mixing under these memberships."""
-        of_mixing = self.mixing.statistics(self.table, memberships, estimate.mixing)
-        return self._statistics_at(estimate)(memberships, of_mixing)
+        """The sums of the terms and of the mixing under these memberships (K, n_rows). They have no objective."""
+        if self.prepared.saves:
+            return self.evaluate(estimate)[1](memberships)
+        nothing_saved = [np.empty(0)] * len(self.prepared.rows.readers)
+        return self._statistics(estimate, self.terms.flat(estimate.components), nothing_saved, memberships)
 
-    def _statistics_at(self, estimate: Estimate) -> Statistics:
-        return partial(
-            self._statistics, estimate, self.gaps.evaluate(estimate.components)[1] if self.gaps else None
+    def _statistics(self, estimate: Estimate, values: Array, saved: list, memberships: Array) -> Sums:
+        weighted, of_terms = (
+            np.multiply(memberships, self._weights, order="C"),
+            self.terms.no_statistics(len(memberships)),
         )
-
-    def _statistics(
-        self,
-        estimate: Estimate,
-        of_gaps: Callable[[Array], Params] | None,
-        memberships: Array,
-        of_mixing: Params,
-    ) -> Sums:
-        if self.table.weights is not None:
-            memberships = memberships * self.table.weights
-        if of_gaps is None:
-            of_family = self.family.statistics(self.rows, memberships, estimate.components)
-        else:
-            of_complete = self.family.statistics(
-                self.rows, memberships[:, ~self.incomplete], estimate.components
-            )
-            of_family = added(of_complete, of_gaps(memberships[:, self.incomplete]))
-        return Sums(of_family | {"size": of_mixing["size"]}, of_mixing)
+        accumulate(self.prepared.rows, values, 0, weighted, saved, Need.ALL.value, of_terms)
+        of_mixing = self.mixing.statistics(self.table, memberships, estimate.mixing)
+        return Sums(0.0, 0.0, weighted.sum(axis=1), of_mixing, of_terms, self.terms)
 
     def e_step(self, estimate: Estimate) -> tuple[Array, Array]:
         """Memberships (K, n_rows) and each row's log-likelihood (n_rows,)."""
@@ -130,70 +205,27 @@ class Block:
         """Minus the log of each row's largest membership, added up."""
         return -float(self.total(np.log(self.e_step(estimate)[0].max(axis=0))))
 
-    def for_kernels(self, n_components: int, rule: int) -> tuple[Prepared, Gaps | None, Allocation]:
-        """The complete rows, those with gaps, and how a compiled step allocates them all, in that order."""
-        weights, by_row = self.table.counted, np.empty((0, 0))
-        if self.gaps is not None:
-            weights = weights[self._order]
-        if self.table.labels is not None:
-            by_row = ruled_out(self.table.labels[self._order], n_components)
-        return self.rows, self.gaps, Allocation.of(by_row, np.array(weights, float), rule)
-
-    @cached_property
-    def _order(self) -> Array:
-        return np.argsort(self.incomplete, kind="stable")
-
     def total(self, by_row: Array) -> Array:
         """The sum along the last axis, with each row as often as it counts."""
         return by_row.sum(axis=-1) if self.table.weights is None else by_row @ self.table.weights
 
 
-class AveragedBlock(Block):
-    """A block whose log densities and statistics are the means over each row's moved copies."""
-
-    def __init__(self, exact: Block, rounding: Rounding) -> None:
-        super().__init__(exact.family, exact.table, exact.position)
-        self.exact, self.n_moves = exact, len(rounding.signs)
-        self.copies = Block(exact.family, rounding.moved(exact.table))
-
-    def evaluate(self, estimate: Estimate) -> tuple[Array, Statistics]:
-        """As for any block."""
-        log_density, statistics = self.copies.evaluate(estimate)
-        by_row = log_density.reshape(len(log_density), -1, self.n_moves).mean(axis=2)
-        return by_row, partial(self._shared_out, statistics)
-
-    def _statistics_at(self, estimate: Estimate) -> Statistics:
-        return partial(self._shared_out, self.copies._statistics_at(estimate))
-
-    def for_kernels(self, n_components: int, rule: int) -> tuple[Prepared, Gaps | None, Allocation]:
-        """Those of the copies, which share their row's weight and its term of `by_row`."""
-        by_row, weights = self.exact.for_kernels(n_components, rule)[2][:2]
-        by_row = by_row if by_row.size else np.zeros((n_components, len(weights)))
-        return (
-            self.copies.rows,
-            self.copies.gaps,
-            Allocation.of(by_row, weights.repeat(self.n_moves) / self.n_moves, rule),
-        )
-
-    def _shared_out(self, of_copies: Statistics, memberships: Array, of_mixing: Params) -> Sums:
-        return of_copies(memberships.repeat(self.n_moves, axis=1) / self.n_moves, of_mixing)
-
-
 def blocks_of(family: Family, table: Observations, offset: int = 0) -> Iterator[Block]:
     """The table in blocks. `offset` is the position of its first row among all the rows."""
-    for number, rows in enumerate(mixing_for(table).pieces(table, BLOCK_ROWS)):
-        yield Block(family, table.take(rows), (offset, number))
-
-
-def added(first: Params, second: Params) -> Params:
-    """The statistics of two sets of rows together."""
-    return first | second | {name: value + second[name] for name, value in first.items() if name in second}
+    most = _COMPILED_BLOCK_ROWS if TermList.of(family, table.columns).are_compiled else _PYTHON_BLOCK_ROWS
+    pieces = mixing_for(table).pieces(table, most)
+    for number, rows in enumerate(pieces):
+        yield Block(family, table if len(pieces) == 1 else table.take(rows), (offset, number))
 
 
 class Blocks(Protocol):
     """A table seen only through what its blocks give."""
 
     n_rows: float  # that it counts for
+
+    @property
+    def only(self) -> Block | None:
+        """The block that holds all the rows, if one does and is at hand."""
 
     def reduce[T](self, function: Callable[[Block], T], combine: Callable[[T, T], T]) -> T:
         """What `function` gives for each block, combined in order."""
@@ -205,6 +237,7 @@ class InMemory:
     def __init__(self, family: Family, table: Observations) -> None:
         self.n_rows = float(table.counted.sum())
         self.blocks = list(blocks_of(family, table))
+        self.only = self.blocks[0] if len(self.blocks) == 1 else None
 
     def reduce[T](self, function: Callable[[Block], T], combine: Callable[[T, T], T]) -> T:
         """What `function` gives for each block, combined in order."""
@@ -216,6 +249,11 @@ class Averaged:
 
     def __init__(self, exact: Blocks, rounding: Rounding) -> None:
         self.exact, self.rounding, self.n_rows = exact, rounding, exact.n_rows
+
+    @property
+    def only(self) -> Block | None:
+        """The block that holds all the rows, if one does and is at hand."""
+        return self.exact.only and self.exact.only.averaged(self.rounding)
 
     def reduce[T](self, function: Callable[[Block], T], combine: Callable[[T, T], T]) -> T:
         """What `function` gives for each block, combined in order."""

@@ -16,6 +16,7 @@ from ..data.censoring import Limits, asked_limits, largest_stated, read_cells, s
 from ..data.checks import checked_rows
 from ..data.choosing import fitted_columns
 from ..data.frames import check_shape, with_names
+from ..data.kinds import kind_of
 from ..data.new_rows import like
 from ..data.observations import Observations, joined, observed
 from ..data.order import Order, step_counts, steps_of
@@ -49,6 +50,8 @@ class Partitioned:
 
     `read` makes the observations of one partition.
     """
+
+    only = None  # no block is at hand
 
     def __init__(
         self, family: Family, data: Collection, read: Callable[[pd.DataFrame], Observations]
@@ -200,7 +203,7 @@ def for_fitting(model: Mixture, data: object, size: int, seed: int) -> tuple[Par
     recipe = replace(recipe, transitions=transitions_for(model, recipe))
     blocks.read = partial(read, recipe=recipe)
     sample = blocks.subsample(size, seed)._with(kind=None, total=total)
-    if model.family.kind == "compositional":
+    if kind_of(model.family).is_closed:
         # From now on the partitions know the total, and so their remainders.
         blocks.read = partial(read, recipe=with_total(sample).recipe)
     return blocks, sample

@@ -13,8 +13,9 @@ from ..data.checks import check_table
 from ..data.observations import Observations, as_observations, evenly_spaced
 from ..data.recipe import Recipe
 from ..errors import Collapse, DataError, listing, one_of, positive, settle_seed, whole_number
-from ..families.base import FAMILIES, Family, Gaps, why_unmade
+from ..families.base import FAMILIES, Family, why_unmade
 from ..families.by_component import check_length, frozen, in_component_order
+from ..families.gaps import gaps_of
 from ..mixing.choosing import CHAINS, TRANSITIONS, mixing_for
 from ..mixing.markov import Markov
 from ..parameters import Declared, packed, take
@@ -230,15 +231,6 @@ def checked(model: Mixture, data: object) -> tuple[Mixture, Observations]:
     """The model and `data`, each ready for fitting the one to the other."""
     table = checked_table(model, data)
     return bound_to(model, table), table
-
-
-def gaps_of(family: Family, table: Observations, rows: Array | slice) -> Gaps:
-    """These incomplete `rows` of the table, prepared for the family."""
-    values = table.values[rows]
-    limits = np.full(values.shape, np.nan) if table.limits is None else table.limits[rows]
-    gaps = family.gaps(values, limits, table._filled[rows])
-    gaps.use_remainders(table._remainders[rows])
-    return gaps
 
 
 def declared(model: Mixture, table: Observations) -> Declared:

@@ -1,87 +1,139 @@
-"""How kernels are compiled and cached."""
+"""How kernels are compiled, cached and called.
 
-import hashlib
-import re
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from functools import cache
+A kernel that calls another by name gets its own copy of it, which is optimised again. That suits small helpers.
+A large kernel has a fixed signature instead (see `signatures`), and is called by its address: then it is compiled
+once, when its address is first asked for, however many kernels call it.
+"""
+
+import pickle
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cached_property, update_wrapper
 from pathlib import Path
+from types import FunctionType
+from typing import Any
 
 from numba import njit, types
-from numba.core.caching import FunctionCache
-from numba.core.ccallback import CFunc
+from numba.extending import typeof_impl
 
-_IMPORT = re.compile(r"^from (\.+)([\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
+from .fingerprints import fingerprint
+from .signatures import signature_of
 
+type Signature = Any  # Numba's, such as ``types.void(VECTOR)``
 
-@cache
-def stamp(file: Path) -> str:
-    """A hash of a module's source, and of all that it imports from this package."""
-    source = file.read_text(encoding="utf-8")
-    parts = [source]
-    for dots, module, names in _IMPORT.findall(source):
-        place = file.parents[len(dots) - 1].joinpath(*module.split("."))
-        imported = [place / name for name in re.findall(r"\w+", names)] if place.is_dir() else [place]
-        parts += [stamp(path.with_suffix(".py")) for path in imported if path.with_suffix(".py").is_file()]
-    return hashlib.sha256("".join(parts).encode()).hexdigest()[:12]
+_ANCHOR = Path(__file__).with_name("cache_anchor.txt")
+_CACHE_ERRORS = OSError, EOFError, pickle.UnpicklingError
 
 
-def _stamped[F: Callable](function: F) -> F:
-    """The function, under a name that changes with any code that it can call.
+class Kernel:
+    """A function that Numba compiles on first use. It can be called from Python and from other kernels.
 
-    Numba's cache notices a change only in a function's own file, and not in those of its callees.
+    `source` is the plain Python function. With a `signature`, the kernel also has an `address`.
     """
-    suffix = f"_{stamp(Path(function.__code__.co_filename))}"
-    if not function.__qualname__.endswith(suffix):
-        function.__qualname__ += suffix
-    return function
 
+    def __init__(self, source: Callable, signature: Signature = None, reorders_sums: bool = False) -> None:
+        update_wrapper(self, source)
+        self.source, self.signature = source, signature
+        self.options = ("contract", "reassoc") if reorders_sums else ("contract",)  # of LLVM's fast maths
 
-class _ForgivingCache(FunctionCache):
-    """Numba's cache on disk, in which a file that cannot be read or written only means compiling again."""
+    def __repr__(self) -> str:
+        return f"{self.source.__module__}:{self.source.__name__}"
 
-    def load_overload(self, *arguments: object) -> object:
-        with self._emptied_on_failure():
-            return super().load_overload(*arguments)
-        return None
+    def __reduce__(self) -> str:
+        return self.source.__name__
 
-    def save_overload(self, *arguments: object) -> None:
-        with self._emptied_on_failure():
-            super().save_overload(*arguments)
-
-    @contextmanager
-    def _emptied_on_failure(self) -> Iterator[None]:
+    def __call__(self, *arguments: Any) -> Any:
+        """Run the compiled code."""
         try:
-            yield
-        except Exception:  # a damaged pickle can raise anything
-            with suppress(OSError):
-                self.flush()  # or the index would go on naming a bad file
+            return self._dispatcher(*arguments)
+        except _CACHE_ERRORS:
+            return self._without_cache()(*arguments)
+
+    @cached_property
+    def address(self) -> int:
+        """Where the compiled code is. It holds only in this process, so it must never be pickled."""
+        return types.CompileResultWAP(self._dispatcher.overloads[self.signature.args]).__wrapper_address__()
+
+    @cached_property
+    def linked(self) -> Any:
+        """The form that other kernels link in. It needs no wrappers, and is cached as a part of them."""
+        return self._jit(self.source, no_cpython_wrapper=True)
+
+    @cached_property
+    def _dispatcher(self) -> Any:
+        """The form that Python calls, and that has the address."""
+        try:
+            return self._for_signature(self._cached())
+        except _CACHE_ERRORS:
+            return self._without_cache()
+
+    def _cached(self) -> Any:
+        function = self._filed_by_fingerprint()
+        try:
+            return self._jit(function, cache=True)
+        except RuntimeError:  # no folder can be written
+            return self._jit(self.source)
+
+    def _without_cache(self) -> Any:
+        """Compile for this process alone. Emptying the cache mends a damaged file for the next."""
+        with suppress(*_CACHE_ERRORS):
+            self._cached().recompile()
+        self._dispatcher = self._for_signature(self._jit(self.source))
+        return self._dispatcher
+
+    def _for_signature(self, dispatcher: Any) -> Any:
+        if self.signature:
+            dispatcher.compile(self.signature)
+        return dispatcher
+
+    def _jit(self, function: Callable, **options: bool) -> Any:
+        has_address = self.signature is not None and "no_cpython_wrapper" not in options
+        return njit(
+            error_model="numpy",
+            fastmath=set(self.options),
+            nogil=True,
+            no_cfunc_wrapper=not has_address,
+            **options,
+        )(function)
+
+    def _filed_by_fingerprint(self) -> Callable:
+        """A copy of the source that Numba caches under its fingerprint.
+
+        Left alone, Numba would compile again after any edit to the kernel's file, and after none to its callees'.
+        """
+        code = self.source.__code__.replace(co_filename=str(_ANCHOR), co_firstlineno=1)
+        copy = FunctionType(code, self.source.__globals__, closure=self.source.__closure__)
+        copy.__qualname__ = f"{self.source.__module__}.{self.source.__name__}_{fingerprint(self)}"
+        return copy
 
 
-def _cache_on_disk(compiler: Callable, function: Callable) -> None:
-    with suppress(RuntimeError):  # no folder can be written, so it is compiled in each process
-        compiler._cache = _ForgivingCache(function)  # type: ignore[attr-defined]
+@typeof_impl.register(Kernel)
+def _typeof_kernel(value: Kernel, context: object) -> types.Type:
+    return typeof_impl(value.linked, context)
 
 
-def _compiled[F: Callable](function: F, fastmath: set[str]) -> F:
-    kernel = njit(nogil=True, error_model="numpy", fastmath=fastmath)(_stamped(function))
-    _cache_on_disk(kernel, function)
-    return kernel
-
-
-def kernel[F: Callable](function: F) -> F:
+def kernel[F: Callable](source: F) -> F:
     """Compile a function, keeping its arithmetic in the order written."""
-    return _compiled(function, {"contract"})
+    return Kernel(source)  # type: ignore[return-value]
 
 
-def summing_kernel[F: Callable](function: F) -> F:
+def summing_kernel[F: Callable](source: F) -> F:
     """Compile a function whose sums may be reordered, so that they vectorise."""
-    return _compiled(function, {"contract", "reassoc"})
+    return Kernel(source, reorders_sums=True)  # type: ignore[return-value]
 
 
-def c_function(function: Callable, *arguments: types.Type) -> CFunc:
-    """Compile a function that returns nothing, for calling at its address with arguments of these types."""
-    entry = CFunc(_stamped(function), (arguments, types.void), locals={}, options={"error_model": "numpy"})
-    _cache_on_disk(entry, function)
-    entry.compile()
-    return entry
+def typed_kernel(source: Callable) -> Kernel:
+    """Compile a function for the one signature that its annotations give."""
+    return Kernel(source, signature_of(source))
+
+
+def implements(interface: Callable) -> Callable[[Callable], Kernel]:
+    """Compile a function for the signature of a `signatures.interface`, so that it can be called through that."""
+    return lambda source: Kernel(source, vars(interface)["signature"])
+
+
+class PerProcess(dict):
+    """A cache of things that hold kernels' addresses. It arrives empty in any other process."""
+
+    def __reduce__(self) -> tuple:
+        return PerProcess, ()

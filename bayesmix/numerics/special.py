@@ -41,14 +41,14 @@ def _external(name: str, n_arguments: int) -> types.ExternalFunction:
     )
 
 
-psi, gammaln = _external("psi", 1), _external("gammaln", 1)
+psi, wrightomega = _external("psi", 1), _external("wrightomega", 1)
 gammainc, gammaincinv = _external("gammainc", 2), _external("gammaincinv", 2)
 betainc, hyp1f1 = _external("betainc", 3), _external("hyp1f1", 3)
 
 
 @kernel
 def trigamma(x: float) -> float:
-    """The slope of the digamma function, which SciPy does not export: its recurrence, then its asymptotic series."""
+    """The derivative of digamma, which SciPy does not export: by its recurrence, then its asymptotic series."""
     total = 0.0
     while x < 16.0:
         total, x = total + 1.0 / (x * x), x + 1.0

@@ -4,10 +4,13 @@ Rows run along the last axis of every array, so that each inner loop is a plain 
 function that takes `lo` works on ``rows[:, lo : lo + m]``, where m is the width of its other arrays.
 """
 
+import numpy as np
+
 from ..arrays import Array
 from .compiling import kernel, summing_kernel
 
 TILE = 512  # rows at a time: more would leave the fastest cache, and fewer would not repay each loop's setup
+_LINE = 8  # floats in a cache line
 
 
 @summing_kernel
@@ -29,26 +32,50 @@ def add_up(a: Array) -> float:
 
 
 @kernel
-def combine(slopes: Array, rows: Array, lo: int, out: Array) -> None:
-    """``out = slopes @ rows[: len(slopes)]``, four terms at a time to spare loads and stores."""
+def scratch_rows(n_rows: int, n_columns: int) -> Array:
+    """An empty matrix with room for so many columns, in which each row begins on a cache line.
+
+    Loops that read it many times are up to a fifth slower if their wide loads straddle two lines.
+    """
+    width = (n_columns + _LINE - 1) // _LINE * _LINE
+    memory = np.empty(n_rows * width + _LINE)
+    start = -(np.int64(memory.ctypes.data) // memory.itemsize) % _LINE
+    return memory[start : start + n_rows * width].reshape((n_rows, width))
+
+
+@kernel
+def fill(out: Array, value: float) -> None:
+    """Set every entry of a vector. Assigning to a slice would take far longer to compile."""
+    for i in range(out.size):
+        out[i] = value
+
+
+@kernel
+def overwrite(target: Array, source: Array) -> None:
+    """Copy the start of the vector `source` over the whole of `target`."""
+    for i in range(target.size):
+        target[i] = source[i]
+
+
+@kernel
+def add_combination(coefficients: Array, rows: Array, lo: int, out: Array) -> None:
+    """``out += coefficients @ rows[: len(coefficients)]``, four terms at a time to spare loads and stores."""
     m, j = out.size, 0
-    for i in range(m):
-        out[i] = 0.0
-    while j + 4 <= slopes.size:
+    while j + 4 <= coefficients.size:
         a, b, c, d = rows[j, lo:], rows[j + 1, lo:], rows[j + 2, lo:], rows[j + 3, lo:]
-        sa, sb, sc, sd = slopes[j], slopes[j + 1], slopes[j + 2], slopes[j + 3]
+        sa, sb, sc, sd = coefficients[j], coefficients[j + 1], coefficients[j + 2], coefficients[j + 3]
         for i in range(m):
             out[i] += sa * a[i] + sb * b[i] + sc * c[i] + sd * d[i]
         j += 4
-    for last in range(j, slopes.size):
-        a, sa = rows[last, lo:], slopes[last]
+    for last in range(j, coefficients.size):
+        a, sa = rows[last, lo:], coefficients[last]
         for i in range(m):
             out[i] += sa * a[i]
 
 
 @summing_kernel
 def project(weight: Array, rows: Array, lo: int, sums: Array) -> None:
-    """``sums += rows[: len(sums)] @ weight``, likewise."""
+    """``sums += rows[: len(sums)] @ weight``, four sums at a time."""
     j = 0
     while j + 4 <= sums.size:
         a, b, c, d = rows[j, lo:], rows[j + 1, lo:], rows[j + 2, lo:], rows[j + 3, lo:]
@@ -65,13 +92,6 @@ def project(weight: Array, rows: Array, lo: int, sums: Array) -> None:
         j += 4
     for last in range(j, sums.size):
         sums[last] += dot(weight, rows[last, lo:])
-
-
-@kernel
-def linear(rows: Array, lo: int, slopes: Array, out: Array) -> None:
-    """Write `slopes` (K, f) times `rows` (f, n) to `out` (K, m)."""
-    for k in range(len(out)):
-        combine(slopes[k], rows, lo, out[k])
 
 
 @kernel

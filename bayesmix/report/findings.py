@@ -11,7 +11,7 @@ from ..comparison.result import Comparison
 from ..data.tally import members
 from ..display import count
 from ..em.methods import METHODS
-from ..em.optima import SAME_HEIGHT
+from ..em.optima import SAME_OBJECTIVE
 from ..partitions.agreement import adjusted_rand, confusion_matrix
 from ..results.base import Fit
 from ..results.point import PointFit
@@ -160,7 +160,7 @@ def _search(fit: PointFit, starts: StartSensitivity) -> tuple[str, list[str]]:
     """Whether the start matters to one fit, and why."""
     title, best = METHODS[fit.method].title, fit.starts["objective"].max()
     further = starts.table.loc[starts.table["method"] == fit.method, "objective"]
-    gain, hits = further.max() - best, int((further >= best - SAME_HEIGHT).sum())
+    gain, hits = further.max() - best, int((further >= best - SAME_OBJECTIVE).sum())
     tried = f"{len(further)} further starts of {title}"
     if not np.isclose(
         fit.n_rows, fit.table.counted.sum()
@@ -168,7 +168,7 @@ def _search(fit: PointFit, starts: StartSensitivity) -> tuple[str, list[str]]:
         if adjusted_rand(fit.labels, starts.labels[fit.method], members(fit.table)) > _ALIKE:
             return "No", [f"On a subsample, the best of {tried} gives much the same clusters."]
         return "Perhaps", [f"On a subsample, the best of {tried} gives other clusters."]
-    if gain > SAME_HEIGHT:
+    if gain > SAME_OBJECTIVE:
         k = fit.model.n_components
         better_labels = starts.labels[fit.method].to_numpy()
         counts = confusion_matrix(fit.labels, better_labels, k, k, members(fit.table))[0]

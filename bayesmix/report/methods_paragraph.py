@@ -19,7 +19,7 @@ from ..errors import listing
 from ..families.elliptical.family import Elliptical
 from ..families.elliptical.student_t import StudentT
 from ..io.saved_fits import library_versions
-from ..mixing.base import EFFECT_SD
+from ..mixing.logit_kernels import EFFECT_SD
 from ..mixing.markov_kernels import PSEUDO_COUNT
 from ..model.exchangeability import exchangeable_sets
 from ..results.base import Fit

@@ -4,11 +4,12 @@ from collections.abc import Iterator
 
 from ..families.by_component import ByName
 from ..families.dirichlet.family import PRECISION_LOG_SD, AlphaFamily
-from ..families.elliptical.family import MEAN_SD, Elliptical
+from ..families.elliptical.family import Elliptical
+from ..families.elliptical.options import MEAN_SD
 from ..families.elliptical.structures import Eigen
 from ..families.elliptical.student_t import StudentT
 from ..families.priors import LOG_SD_SCALE, PRIOR_NU
-from ..mixing.base import EFFECT_SD
+from ..mixing.logit_kernels import EFFECT_SD
 from ..results.base import Fit
 
 _T = f"t ({PRIOR_NU} degrees of freedom)"

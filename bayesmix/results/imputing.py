@@ -17,20 +17,20 @@ def filled(
     family: Family, table: Observations, estimates: list[Estimate], rng: np.random.Generator | None
 ) -> Array:
     """The values (n_rows, n_columns), with their gaps at the mean over the `estimates`, or drawn with `rng`."""
-    values, block = table.values.copy(), Block(family, table)
+    values, block, incomplete = table.values.copy(), Block(family, table), table.incomplete
     if block.gaps is None:
         return values
     found = []
     for estimate in estimates:
         if rng is None:
-            memberships = block.e_step(estimate)[0][:, block.incomplete]
+            memberships = block.e_step(estimate)[0][:, incomplete]
             found.append(block.gaps.expected(estimate.components, memberships))
         else:
             labels = block.mixing.drawn_labels(block.log_density(estimate), table, estimate.mixing, rng)
-            found.append(block.gaps.drawn(estimate.components, labels[block.incomplete], rng))
+            found.append(block.gaps.drawn(estimate.components, labels[incomplete], rng))
     parts = kind_of(family).is_closed
     centre = np.exp(np.log(found).mean(axis=0)) if parts and len(found) > 1 else np.mean(found, axis=0)
-    values[block.incomplete] = np.where(np.isnan(values[block.incomplete]), centre, values[block.incomplete])
+    values[incomplete] = np.where(np.isnan(values[incomplete]), centre, values[incomplete])
     return _to_totals(values, table) if parts else values
 
 

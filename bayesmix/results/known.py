@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
-from ..arrays import Array, Params
+from ..arrays import Array
 from ..data.frames import as_frame
 from ..data.kinds import kind_of
 from ..data.observations import Observations
@@ -17,7 +17,7 @@ from ..em.support import stepped
 from ..errors import Collapse
 from ..mixing.base import IndependentRows
 from ..mixing.choosing import mixing_for
-from ..model.blocks import Block, Sums
+from ..model.blocks import Block
 from ..model.estimate import Estimate
 from ..model.mixture import Mixture
 
@@ -77,11 +77,7 @@ def _without_own_label(model: Mixture, table: Observations, estimate: Estimate) 
         )
         of_row = row.statistics(np.eye(model.n_components)[:, table.labels[[i]]], estimate)
         with suppress(Collapse, np.linalg.LinAlgError), np.errstate(all="ignore"):
-            rest = Sums(_less(sums.family, of_row.family), sums.mixing)
+            rest = sums.minus(of_row)
             refitted = row.log_density(stepped(problem, estimate, rest))[:, 0]
             joint[:, i] += refitted - log_density[:, i] + np.log(rest.sizes / sums.sizes)
     return softmax(joint, axis=0).T
-
-
-def _less(whole: Params, part: Params) -> Params:
-    return {name: value - part.get(name, 0) for name, value in whole.items()}

@@ -12,7 +12,7 @@ from ..data.differences import first_difference
 from ..data.observations import Observations
 from ..display import Section, count, number
 from ..em.methods import METHODS
-from ..em.optima import SAME_HEIGHT, Optimum
+from ..em.optima import SAME_OBJECTIVE, Optimum
 from ..em.remarks import Remark
 from ..em.starts import DERIVED
 from ..errors import DataError, listing
@@ -130,7 +130,7 @@ class PointFit(Fit):
     def _hits(self) -> pd.Series:
         """For each independent start, whether it did."""
         starts = self.starts[self.starts["init"] != "continued"]
-        hit = starts["objective"] >= starts["objective"].max() - SAME_HEIGHT
+        hit = starts["objective"] >= starts["objective"].max() - SAME_OBJECTIVE
         return hit[~starts["init"].isin(DERIVED)]
 
     @cached_property

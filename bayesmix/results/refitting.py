@@ -70,8 +70,7 @@ def _fitted_to(problem: Problem, memberships: Array, estimate: Estimate) -> Esti
         log_density, statistics = problem.block.evaluate(candidate)
         fitted = problem.block.total(np.where(memberships > 0, memberships * log_density, 0).sum(axis=0))
         prior = problem.family.log_prior(candidate.components, problem.reference)
-        of_mixing = problem.mixing.statistics(problem.table, memberships, candidate.mixing)
-        return float(fitted + prior), statistics(memberships, of_mixing)
+        return float(fitted + prior), statistics(memberships)
 
     objective, sums = evaluated(estimate)
     for _ in range(HELD_OUT_STEPS):

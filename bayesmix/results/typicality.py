@@ -11,8 +11,9 @@ from ..data.tally import copies
 from ..data.totals import told_by_total
 from ..effort import CHECKED_NEW_ROWS, TYPICALITY_FOLDS
 from ..errors import DataWarning, listing, warn
+from ..families.gaps import gaps_of
 from ..families.protocols import HasTails
-from ..model.mixture import Mixture, gaps_of
+from ..model.mixture import Mixture
 from ..parameters import take
 from .refitting import Components, refitted
 from .simulated_tails import SimulatedTails

@@ -11,13 +11,16 @@ from ..data.observations import Observations
 from ..data.rounding import Rounding
 from ..display import count
 from ..effort import PREPARED_CELLS
+from ..em.needed_kernels import kernels_to_fit
 from ..em.problem import Problem
 from ..errors import DataError
 from ..families.base import Family
-from ..families.elliptical.family import FACTOR_MATRICES, Elliptical
+from ..families.elliptical.family import Elliptical
+from ..families.elliptical.options import FACTOR_MATRICES
 from ..families.elliptical.structures import ALIASES, CODES
 from ..model.blocks import Block
 from ..model.mixture import Mixture, checked, transitions_for
+from ..numerics.compiling import Kernel
 from .skew import Transform
 
 _MOST_RANK, _MOST_COLUMNS = 6, 200  # of factor matrices, whose M-step costs the cube of both
@@ -80,6 +83,17 @@ class Candidates:
             form = replace(like, matrix=matrix[0], rank=matrix[1], _spans=None, **transform._asdict())
             self._forms[key] = form.bound_to(self.table)
         return self._forms[key]
+
+    def kernels(self) -> list[Kernel]:
+        """The large kernels that searching these families will call, with the last to be needed first."""
+        forms: list[Family] = []
+        for family in self.families:
+            if isinstance(family, Elliptical):
+                series = matrix_series(family, len(self.table.columns))
+                forms += [self.form(family, matrices[0], Transform()) for matrices in series]
+            else:
+                forms.append(family)
+        return kernels_to_fit(forms, self.table)
 
     def nearest(self, base: Family, other: Family | None, transform: Transform) -> Family:
         """The form of a `base` family with this transform, and with the `other` family's structure if it has one."""

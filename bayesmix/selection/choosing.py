@@ -18,6 +18,7 @@ from ..mixing.choosing import TRANSITIONS
 from ..model.mixture import MAX_COMPONENTS, Mixture, as_family, transitions_for
 from ..parallel import Client, Pool, one_blas_thread
 from ..point_methods import fit
+from ..precompiling import compiling_ahead
 from ..results.base import Fit
 from ..results.point import PointFit
 from ..results.sequences import NO_FORECAST
@@ -95,10 +96,9 @@ def select(
         standings = Standings(measure, float(table.counted.sum()), Pool(workers))
         partitions = [given.memberships.T for given in done.values()]
         scores = {model: measures_of(given)[measure] for model, given in done.items()}
-        with stage("Models"), one_blas_thread():
-            search = ModelSearch(
-                Candidates(table, chosen), standings, sizes, further, kinds, partitions, seed
-            )
+        candidates = Candidates(table, chosen)
+        with stage("Models"), one_blas_thread(), compiling_ahead(candidates.kernels, workers):
+            search = ModelSearch(candidates, standings, sizes, further, kinds, partitions, seed)
             finisher = Finisher(search, scores, n_init, seed, Pool(workers, client))
             found = {**done, **finisher.run(), **done}
         cheap = found.keys() - finisher.searched - done.keys()

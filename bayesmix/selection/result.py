@@ -10,7 +10,7 @@ import pandas as pd
 from scipy.special import softmax
 
 from ..display import Printable, Section
-from ..em.optima import SAME_HEIGHT
+from ..em.optima import SAME_OBJECTIVE
 from ..results.base import Fit
 from . import words as say
 from .merging import relative_entropy, row_weights
@@ -122,7 +122,7 @@ class Selection(Printable):
         first = ranked.iloc[0]
         other_k = ranked["n_components"] != first.n_components
         # Structures can be one model under two names, as "tied" and "full" are with one component.
-        rivals = ranked[other_k | ((ranked[self.measure] - first[self.measure]).abs() > SAME_HEIGHT)]
+        rivals = ranked[other_k | ((ranked[self.measure] - first[self.measure]).abs() > SAME_OBJECTIVE)]
         for _, second in ranked.loc[rivals.index[:1].union(ranked.index[other_k][:1])].iterrows():
             lead, enough = abs(second[self.measure] - first[self.measure]), CLOSE
             if self.criterion == "loo":

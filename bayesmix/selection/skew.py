@@ -73,7 +73,7 @@ def transforms_for(problem: Problem, estimate: Estimate, own: Transform) -> list
     family, shares = problem.family, problem.block.e_step(estimate)[0]
     pooled, weights = isinstance(family, Elliptical) and family.structure.shared, [shares]
     if isinstance(family, StudentT) and np.isfinite(estimate.components["nu"]).any():
-        squared = family.distances(problem.filled.rows, estimate.components)[0]
+        squared = family.squared_distances(problem.filled.rows, estimate.components)
         inverse_nu = 1 / estimate.components["nu"][:, None]
         weights.append(shares * (1 + len(problem.table.columns) * inverse_nu) / (1 + squared * inverse_nu))
     return [fitted_transform(problem.table, Clusters(shares, each, pooled), own) for each in weights]

@@ -10,7 +10,7 @@ import numpy as np
 from ..arrays import Array
 from ..em.climbing import Stop
 from ..em.methods import METHODS, Settings
-from ..em.optima import SAME_HEIGHT
+from ..em.optima import SAME_OBJECTIVE
 from ..em.problem import Problem
 from ..em.runs import Run, climbs, run
 from ..em.stepping import is_compiled
@@ -22,9 +22,9 @@ from ..results.criteria import information_criteria
 
 CLOSE = 6.0  # a difference in the criterion that is too little to decide, on Kass and Raftery's scale
 PER_COMPONENT = 6.0  # in BIC: prior odds of 20 to 1 against each further component
-SAME_SCORE = 2 * SAME_HEIGHT
+SAME_SCORE = 2 * SAME_OBJECTIVE
 # A rough climb ends once a step gains next to nothing in the score, or once it is closing too slowly on the leader.
-_ROUGH = Settings(tol=SAME_HEIGHT, outpaced=0.2)
+_ROUGH = Settings(tol=SAME_OBJECTIVE, outpaced=0.2)
 _ONWARD = Settings(outpaced=0.2, finish_losers=False)
 _LEFT_IN_A_ROUGH_CLIMB = 1.0  # in the score. More would only finish more climbs that lose.
 _SHARED_WORK = 10_000  # values times components, under which threads only wait for each other's Python
@@ -160,8 +160,7 @@ class Standings:
     def _objective_to_beat(self, problem: Problem, estimate: Estimate) -> float:
         """The objective at which an estimate like this one would draw level with the leader."""
         k = problem.model.n_components
-        prior = problem.family.log_prior(estimate.components, problem.reference)
-        prior += problem.mixing.log_prior(estimate.mixing)
+        prior = problem.log_prior(estimate)
         return (self.score(0, problem.n_parameters(estimate), k) - self.to_beat(k)) / 2 + prior
 
     def _rough(self, start: Start) -> Entry | None:
@@ -184,7 +183,7 @@ class Standings:
             self.collapsed.setdefault(problem.model, []).append(end)
             return None
         entry = self.tested(problem, end)
-        has_won = end.objective > to_beat + SAME_HEIGHT and end.stop != Stop.OUTPACED.words
+        has_won = end.objective > to_beat + SAME_OBJECTIVE and end.stop != Stop.OUTPACED.words
         return entry if has_won else replace(entry, tested=None)
 
     def tested(self, problem: Problem, end: Run) -> Entry:

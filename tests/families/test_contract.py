@@ -14,7 +14,7 @@ from sklearn.metrics import adjusted_rand_score
 import bayesmix as bm
 from bayesmix.model.blocks import Block
 from bayesmix.model.mixture import as_family, checked_table
-from bayesmix.parameters import packed, unpacked
+from bayesmix.parameters import packed
 from bayesmix.posterior.pymc.model import Definition
 from tests.cases import (
     TRUTH,
@@ -25,6 +25,7 @@ from tests.cases import (
     scipy_pointwise,
     simulated,
     textbook,
+    unpacked,
 )
 
 FAMILIES = [as_family(name) for name in TRUTH]

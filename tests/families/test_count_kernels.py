@@ -7,23 +7,22 @@ import pytest
 from scipy import optimize, special, stats
 
 import bayesmix as bm
-from bayesmix.families.counts import rising, shrinkage
-from bayesmix.families.counts.newton import newton_step
+from bayesmix.families.counts import m_step, rising, shrinkage
 
 
 @pytest.mark.parametrize("alpha", [1e-12, 1e-3, 0.7, 1.0, 7.5, 300.0, 1e8, 1e10])
 def test_rising_factorials_are_the_sums_over_their_factors(alpha):
     counts = np.array([*range(1, 20), 100, 5000.0])
     arguments = np.array([5.0, alpha]), np.ones(len(counts), np.uint32), counts
-    values, slopes = np.empty((2, len(counts)))
-    rising.log_rising(*arguments, values, slopes)
+    values, derivatives = np.empty((2, len(counts)))
+    rising.log_rising(*arguments, values, derivatives)
     factors = [alpha + np.arange(count) for count in counts]
     np.testing.assert_allclose(values, [math.fsum(np.log(x)) for x in factors], rtol=1e-14, atol=1e-14)
-    np.testing.assert_allclose(slopes, [math.fsum(1 / x) for x in factors], rtol=1e-13)
+    np.testing.assert_allclose(derivatives, [math.fsum(1 / x) for x in factors], rtol=1e-13)
     each = rising.log_rising_each(np.full(len(counts), alpha), counts)
     np.testing.assert_allclose(each, values, rtol=1e-14, atol=1e-14)
-    bends = [math.fsum(x**-2) for x in factors]
-    np.testing.assert_allclose(rising.bends(*arguments), bends, rtol=1e-12 + 1e-15 * alpha)
+    curvatures = [math.fsum(x**-2) for x in factors]
+    np.testing.assert_allclose(rising.curvatures(*arguments), curvatures, rtol=1e-12 + 1e-15 * alpha)
 
 
 @pytest.mark.parametrize("most", [1, 6, 2000])
@@ -39,8 +38,8 @@ def test_densities_and_statistics_are_scipys(most):
     start = np.column_stack([alpha, alpha.sum(axis=1)])[:, None]
     end = start + np.column_stack([values, totals])
     by_row = {
-        "slope": special.psi(end) - special.psi(start),
-        "bend": special.zeta(2, start) - special.zeta(2, end),
+        "score": special.psi(end) - special.psi(start),
+        "curvature": special.zeta(2, start) - special.zeta(2, end),
     }
     for name, terms in by_row.items():
         np.testing.assert_allclose(found[name], (memberships[:, None] @ terms)[:, 0], rtol=1e-10, atol=1e-18)
@@ -50,12 +49,13 @@ def test_densities_and_statistics_are_scipys(most):
 def test_the_long_step_solves_newtons_equations(stiffness):
     rng = np.random.default_rng(0)
     alpha, deviations = rng.uniform(1, 3, (1, 6)), rng.normal(0, 0.1, (1, 6))
-    slope, bend = rng.uniform(49, 51, (1, 7)), np.append(25 / alpha, 0.5)[None]
-    seen, exposed = alpha[0] * slope[0, :-1], alpha[0] * slope[0, -1]
+    score, of_score = rng.uniform(49, 51, (1, 7)), np.append(25 / alpha, 0.5)[None]
+    seen, exposed = alpha[0] * score[0, :-1], alpha[0] * score[0, -1]
     gradient = seen - exposed - stiffness * deviations[0] if stiffness else exposed * np.log(seen / exposed)
-    diagonal = (np.maximum(seen, exposed) if stiffness else exposed) * 25 / slope[0, :-1]
+    diagonal = (np.maximum(seen, exposed) if stiffness else exposed) * 25 / score[0, :-1]
     curvature = np.diag(diagonal + stiffness) - 0.5 * alpha.T @ alpha - stiffness / 6
-    step = np.log(newton_step(slope, bend, alpha, deviations, stiffness) / alpha)[0]
+    m_step._newton_step(score[0], of_score[0], deviations[0], stiffness, moved := alpha[0].copy())
+    step = np.log(moved / alpha[0])
     np.testing.assert_allclose(curvature @ step, gradient, atol=1e-12)
 
 

@@ -17,9 +17,9 @@ from bayesmix.data.checks import checked_rows
 from bayesmix.model.blocks import Block
 from bayesmix.model.mixture import as_family
 from bayesmix.numerics.orthants import orthant
-from bayesmix.parameters import packed, unpacked
+from bayesmix.parameters import packed
 from benchmarks.common import real_table
-from tests.cases import DIRICHLET, UNCOMPILED, estimate_of, simulated, textbook, with_gaps
+from tests.cases import DIRICHLET, UNCOMPILED, estimate_of, simulated, textbook, unpacked, with_gaps
 
 GAPPY = ["dirichlet", "gaussian", "student_t", "logistic_normal", "logistic_t"]
 N = np.nan
@@ -125,10 +125,10 @@ def test_a_diagonal_matrix_has_the_gaps_of_the_same_matrix_in_full(family):
     memberships, pointwise = full.e_step(estimate_of(whole))
     np.testing.assert_allclose(ours.e_step(estimate_of(diagonal))[1], pointwise)
     theirs = full.statistics(memberships, estimate_of(whole)).family
-    theirs["second"] = np.diagonal(theirs["second"], axis1=1, axis2=2)
+    theirs["second"] = np.diagonal(theirs["second"], axis1=1, axis2=2)[:, :, None]
     for name, value in ours.statistics(memberships, estimate_of(diagonal)).family.items():
         np.testing.assert_allclose(value, theirs[name], atol=1e-9, err_msg=name)
-    labels = memberships.argmax(axis=0)[full.incomplete]
+    labels = memberships.argmax(axis=0)[table.incomplete]
     np.testing.assert_allclose(
         ours.gaps.drawn(diagonal, labels, np.random.default_rng(0)),
         full.gaps.drawn(whole, labels, np.random.default_rng(0)),
@@ -246,12 +246,12 @@ def test_filled_and_drawn_gaps_follow_the_rows_that_were_hidden(name):
     (table, truth), family = with_gaps(name, 3000), as_family(name)
     whole, groups = simulated(name, 3000, width=5)
     block = Block(family, checked_rows(table, family.kind))
-    gaps, hidden = block.gaps, whole.to_numpy()[block.incomplete]
-    drawn = gaps.drawn(truth, groups[block.incomplete], np.random.default_rng(0))
+    gaps, hidden = block.gaps, whole.to_numpy()[table.incomplete]
+    drawn = gaps.drawn(truth, groups[table.incomplete], np.random.default_rng(0))
     for cells in (np.isnan(gaps.values) & np.isnan(gaps.limits), ~np.isnan(gaps.limits)):
         assert stats.ks_2samp(drawn[cells], hidden[cells]).pvalue > 1e-3
     assert not (drawn >= gaps.limits).any()
-    centre = gaps.expected(truth, np.eye(2)[:, groups[block.incomplete]])
+    centre = gaps.expected(truth, np.eye(2)[:, groups[table.incomplete]])
     scale = np.log if family.kind == "compositional" else np.asarray
     errors = (scale(centre) - scale(hidden))[np.isnan(gaps.values) & np.isnan(gaps.limits)]
     assert abs(errors.mean()) < 4 * stats.sem(errors)

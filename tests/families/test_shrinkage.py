@@ -44,7 +44,7 @@ def test_the_fit_maximises_the_likelihood_under_its_prior():
         densities = [
             stats.dirichlet_multinomial(component, rows.sum(axis=1)).pmf(rows) for component in alpha
         ]
-        return np.log(fit.weights @ densities).sum() + shrinkage.strength(alpha, reference)[1]
+        return np.log(fit.weights @ densities).sum() + fit.model.family.log_prior({"alpha": alpha}, reference)
 
     start = np.log(fit.params["alpha"]).ravel()
     assert objective(start) == pytest.approx(fit.trace[-1], abs=1e-7)
@@ -55,7 +55,7 @@ def test_the_fit_maximises_the_likelihood_under_its_prior():
 def test_the_amount_of_shrinkage_follows_the_data(tau):
     rows, labels = wide_counts(4, 0, tau=tau)
     fit = bm.fit(counts(4), rows, init=labels)
-    found = shrinkage.strength(fit.params["alpha"], fit.model.family.reference(fit.table, len(rows)))[0]
+    found = shrinkage.strength(fit.params["alpha"], fit.model.family.reference(fit.table, len(rows)))
     assert found == pytest.approx(tau, rel=0.25)
     assert (
         fit.n_parameters

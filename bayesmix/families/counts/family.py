@@ -1,33 +1,27 @@
 """Dirichlet-multinomial components for counts."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
-from scipy.special import gammaln, wrightomega
+from scipy.special import gammaln
 
 from ...arrays import Array, Params
 from ...data.compositions import closed
 from ...data.observations import Observations
 from ...errors import DataError
+from ...numerics.flat import flatten
+from ...parameters import Shapes
 from ..base import Margins
 from ..dirichlet.family import AlphaFamily, draw_dirichlet, match_moments
+from ..interface import Evaluator
 from ..margins import count_margins
-from . import kernels, shrinkage
-from .newton import LEAST_DECAY, newton_step
+from ..protocols import Held
+from . import kernels, m_step, shrinkage
+from .kernels import CountPairs
+from .m_step import LEAST_DECAY, bounded
 
-# The likelihood can peak at either edge: a part absent from a component, or plain multinomial rows.
-_SMALLEST_ALPHA, _LARGEST_PRECISION = 1e-12, 1e8
 _WIDE = 30  # parts; with fewer, no row has much pull on its component
 _PRIOR_ROWS = 0.5  # in which every part counts as seen, when the pooled profile is fitted
-
-
-class CountPairs(NamedTuple):
-    """A block of counts, by its distinct (column, count) pairs, as `kernels` describes."""
-
-    pairs: Array  # (2, n_pairs)
-    entries: Array  # (2, n_entries)
-    constant: Array  # (n_rows,) log multinomial coefficients
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -50,6 +44,11 @@ class DirichletMultinomial(AlphaFamily):
 
     name = "dirichlet_multinomial"
     kind = "counts"
+    maximise_kernel, gradient_kernel, log_prior_kernel = (
+        m_step.maximise,
+        kernels.gradient,
+        shrinkage.log_prior,
+    )
 
     shrinkage: bool = True
 
@@ -59,68 +58,47 @@ class DirichletMultinomial(AlphaFamily):
         row, column = np.nonzero(extended)
         distinct, pair = np.unique(extended[row, column] + 1j * column, return_inverse=True)
         constant = gammaln(totals + 1) - gammaln(values + 1).sum(axis=1)
-        return CountPairs(np.array([distinct.imag, distinct.real]), np.array([row, pair], float), constant)
+        starts = np.searchsorted(row, np.arange(len(values) + 1))
+        columns, counts = distinct.imag.astype(np.uint32), distinct.real.copy()
+        return CountPairs(columns, counts, pair.astype(np.uint32), starts.astype(np.uint32), constant)
+
+    def evaluator(self, rows: CountPairs) -> Evaluator:
+        n_rows = len(rows.constant)  # each call evaluates all the pairs, so it takes all the rows
+        return Evaluator(kernels.log_density, kernels.accumulate, flatten(*rows), n_rows, least_tile=n_rows)
+
+    def statistic_shapes(self, n_columns: int) -> Shapes:
+        return dict.fromkeys(("score", "curvature"), (n_columns + 1,))
+
+    def kernel_options(self, reference: Params, held: Held) -> Array:
+        if "information" not in reference:
+            return flatten((), ())
+        return flatten(np.log(reference["alpha"][0]), reference["information"])
 
     def guess(self, values: Array) -> Params:
-        return {"alpha": _bounded(match_moments(closed(values)))}
-
-    def log_density(self, rows: CountPairs, params: Params) -> Array:
-        alpha = np.array(params["alpha"], float, order="C")
-        return kernels.log_density(rows.pairs, rows.entries, len(rows.constant), alpha) + rows.constant
-
-    def statistics(self, rows: CountPairs, memberships: Array, params: Params) -> Params:
-        alpha = np.array(params["alpha"], float, order="C")
-        memberships = np.ascontiguousarray(memberships, float)
-        slope, bend = kernels.statistics(rows.pairs, rows.entries, memberships, alpha)
-        return {"slope": slope, "bend": bend}
+        return {"alpha": bounded(match_moments(closed(values)))}
 
     def reference(self, table: Observations, n_rows: float) -> Params:
         values = table._typical()
         params, of_prior = self.guess(values), {"mean_concentration": self.concentrations(table)}
         if not self.shrinkage:
             return params | of_prior
-        rows, everyone = self.prepare(values), np.ones((1, len(values)))
+        evaluator, everyone = self.evaluator(self.prepare(values)), np.ones((1, len(values)))
         for _ in range(200):
-            sums, alpha = self.statistics(rows, everyone, params), params["alpha"]
-            seen = alpha * sums["slope"][:, :-1] + _PRIOR_ROWS
+            sums, alpha = self.evaluate(evaluator, params)[1](everyone), params["alpha"]
+            seen = alpha * sums["score"][:, :-1] + _PRIOR_ROWS
             # The prior moves the shares, and leaves the precision to the rows.
-            precision = _newton_step(sums, alpha, np.zeros_like(alpha), 0.0).sum()
+            sums["size"], nothing = everyone.sum(axis=1), Held.nothing(*alpha.shape)
+            precision = self.maximise_under(sums, params, nothing, {}, bold=True)["alpha"].sum()
             params = {"alpha": precision * seen / seen.sum()}
             if abs(params["alpha"] / alpha - 1).max() < 1e-6:
                 break
         return params | of_prior | {"information": _information(sums, alpha)[0] * n_rows / len(values)}
 
-    def log_prior(self, params: Params, reference: Params) -> float:
-        return shrinkage.strength(params["alpha"], reference)[1] if self.shrinkage else 0.0
-
-    def with_prior(self, statistics: Params, params: Params, reference: Params) -> Params:
-        if not self.shrinkage:
-            return statistics
-        deviations = shrinkage.deviations(params["alpha"], reference)
-        # A start has no deviations to estimate tau from, and takes its prior median.
-        tau = shrinkage.strength_of(deviations, reference["information"])[0] if deviations.any() else 1.0
-        return statistics | {"deviations": deviations, "stiffness": np.array(tau**-2)}
-
-    def maximise(self, statistics: Params, params: Params) -> Params:
-        # Minka's fixed point maximises a lower bound: seen * log(alpha) - exposure * alpha, for each part.
-        alpha, slope = params["alpha"], statistics["slope"]
-        seen, exposure = alpha * slope[:, :-1], slope[:, -1:]
-        if "stiffness" not in statistics:
-            return {"alpha": _bounded(seen / exposure)}
-        stiffness, centre = statistics["stiffness"], np.log(alpha) - statistics["deviations"]
-        solved = wrightomega(centre + seen / stiffness + np.log(exposure / stiffness))
-        return {"alpha": _bounded(solved * stiffness / exposure)}
-
-    def leap(self, statistics: Params, params: Params) -> Params:
-        alpha = params["alpha"]
-        deviations = statistics.get("deviations", np.zeros_like(alpha))
-        return {"alpha": _newton_step(statistics, alpha, deviations, float(statistics.get("stiffness", 0)))}
-
     def effective_parameters(self, statistics: Params, params: Params, reference: Params) -> float:
         alpha = params["alpha"]
         if not self.shrinkage:
             return alpha.size
-        tau = shrinkage.strength(alpha, reference)[0]
+        tau = shrinkage.strength(alpha, reference)
         shrunk = shrinkage.effective_parameters(_information(statistics, alpha), tau)
         return min(shrunk + len(alpha) - 1, alpha.size)  # each precision is free
 
@@ -129,10 +107,10 @@ class DirichletMultinomial(AlphaFamily):
         if self.shrinkage or alpha.shape[1] < _WIDE:
             return None
         alpha, memberships = np.array(alpha, float, order="C"), np.ascontiguousarray(memberships, float)
-        return kernels.move_scores(rows.pairs, rows.entries, memberships, alpha)
+        return kernels.move_scores(rows, memberships, alpha)
 
     def conformed(self, params: Params, weights: Array, reference: Params) -> Params:
-        return {"alpha": _bounded(params["alpha"])}
+        return {"alpha": bounded(np.array(params["alpha"], float, order="C"))}
 
     def simulate(self, params: Params, labels: Array, rng: np.random.Generator, totals: Array) -> Array:
         if np.isnan(totals).any():
@@ -148,15 +126,5 @@ class DirichletMultinomial(AlphaFamily):
 
 def _information(statistics: Params, alpha: Array) -> Array:
     """The curvature of the log-likelihood in each log alpha, near an optimum."""
-    seen = alpha * statistics["slope"][:, :-1]
-    return np.clip(alpha**2 * statistics["bend"][:, :-1], LEAST_DECAY * seen, seen)
-
-
-def _newton_step(statistics: Params, alpha: Array, deviations: Array, stiffness: float) -> Array:
-    alpha = np.array(alpha, float, order="C")
-    return _bounded(newton_step(statistics["slope"], statistics["bend"], alpha, deviations, stiffness))
-
-
-def _bounded(alpha: Array) -> Array:
-    shrink = np.minimum(1, _LARGEST_PRECISION / alpha.sum(axis=1, keepdims=True))
-    return np.maximum(alpha * shrink, _SMALLEST_ALPHA)
+    seen = alpha * statistics["score"][:, :-1]
+    return np.clip(alpha**2 * statistics["curvature"][:, :-1], LEAST_DECAY * seen, seen)

@@ -27,13 +27,13 @@ def _log(x: float) -> float:
 
 @njit(inline="always")
 def _later_factors(alpha: float, count: float) -> tuple[float, float]:
-    """The log of the product of the short factors after the first, and its slope."""
-    product, slope = 1.0, 0.0
+    """The log of the product of the short factors after the first, and its derivative."""
+    product, derivative = 1.0, 0.0
     for step in range(1, _SHORT):
         factor = alpha + step
-        slope = slope * factor + product if step < count else slope
+        derivative = derivative * factor + product if step < count else derivative
         product = product * factor if step < count else product
-    return log1p(product - 1.0), slope / product
+    return log1p(product - 1.0), derivative / product
 
 
 @njit(inline="always")
@@ -54,44 +54,50 @@ def gathered(values: Array, positions: Array) -> Array:
 
 
 @kernel
-def log_rising(alpha: Array, columns: Array, counts: Array, values: Array, slopes: Array) -> None:
-    """Write each pair's log rising factorial to `values`, and its slope in alpha to `slopes`."""
+def log_rising(alpha: Array, columns: Array, counts: Array, values: Array, derivatives: Array) -> None:
+    """Write each pair's log rising factorial to `values`, and its derivative in alpha to `derivatives`."""
     n_short = np.searchsorted(counts, _SHORT + 0.5)
     logs, inverses = np.empty(alpha.size), np.empty(alpha.size)
     for j in range(alpha.size):
         logs[j], inverses[j] = _log(alpha[j]), 1.0 / alpha[j]
     of_pair, first = gathered(alpha, columns[:n_short]), gathered(logs, columns[:n_short])
     for p in range(n_short):
-        value, slope = _later_factors(of_pair[p], counts[p])
-        values[p], slopes[p] = first[p] + value, 1.0 / of_pair[p] + slope
+        value, derivative = _later_factors(of_pair[p], counts[p])
+        values[p], derivatives[p] = first[p] + value, 1.0 / of_pair[p] + derivative
     _long_rises(
-        alpha, logs, inverses, columns[n_short:], counts[n_short:], values[n_short:], slopes[n_short:]
+        alpha, logs, inverses, columns[n_short:], counts[n_short:], values[n_short:], derivatives[n_short:]
     )
 
 
 @kernel
 def _long_rises(
-    alpha: Array, logs: Array, inverses: Array, columns: Array, counts: Array, values: Array, slopes: Array
+    alpha: Array,
+    logs: Array,
+    inverses: Array,
+    columns: Array,
+    counts: Array,
+    values: Array,
+    derivatives: Array,
 ) -> None:
     """Those of more than the short factors. It overwrites the `logs` and `inverses` of alpha."""
     per_factor = np.empty(alpha.size)
     for j in range(alpha.size):
-        value, slope = _later_factors(alpha[j], _SHORT)
+        value, derivative = _later_factors(alpha[j], _SHORT)
         of_log_gamma, of_digamma = _remainders(1.0 / (alpha[j] + _SHORT))
         logs[j] += value - of_log_gamma
-        inverses[j] += slope - of_digamma
+        inverses[j] += derivative - of_digamma
     for j in range(alpha.size):
         per_factor[j] = log1p(alpha[j] + (_SHORT - 1)) - 1.0
     of_pair, each = np.empty(columns.size), np.empty(columns.size)
     for p in range(columns.size):
         j = columns[p]
-        of_pair[p], each[p], values[p], slopes[p] = alpha[j], per_factor[j], logs[j], inverses[j]
+        of_pair[p], each[p], values[p], derivatives[p] = alpha[j], per_factor[j], logs[j], inverses[j]
     for p in range(columns.size):
         end, n_factors = of_pair[p] + counts[p], counts[p] - _SHORT
         growth = log1p(n_factors / (of_pair[p] + _SHORT))
         of_log_gamma, of_digamma = _remainders(1.0 / end)
         values[p] += (end - 0.5) * growth + n_factors * each[p] + of_log_gamma
-        slopes[p] += growth + of_digamma
+        derivatives[p] += growth + of_digamma
 
 
 @kernel
@@ -116,18 +122,22 @@ def log_rising_each(alpha: Array, counts: Array) -> Array:
 def _trigamma(x: Array) -> Array:
     result = np.empty(x.size)
     for i in range(x.size):
-        product, slope, bend = x[i], 1.0, 0.0
+        product, derivative, second = x[i], 1.0, 0.0
         for step in range(1, _SHORT):
             factor = x[i] + step
-            product, slope, bend = product * factor, slope * factor + product, bend * factor + 2 * slope
+            product, derivative, second = (
+                product * factor,
+                derivative * factor + product,
+                second * factor + 2 * derivative,
+            )
         share, inverse = 1.0 / product, 1.0 / (x[i] + _SHORT)
         series = 1.0 + inverse * (0.5 + inverse * polynomial(_TRIGAMMA_TERMS, inverse * inverse))
-        result[i] = (slope * share) * (slope * share) - bend * share + inverse * series
+        result[i] = (derivative * share) * (derivative * share) - second * share + inverse * series
     return result
 
 
 @kernel
-def bends(alpha: Array, columns: Array, counts: Array) -> Array:
+def curvatures(alpha: Array, columns: Array, counts: Array) -> Array:
     """Minus the second derivative in alpha of each pair's log rising factorial."""
     ends = gathered(alpha, columns)
     for p in range(ends.size):

@@ -13,16 +13,19 @@ from ...arrays import Array, Params
 from ...data.compositions import closed, clr, from_logs, ilr, ilr_basis, log_closed
 from ...data.observations import Observations
 from ...errors import Collapse, DataError
-from ...mixing.kernels import Allocation
-from ...parameters import Declared, Parameter
-from ..base import Family, Gaps, Margins, Support
+from ...numerics.flat import flatten
+from ...parameters import Declared, Parameter, Shapes
+from ..absence import gap_shapes
+from ..base import Gaps, Margins, Support
 from ..by_component import ByName, check_length, frozen, in_component_order, spread_out, stated_composition
+from ..compiled import CompiledFamily
+from ..interface import Evaluator
 from ..loan import Loan
 from ..margins import dirichlet_margins
 from ..priors import location_optimism, log_ratio_prior
-from ..protocols import CompiledSteps, Held
-from . import kernels, stepping
-from .newton import NO_SPREAD, shortfalls, solve_alpha
+from ..protocols import Held
+from . import kernels
+from .newton import NO_SPREAD
 from .outlying import dirichlet_tail
 
 # Of the default prior on a precision. Less pulls the components together, and more lets small ones spike.
@@ -58,7 +61,7 @@ def _concentrations_in_one_unit(typical: tuple, within: float | tuple) -> tuple 
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
-class AlphaFamily(Family):
+class AlphaFamily(CompiledFamily):
     """A family whose components are described by a Dirichlet's `alpha`, and the priors on it."""
 
     mean_concentration: float | tuple | ByName | None = None
@@ -187,6 +190,7 @@ class Dirichlet(AlphaFamily):
 
     name = "dirichlet"
     kind = "compositional"
+    maximise_kernel, gradient_kernel = kernels.maximise, kernels.gradient
 
     def prepare(self, values: Array) -> Array:
         return np.ascontiguousarray(log_closed(values).T)
@@ -194,45 +198,11 @@ class Dirichlet(AlphaFamily):
     def guess(self, values: Array) -> Params:
         return {"alpha": match_moments(closed(values))}
 
-    def log_density(self, rows: Array, params: Params) -> Array:
-        return kernels.log_density(rows, np.array(params["alpha"], float, order="C"))
+    def evaluator(self, rows: Array) -> Evaluator:
+        return Evaluator(kernels.log_density, kernels.accumulate, flatten(rows), rows.shape[1], saves=False)
 
-    def statistics(self, rows: Array, memberships: Array, params: Params) -> Params:
-        return {"log_parts": kernels.statistics(rows, np.ascontiguousarray(memberships, float))}
-
-    def maximise(self, statistics: Params, params: Params) -> Params:
-        return self.maximise_held(statistics, params, Held.nothing(*params["alpha"].shape), {})
-
-    def maximise_held(self, statistics: Params, params: Params, held: Held, reference: Params) -> Params:
-        mean_log, alpha = (
-            statistics["log_parts"] / statistics["size"][:, None],
-            np.array(params["alpha"], float),
-        )
-        if not solve_alpha(mean_log, held.loans > 0, held.absent, alpha):
-            raise Collapse("a component's rows are all the same")
-        return {"alpha": alpha}
-
-    def compiled_steps(
-        self,
-        rows: Array,
-        gaps: Gaps | None,
-        allocation: Allocation,
-        weights: Array,
-        params: Params,
-        held: Held,
-        reference: Params,
-    ) -> CompiledSteps | None:
-        if gaps is not None:  # their quadrature costs far more than Python does
-            return None
-        shape, start = params["alpha"].shape, np.log(np.append(weights, params["alpha"]))
-        setting = stepping.Setting(rows, allocation, held.loans > 0)
-        return CompiledSteps(
-            stepping.step,
-            setting,
-            start,
-            len(start),
-            lambda point: {"alpha": np.exp(point[shape[0] :]).reshape(shape)},
-        )
+    def statistic_shapes(self, n_columns: int) -> Shapes:
+        return gap_shapes(n_columns) | {"log_parts": (n_columns,)}
 
     def simulate(self, params: Params, labels: Array, rng: np.random.Generator, totals: Array) -> Array:
         return draw_dirichlet(params["alpha"][labels], rng)
@@ -249,9 +219,6 @@ class Dirichlet(AlphaFamily):
     def rows_needed(self, n_columns: int) -> int:
         return 2  # one precision is no harder to estimate from many parts
 
-    def loans_needed(self, statistics: Params, params: Params, reference: Params) -> Array:
-        return np.where(_shortfall(statistics) > NO_SPREAD, Loan.NONE, Loan.ALL)
-
     def lend(self, statistics: Params, params: Params, held: Held, reference: Params) -> tuple[Params, Array]:
         # A Dirichlet's whole shape is its precision, which is set by the shortfall, so that is what is lent.
         if held.absent.any():
@@ -264,12 +231,13 @@ class Dirichlet(AlphaFamily):
         lenders = has_spread if borrows.all() else ~borrows
         lent = np.exp(np.average(np.log(shortfall[lenders]), weights=sizes[lenders]))
         log_parts = statistics["log_parts"] + (borrows * sizes * (shortfall - lent))[:, None]
-        return self.maximise(statistics | {"log_parts": log_parts}, params), borrows * Loan.ALL
+        as_if_measured = {"log_parts": log_parts, "unmeasured": np.zeros(log_parts.shape)}
+        return self.maximise(statistics | as_if_measured, params), borrows * Loan.ALL
 
     def gaps(self, values: Array, limits: Array, filled: Array) -> Gaps:
         from .gaps import DirichletGaps  # its quadrature rules take a second to make
 
-        return DirichletGaps(values, limits, filled, parts=True)
+        return DirichletGaps(self, values, limits, filled, parts=True)
 
     def optimism(self, statistics: Params, params: Params, k: int, reference: Params) -> float:
         # Laplace's approximation in the log-ratios of the mean and the log precision.
@@ -312,7 +280,8 @@ def _inverse_psi(y: Array) -> Array:
 
 
 def _shortfall(statistics: Params) -> Array:
-    return shortfalls(statistics["log_parts"] / statistics["size"][:, None])
+    """How far each component's geometric means (K,) fall short of summing to one, in logs."""
+    return -np.log(np.exp(statistics["log_parts"] / statistics["size"][:, None]).sum(axis=1))
 
 
 def match_moments(shares: Array) -> Array:

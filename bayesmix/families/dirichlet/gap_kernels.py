@@ -10,16 +10,18 @@ import math
 import numpy as np
 
 from ...arrays import Array
-from ...mixing.kernels import Rows, allocate
-from ...numerics.compiling import kernel
+from ...numerics.compiling import implements, kernel
+from ...numerics.flat import matrix, next_matrix, next_stack, vector
 from ...numerics.normal import ndtri_exp
 from ...numerics.orthants import to_shares
 from ...numerics.quadrature import EVEN_RULE, WIDE_SCALE
 from ...numerics.special import betainc, gammainc, gammaincinv, hyp1f1, psi
 from ...numerics.sum_integrals import BETA, log_sums, softplus
 from ...numerics.vectors import add_up, dot
+from ..absence import add_gap_sums
 from ..cell_states import CENSORED, MEASURED, MISSING, NEGLIGIBLE
-from .kernels import add_dirichlet_slopes
+from ..interface import Need, call_accumulate, call_log_density
+from .kernels import log_part_sums
 
 _UNDERFLOW = 1e-280  # a probability below this is about to lose its digits, so it is found in logs
 _LONGEST_SERIES = 10.0  # the x beyond which the library's function is the quicker
@@ -27,7 +29,7 @@ _LONGEST_SERIES = 10.0  # the x beyond which the library's function is the quick
 
 @kernel
 def _step(alpha: float) -> float:
-    """For a slope by differences: a small part of the change in alpha that matters."""
+    """For a derivative by differences: a small part of the change in alpha that matters."""
     return 1e-6 * min(alpha, math.sqrt(alpha))
 
 
@@ -41,29 +43,29 @@ def log_gammainc(a: float, x: float) -> float:
 
 
 @kernel
-def _log_mass_and_slope(a: float, x: float, log_gamma: float, digamma: float) -> tuple[float, float]:
-    """`log_gammainc` and its slope in a, given the log-gamma and the digamma of a."""
+def _log_mass_and_derivative(a: float, x: float, log_gamma: float, digamma: float) -> tuple[float, float]:
+    """`log_gammainc` and its derivative in a, given the log-gamma and the digamma of a."""
     if x > _LONGEST_SERIES:
         log_mass, step = log_gammainc(a, x), _step(a)
         return log_mass, (log_gammainc(a + step, x) - log_mass) / step
-    # Limits are low, so the power series ends soon, and it gives the slope along the way.
+    # Limits are low, so the power series ends soon, and it gives the derivative along the way.
     next_a, term, harmonic = a, 1.0 / a, 1.0 / a
-    total, total_slope = term, -term * harmonic
+    total, total_derivative = term, -term * harmonic
     while term > 1e-15 * total:
         next_a += 1.0
         term, harmonic = term * x / next_a, harmonic + 1.0 / next_a
-        total, total_slope = total + term, total_slope - term * harmonic
+        total, total_derivative = total + term, total_derivative - term * harmonic
     log_x = math.log(x)
-    return a * log_x - x - log_gamma + math.log(total), log_x - digamma + total_slope / total
+    return a * log_x - x - log_gamma + math.log(total), log_x - digamma + total_derivative / total
 
 
 @kernel
 def _under_limits(
-    cells: Array, alpha: Array, known: Array, shape: float, rough: bool, slopes: Array
+    cells: Array, alpha: Array, known: Array, shape: float, rough: bool, derivatives: Array
 ) -> tuple[float, float]:
-    """The log probability of the censored parts, and its slope in the measured parts' `shape`.
+    """The log probability of the censored parts, and its derivative in the measured parts' `shape`.
 
-    Writes its slopes in their own alphas.
+    Writes its derivatives in their own alphas.
     """
     width, tilted, limits = alpha.size, shape, np.exp(cells[: alpha.size])
     for _ in range(2):  # low limits are met at a large S, so the rule is moved there
@@ -78,7 +80,7 @@ def _under_limits(
         log_weight = (0.0 if rough else math.log(WIDE_SCALE[1, node])) + (shape - tilted) * math.log(total)
         for j in range(width):
             if cells[width + j] == CENSORED:
-                log_mass, at_node[j] = _log_mass_and_slope(
+                log_mass, at_node[j] = _log_mass_and_derivative(
                     alpha[j], total * limits[j], known[0, j], known[1, j]
                 )
                 log_weight += log_mass
@@ -87,7 +89,7 @@ def _under_limits(
         top, mass = new_top, mass * math.exp(top - new_top) + weight
         mean_log += weight / mass * (math.log(total) - mean_log)
         for j in range(width):
-            slopes[j] += weight / mass * (at_node[j] - slopes[j])
+            derivatives[j] += weight / mass * (at_node[j] - derivatives[j])
     return top + math.log(mass) + math.lgamma(tilted) - math.lgamma(shape), mean_log - psi(shape, 0)
 
 
@@ -161,7 +163,7 @@ def _adding_up(cells: Array, alpha: Array, known: Array, n_censored: int, log_pa
         elif cells[width + j] == MISSING:
             of_gaps[-1] += alpha[j]
     sums, shares = closed_sums(cells, alpha, EVEN_RULE.copy())
-    slopes, limits = np.zeros((n_censored + 1, sums.size)), np.empty(n_censored)
+    derivatives, limits = np.zeros((n_censored + 1, sums.size)), np.empty(n_censored)
     for i in range(sums.size if n_censored else 0):
         for a in range(n_censored):
             limits[a] = math.exp(min(log_limits[a] - sums[i], 300.0))
@@ -170,7 +172,7 @@ def _adding_up(cells: Array, alpha: Array, known: Array, n_censored: int, log_pa
         for a in range(n_censored + 1):
             held = of_gaps[a]
             of_gaps[a] += _step(held)
-            slopes[a, i] = (_shares_under(of_gaps, limits) - log_mass) / _step(held)
+            derivatives[a, i] = (_shares_under(of_gaps, limits) - log_mass) / _step(held)
             of_gaps[a] = held
     log_mass, log_total = to_shares(shares), 0.0
     for i in range(sums.size):
@@ -180,9 +182,9 @@ def _adding_up(cells: Array, alpha: Array, known: Array, n_censored: int, log_pa
         if cells[width + j] == MEASURED:
             log_parts[j] = cells[j] - log_total
         elif cells[width + j] == MISSING:
-            log_parts[j] = level + known[1, j] + dot(shares, slopes[n_censored])
+            log_parts[j] = level + known[1, j] + dot(shares, derivatives[n_censored])
         else:
-            log_parts[j] = level + known[1, j] + dot(shares, slopes[place])
+            log_parts[j] = level + known[1, j] + dot(shares, derivatives[place])
             place += 1
     return log_mass
 
@@ -222,35 +224,43 @@ def _one(cells: Array, alpha: Array, known: Array, rough: bool, log_parts: Array
     return log_density + math.lgamma(shape) + log_mass, exact
 
 
-@kernel
-def expect(cells: Array, alpha: Array) -> tuple[Array, Array]:
-    """Log likelihoods (K, n_rows), and the expected logs (K, n_rows, D) of the whole closed rows."""
-    (n_components, width), n = alpha.shape, len(cells)
-    known = np.empty((n_components, 2, width + 1))
+@implements(call_log_density)
+def log_density(rows: Array, params: Array, first: int, out: Array) -> tuple[bool, Array]:
+    """Add the rows' log likelihoods. Saves the expected logs (K, m, D) of the whole closed rows."""
+    cells, log_jacobian, (n_components, m) = matrix(rows, 0)[first:], vector(rows, 1)[first:], out.shape
+    width = params.size // n_components
+    alpha, known = next_matrix(params, n_components, width)[0], np.empty((n_components, 2, width + 1))
     for k in range(n_components):
         for j in range(width + 1):
             value = alpha[k, j] if j < width else add_up(alpha[k])
             known[k, 0, j], known[k, 1, j] = math.lgamma(value), psi(value, 0)
-    log_density, log_parts = np.empty((n_components, n)), np.empty((n_components, n, width))
-    exact = np.zeros(n_components, np.bool_)
-    for i in range(n):
+    saved, of_row = np.empty(n_components * m * width), np.empty(n_components)
+    log_parts, exact = next_stack(saved, n_components, m, width)[0], np.zeros(n_components, np.bool_)
+    for i in range(m):
         best = -np.inf
         for rough in (True, False):
             for k in range(n_components):
-                if rough or not (exact[k] or log_density[k, i] < best - NEGLIGIBLE):
-                    log_density[k, i], exact[k] = _one(cells[i], alpha[k], known[k], rough, log_parts[k, i])
-                    best = max(best, log_density[k, i])
-    return log_density, log_parts
+                if rough or not (exact[k] or of_row[k] < best - NEGLIGIBLE):
+                    of_row[k], exact[k] = _one(cells[i], alpha[k], known[k], rough, log_parts[k, i])
+                    best = max(best, of_row[k])
+        for k in range(n_components):
+            out[k, i] += of_row[k] + log_jacobian[i]
+    return True, saved
 
 
-@kernel
-def dirichlet_gaps_pass(theta: Array, cells: Array, rows: Rows, slopes: Array) -> None:
-    """As `dirichlet_pass`."""
-    joint, log_parts = expect(cells, theta[:, 1:].copy())
-    sizes, sums = np.zeros(len(theta)), np.zeros((len(theta), log_parts.shape[2]))
-    allocate(joint, theta[:, 0].copy(), rows[1].size - len(cells), rows, sizes)
-    for k in range(len(theta)):
-        for i in range(len(cells)):
-            for j in range(sums.shape[1]):
-                sums[k, j] += joint[k, i] * log_parts[k, i, j]
-    add_dirichlet_slopes(theta, sizes, sums, slopes)
+@implements(call_accumulate)
+def accumulate(
+    rows: Array, params: Array, first: int, memberships: Array, saved: Array, need: int, statistics: Array
+) -> None:
+    """Add the weighted sums of the expected log parts, and count the gaps."""
+    (n_components, m), width = memberships.shape, params.size // len(memberships)
+    log_parts, sums = (
+        next_stack(saved, n_components, m, width)[0],
+        log_part_sums(statistics, n_components, width),
+    )
+    for k in range(n_components):
+        for i in range(m):
+            for j in range(width):
+                sums[k, j] += memberships[k, i] * log_parts[k, i, j]
+    if need != Need.GRADIENT:
+        add_gap_sums(matrix(rows, 2), first, memberships, statistics)

@@ -1,6 +1,6 @@
 """Dirichlet rows with missing and censored parts."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 from scipy.special import betainc, betaincinv, gammainc, gammaincinv
@@ -8,25 +8,20 @@ from scipy.special import betainc, betaincinv, gammainc, gammaincinv
 from ...arrays import Array, Params
 from ..cell_states import CENSORED, MEASURED
 from ..gaps import CANDIDATES, Candidates, RawGaps, gap_order, random_rule, resampled
+from ..interface import Evaluator
 from . import gap_kernels
 
 
 class DirichletGaps(RawGaps):
     """The measured parts are a Dirichlet subcomposition."""
 
-    def _expect(self, params: Params) -> tuple[Array, Array]:
-        return gap_kernels.expect(self.cells, np.array(params["alpha"], float, order="C"))
-
-    def evaluate(self, params: Params) -> tuple[Array, Callable[[Array], Params]]:
-        log_density, log_parts = self._expect(params)
-
-        def statistics(memberships: Array) -> Params:
-            return {"log_parts": (memberships[:, None] @ log_parts)[:, 0]} | self.gap_sums(memberships)
-
-        return log_density + self.log_jacobian, statistics
+    def evaluator(self) -> Evaluator:
+        return Evaluator(gap_kernels.log_density, gap_kernels.accumulate, self.flattened(), len(self.values))
 
     def completed(self, params: Params) -> Array:
-        return self._expect(params)[1]
+        log_density = np.zeros((len(params["alpha"]), len(self.values)))
+        _, log_parts = gap_kernels.log_density(self.flattened(), self.family.flat(params), 0, log_density)
+        return log_parts.reshape(len(log_density), *self.values.shape)
 
     def _drawn_freely(self, params: Params, labels: Array, rng: np.random.Generator) -> Array:
         alpha, measured, under = params["alpha"][labels], self.states == MEASURED, self.states == CENSORED

@@ -1,88 +1,105 @@
-"""The inner loops of Dirichlet components, for EM and for the gradient that NUTS takes."""
+"""The kernels of Dirichlet components. The log density is linear in the log parts, which are the rows (n_parts, n)."""
 
 import math
 
 import numpy as np
 
 from ...arrays import Array
-from ...mixing.kernels import PROBE, SOFT, Rows, allocate, harden, tile_size
-from ...numerics.compiling import kernel
+from ...numerics.compiling import implements, kernel
+from ...numerics.flat import matrix, next_matrix
 from ...numerics.special import psi
-from ...numerics.vectors import TILE, add_up, combine, linear, project, weighted_sums
+from ...numerics.vectors import TILE, add_combination, add_up, project
+from ..absence import N_GAP_SUMS, absent_and_measured, lost_a_column
+from ..interface import (
+    Constraints,
+    Outcome,
+    call_accumulate,
+    call_gradient,
+    call_log_density,
+    call_maximise,
+)
+from .newton import NO_SPREAD, restart_if_far, solve_alpha
 
 
 @kernel
-def _linear_form(alpha: Array) -> tuple[Array, Array]:
-    """The log density as a linear function of the log parts: its coefficients (K, n_parts) and constants (K,)."""
-    powers, constants = np.empty(alpha.shape), np.empty(len(alpha))
-    for k in range(len(alpha)):
+def log_part_sums(statistics: Array, n_components: int, n_parts: int) -> Array:
+    """View the weighted sums of the log parts (K, n_parts) among the statistics."""
+    return next_matrix(statistics[N_GAP_SUMS * n_components * n_parts :], n_components, n_parts)[0]
+
+
+@implements(call_log_density)
+def log_density(rows: Array, params: Array, first: int, out: Array) -> tuple[bool, Array]:
+    """Add the log densities of complete rows. Nothing needs saving."""
+    log_parts, (n_components, m) = matrix(rows, 0), out.shape
+    alpha = next_matrix(params, n_components, len(log_parts))[0]
+    powers, constants = np.empty(alpha.shape), np.empty(n_components)
+    for k in range(n_components):
         constants[k] = math.lgamma(add_up(alpha[k]))
-        for j in range(alpha.shape[1]):
+        for j in range(len(log_parts)):
             powers[k, j] = alpha[k, j] - 1.0
             constants[k] -= math.lgamma(alpha[k, j])
-    return powers, constants
-
-
-@kernel
-def log_density(log_parts: Array, alpha: Array) -> Array:
-    """Log densities (K, n) of `log_parts` (n_parts, n) under `alpha` (K, n_parts)."""
-    powers, constants = _linear_form(alpha)
-    result = np.empty((len(alpha), log_parts.shape[1]))
-    for lo in range(0, log_parts.shape[1], TILE):
-        for k in range(len(alpha)):
-            tile, constant = result[k, lo : lo + TILE], constants[k]
-            combine(powers[k], log_parts, lo, tile)
+    for start in range(0, m, TILE):
+        for k in range(n_components):
+            tile, constant = out[k, start : start + TILE], constants[k]
+            add_combination(powers[k], log_parts, first + start, tile)
             for i in range(tile.size):
                 tile[i] += constant
-    return result
+    return True, constants[:0]
 
 
-@kernel
-def statistics(log_parts: Array, memberships: Array) -> Array:
-    """The sums (K, n_parts) of `log_parts` (n_parts, n) under the `memberships` (K, n)."""
-    sums = np.zeros((len(memberships), len(log_parts)))
-    for lo in range(0, log_parts.shape[1], TILE):
+@implements(call_accumulate)
+def accumulate(
+    rows: Array, params: Array, first: int, memberships: Array, saved: Array, need: int, statistics: Array
+) -> None:
+    """Add the weighted sums of the log parts."""
+    log_parts = matrix(rows, 0)
+    sums = log_part_sums(statistics, len(memberships), len(log_parts))
+    for start in range(0, memberships.shape[1], TILE):
         for k in range(len(memberships)):
-            project(memberships[k, lo : lo + TILE], log_parts, lo, sums[k])
-    return sums
+            project(memberships[k, start : start + TILE], log_parts, first + start, sums[k])
 
 
-@kernel
-def statistics_of(
-    log_parts: Array, log_weights: Array, alpha: Array, rows: Rows, rule: int
-) -> tuple[Array, Array, float]:
-    """One pass: the sizes, the sums of the log parts, and what a hard `rule` takes off the objective.
-
-    It takes the steps of `log_density` and `statistics` on each tile of rows while that is in the cache.
-    """
-    n_components, (n_parts, n) = len(alpha), log_parts.shape
-    powers, offset = _linear_form(alpha)
+@implements(call_maximise)
+def maximise(
+    options: Array,
+    statistics: Array,
+    sizes: Array,
+    held: Constraints,
+    bold: bool,
+    params: Array,
+    state: Array,
+) -> int:
+    """Solve for each alpha. A borrower keeps its precision, and an absent part its own alpha."""
+    n_components, n_parts = sizes.size, params.size // sizes.size
+    unmeasured, sums = (
+        next_matrix(statistics, n_components, n_parts)[0],
+        log_part_sums(statistics, n_components, n_parts),
+    )
+    if lost_a_column(absent_and_measured(sizes, unmeasured)[0], held.absent):
+        return Outcome.LOST_COLUMN.value
+    mean_log, outcome = np.empty(n_parts), Outcome.SOLVED.value
     for k in range(n_components):
-        offset[k] += log_weights[k]
-    sizes, sums, lost = np.zeros(n_components), np.zeros((n_components, n_parts)), 0.0
-    tile = tile_size(rows)
-    for lo in range(0, n, tile):
-        joint = np.empty((n_components, min(tile, n - lo)))
-        linear(log_parts, lo, powers, joint)
-        allocate(joint, offset, lo, rows, sizes)
-        lost += harden(joint, log_weights, rows[1][lo:], rule, sizes)
-        if rule != PROBE:
-            weighted_sums(log_parts, lo, joint, sums)
-    return sizes, sums, lost
+        alpha, absent = params[k * n_parts : (k + 1) * n_parts], held.absent[k * n_parts : (k + 1) * n_parts]
+        whole, is_free = 0.0, held.loans[k] == 0
+        for j in range(n_parts):
+            mean_log[j] = sums[k, j] / sizes[k]
+            whole, is_free = whole + math.exp(mean_log[j]), is_free and not absent[j]
+        if not (held.loans[k] or -math.log(whole) > NO_SPREAD):
+            return Outcome.TOO_FEW_ROWS.value
+        if is_free:
+            restart_if_far(mean_log, whole, alpha)
+        if not solve_alpha(mean_log, held.loans[k] > 0, absent, alpha):
+            outcome = Outcome.IDENTICAL_ROWS.value
+    return outcome
 
 
-@kernel
-def dirichlet_pass(theta: Array, log_parts: Array, rows: Rows, slopes: Array) -> None:
-    """The likelihood and its `slopes` in `theta`, whose columns are the log weight and alpha."""
-    sizes, sums, _ = statistics_of(log_parts, theta[:, 0].copy(), theta[:, 1:].copy(), rows, SOFT)
-    add_dirichlet_slopes(theta, sizes, sums, slopes)
-
-
-@kernel
-def add_dirichlet_slopes(theta: Array, sizes: Array, sums: Array, slopes: Array) -> None:
-    """From each component's size and its sums of log parts."""
-    for k in range(len(theta)):
-        slopes[k, 0] += sizes[k]
-        of_total = psi(add_up(theta[k, 1:]), 0)
-        for j in range(sums.shape[1]):
-            slopes[k, j + 1] += sums[k, j] + sizes[k] * (of_total - psi(theta[k, j + 1], 0))
+@implements(call_gradient)
+def gradient(rows: Array, params: Array, statistics: Array, sizes: Array, out: Array) -> None:
+    """Add the gradient in alpha."""
+    n_parts = params.size // sizes.size
+    sums = log_part_sums(statistics, sizes.size, n_parts)
+    for k in range(sizes.size):
+        alpha = params[k * n_parts : (k + 1) * n_parts]
+        of_total = psi(add_up(alpha), 0)
+        for j in range(n_parts):
+            out[k * n_parts + j] += sums[k, j] + sizes[k] * (of_total - psi(alpha[j], 0))

@@ -13,41 +13,23 @@ NO_SPREAD = 1e-11  # the shortfall of identical rows, to within rounding
 
 
 @kernel
-def shortfalls(mean_log: Array) -> Array:
-    """How far each component's geometric means fall short of summing to one, in logs; 0 for copies of one row."""
-    result = np.empty(len(mean_log))
-    for k in range(len(mean_log)):
-        result[k] = -math.log(add_up(np.exp(mean_log[k])))
-    return result
+def restart_if_far(mean_log: Array, whole: float, alpha: Array) -> None:
+    """Newton's method needs a start of the right order, which a change of rows or a loan can upset.
 
-
-@kernel
-def solve_alpha(mean_log: Array, fixed_precision: Array, fixed_parts: Array, alpha: Array) -> bool:
-    """Move `alpha` (K, D) to the maximum for these mean log parts, and say whether there is one.
-
-    Components with a `fixed_precision` (K,) keep their sum, and the `fixed_parts` (K, D) their values.
+    `whole` is the sum of the geometric means of the parts, whose logs are `mean_log`.
     """
-    for k in range(len(alpha)):
-        if not fixed_precision[k] and not fixed_parts[k].any():
-            _restart_if_far(mean_log[k], alpha[k])
-        if not _newton(mean_log[k], fixed_precision[k], fixed_parts[k], alpha[k]):
-            return False
-    return True
-
-
-@kernel
-def _restart_if_far(mean_log: Array, alpha: Array) -> None:
-    """Newton's method needs a start of the right order, which a change of rows or a loan can upset."""
-    geometric_means = np.exp(mean_log)
-    whole = add_up(geometric_means)
     rough, precision = (alpha.size - 1) / (-2 * math.log(whole)), add_up(alpha)
     if rough > 30 * precision or precision > 30 * (rough + alpha.size):
         for j in range(alpha.size):
-            alpha[j] = max(rough * geometric_means[j] / whole, 1e-3)
+            alpha[j] = max(rough * math.exp(mean_log[j]) / whole, 1e-3)
 
 
 @kernel
-def _newton(mean_log: Array, fixed_precision: bool, fixed_parts: Array, alpha: Array) -> bool:
+def solve_alpha(mean_log: Array, fixed_precision: bool, fixed_parts: Array, alpha: Array) -> bool:
+    """Move one component's `alpha` to the maximum for these mean log parts, and say whether there is one.
+
+    With a `fixed_precision` it keeps its sum, and the `fixed_parts` keep their values.
+    """
     inverse, change = np.empty(alpha.size), np.empty(alpha.size)
     for _ in range(200):
         precision = add_up(alpha)

@@ -6,7 +6,8 @@ import numpy as np
 
 from ...arrays import Array
 from ...data.compositions import ilr_basis
-from .structure_kernels import EQUAL, IDENTITY, VARIABLE
+from ...numerics.compiling import Kernel
+from .structure_kernels import EQUAL, IDENTITY, VARIABLE, fit_factors
 from .structures import Structure
 
 
@@ -33,6 +34,10 @@ class Factors(Structure):
         if self.spherical:
             return f"{factors}; the same noise in every column and component"
         return f"{factors}; {'one noise for all' if self.tied else 'the noise in each column varies'}"
+
+    @property
+    def fit(self) -> Kernel:
+        return fit_factors
 
     def count(self, n_components: int, dim: int) -> int:
         copies = 1 if self.tied else n_components

@@ -1,69 +1,61 @@
 """Gaussian and t rows with missing and censored cells."""
 
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from scipy.special import log_ndtr, ndtri_exp
 
 from ...arrays import Array, Params
 from ..cell_states import CENSORED, MEASURED
+from ..compiled import CompiledFamily
 from ..gaps import CANDIDATES, Candidates, RawGaps, gap_order, random_rule, resampled
-from . import gap_kernels
+from ..interface import Evaluator
+from . import conditionals, gap_kernels
 from .borrowing import whitening
-from .kernels import T_SUMS
 from .powers import BoxCox
 
 
 class EllipticalGaps(RawGaps):
-    """`to_space` takes means to the family's coordinates. For parts, `basis` (d, n_columns) does so for their logs."""
+    """The incomplete rows of an `Elliptical` family."""
+
+    family: Any  # an `Elliptical`, whose module imports this one
 
     def __init__(
-        self,
-        arrays: tuple[Array, Array, Array],
-        basis: Array | None,
-        to_space: Callable[[Array], Array],
-        matrix: str,
+        self, family: CompiledFamily, values: Array, limits: Array, filled: Array, parts: bool
     ) -> None:
-        super().__init__(*arrays, parts=basis is not None)
-        self.to_space, self.matrix, self.dim = to_space, matrix, self.values.shape[1] - self.parts
-        if basis is not None:
+        super().__init__(family, values, limits, filled, parts)
+        self.dim = values.shape[1] - parts
+        if parts:
             self.log_jacobian -= (self.raw * (self.states == MEASURED)).sum(axis=1) + np.log(self.dim + 1) / 2
 
-    def _arguments(self, params: Params) -> tuple[Array, Array, Array, Array]:
-        """The means, the inverse Cholesky factors, the log determinants and nu."""
-        means = np.array(self.to_space(params["mean"]), float, order="C")
-        nu = np.array(params.get("nu", np.full(len(means), np.inf)), float)
-        return means, *whitening(params[self.matrix]), nu
+    def evaluator(self) -> Evaluator:
+        most_gaps = (self.states != MEASURED).sum(axis=1).max(initial=0)
+        rows = self.flattened(self.family.layout(self.values.shape[1]), most_gaps)
+        return Evaluator(gap_kernels.log_density, gap_kernels.accumulate, rows, len(self.values))
 
     def _in_raw(self, params: Params) -> tuple[Array, Array, Array]:
-        """Means, precisions (K, D, D) or their diagonals (K, D, 1), and nu."""
-        means, whiten, _, nu = self._arguments(params)
-        return *gap_kernels.in_raw(means, whiten, self.values.shape[1]), nu
-
-    def evaluate(self, params: Params) -> tuple[Array, Callable[[Array], Params]]:
-        means, whiten, log_determinants, nu = self._arguments(params)
-        found, precisions = gap_kernels.expected(self.cells, means, whiten, log_determinants, nu)
-
-        def statistics(memberships: Array) -> Params:
-            sums, first, second = np.zeros((len(means), 3)), np.zeros(means.shape), np.zeros(whiten.shape)
-            memberships = np.ascontiguousarray(memberships)
-            gap_kernels.add_gap_moments(self.cells, found, precisions, memberships, sums, first, second)
-            moments = {"first": first, "second": second.reshape(params[self.matrix].shape)}
-            if "nu" in params:
-                moments |= dict(zip(T_SUMS, sums.T))
-            return moments | self.gap_sums(memberships)
-
-        return found[0] + self.log_jacobian, statistics
+        """The raw means, the precisions (K, D, D) or their diagonals (K, D, 1), and nu."""
+        params = self.family.to_kernel(params)
+        means, whiten = (
+            np.array(params["mean"], float, order="C"),
+            whitening(params[self.family.matrix_name])[0],
+        )
+        return *gap_kernels.in_raw(means, whiten, self.values.shape[1]), params["nu"]
 
     def completed(self, params: Params) -> Array:
-        offsets = gap_kernels.expected(self.cells, *self._arguments(params))[0][3]
-        return self._in_raw(params)[0][:, None] + offsets
+        means, shape = self._in_raw(params)[0], (len(params["mean"]), *self.values.shape)
+        _, saved = gap_kernels.log_density(
+            self.evaluator().rows, self.family.flat(params), 0, np.zeros(shape[:2])
+        )
+        return means[:, None] + saved[: math.prod(shape)].reshape(shape)  # the offsets come first
 
     def _candidates(self, params: Params, labels: Array, rng: np.random.Generator) -> Iterator[Candidates]:
         means, precisions, nu = self._in_raw(params)
         for i in np.flatnonzero(self.closed):
             k, rule = labels[i], random_rule(int((self.states[i] != MEASURED).sum()), rng)
-            yield gap_kernels.closed_candidates(self.cells[i], means[k], precisions[k], nu[k], rule)
+            yield conditionals.closed_candidates(self.cells[i], means[k], precisions[k], nu[k], rule)
 
     def _drawn_freely(self, params: Params, labels: Array, rng: np.random.Generator) -> Array:
         means, precisions, nu = self._in_raw(params)
@@ -92,13 +84,14 @@ class EllipticalGaps(RawGaps):
 class TransformedGaps(EllipticalGaps):
     """Gaps in columns that have powers. These keep the order of values, so a limit stays a limit."""
 
-    def __init__(self, arrays: tuple[Array, Array, Array], transform: BoxCox, matrix: str) -> None:
-        values, limits, filled = (transform.forward(array) for array in arrays)
-        super().__init__(
-            (values, limits, np.where(np.isfinite(filled), filled, 0)), None, transform.forward, matrix
-        )
-        self.given, self.transform = arrays[:2], transform
-        self.log_jacobian += transform.log_jacobian(arrays[0])
+    def __init__(
+        self, family: CompiledFamily, values: Array, limits: Array, filled: Array, transform: BoxCox
+    ) -> None:
+        rough = transform.forward(filled)
+        rough = np.where(np.isfinite(rough), rough, 0)
+        super().__init__(family, transform.forward(values), transform.forward(limits), rough, parts=False)
+        self.given, self.transform = (values, limits), transform
+        self.log_jacobian += transform.log_jacobian(values)
 
     def in_own_units(self, raw: Array) -> Array:
         values, limits = self.given

@@ -6,7 +6,7 @@ import numpy as np
 
 from ...arrays import Array, Params
 from ..base import Margins, Support
-from .family import Elliptical, Points
+from .family import Elliptical
 from .margins import elliptical_margins
 from .outlying import elliptical_distances
 
@@ -49,12 +49,6 @@ class Gaussian(Elliptical):
     name = "gaussian"
     kind = "continuous"
     matrix_name = "covariance"
-
-    def statistics(self, rows: Points, memberships: Array, params: Params) -> Params:
-        return self.moments(rows, memberships, params)
-
-    def maximise(self, statistics: Params, params: Params) -> Params:
-        return self.from_moments(statistics, params, statistics["size"])
 
     def tail_probability(self, values: Array, params: Params, k: int, support: Support) -> Array:
         tail = np.ones(len(values))

@@ -1,22 +1,109 @@
-"""The inner loops of Gaussian and t components, for EM and for the gradient that NUTS takes."""
+"""The density of Gaussian and t components at complete rows, their moments, and the gradient that follows from those.
+
+A Gaussian is a t whose nu is inf. A stack of matrices is (K, d, d), or (K, d, 1) if they are diagonal.
+"""
 
 import math
 
 import numpy as np
 
 from ...arrays import Array
-from ...mixing.kernels import PROBE, Rows, allocate, harden, tile_size
-from ...numerics.compiling import kernel
+from ...numerics.compiling import implements, kernel
 from ...numerics.elementary import log1p
-from ...numerics.matrices import inverse_cholesky
-from ...numerics.vectors import TILE, add_up, combine, dot, project
+from ...numerics.flat import matrix, next_matrix, vector
+from ...numerics.matrices import inverse_cholesky, product, transposed
+from ...numerics.special import psi
+from ...numerics.vectors import TILE, add_combination, add_up, dot, fill, overwrite, project, scratch_rows
 from ...parameters import NEARLY_GAUSSIAN
 from ...tails.density import t_constant
+from ..interface import Need, call_accumulate, call_gradient, call_log_density
+from .layout import layout_in, parameters_in, statistics_in
 
-T_SUMS = ("weight", "distance", "tail")  # the names of the sums of `t_weights`
 
-# The sizes (K,), the sums (K, 3) of `t_weights`, and the first and second moments of `weighted_moments`.
-type Statistics = tuple[Array, Array, Array, Array]
+@implements(call_log_density)
+def log_density(rows: Array, params: Array, first: int, out: Array) -> tuple[bool, Array]:
+    """Add the log densities of complete rows. Saves their squared Mahalanobis distances (K, m)."""
+    points, log_jacobian, (n_components, m) = matrix(rows, 0), vector(rows, 1)[first:], out.shape
+    means, matrices, nu = parameters_in(params, layout_in(vector(rows, 2)))
+    (whiten, log_determinants), saved = whitened(matrices), np.zeros(n_components * m)
+    if not np.isfinite(add_up(log_determinants)):
+        return False, saved
+    squared, d = next_matrix(saved, n_components, m)[0], len(points)
+    add_squared_distances(points, first, means, whiten, squared)
+    for k in range(n_components):
+        q, target, constant = squared[k], out[k], t_constant(nu[k], d) - 0.5 * log_determinants[k]
+        power, inverse = -0.5 * (nu[k] + d), 1.0 / nu[k]
+        if inverse == 0.0:
+            for i in range(m):
+                target[i] += constant + log_jacobian[i] - 0.5 * q[i]
+        else:
+            for i in range(m):
+                target[i] += constant + log_jacobian[i] + power * log1p(q[i] * inverse)
+    return True, saved
+
+
+@implements(call_accumulate)
+def accumulate(
+    rows: Array, params: Array, first: int, memberships: Array, saved: Array, need: int, statistics: Array
+) -> None:
+    """Add moments about the current means, which stay accurate however far the data are offset.
+
+    If the components share a matrix, only loans need each one's second moments. So otherwise the first gets them all.
+    """
+    points, layout, (n_components, m) = matrix(rows, 0), layout_in(vector(rows, 2)), memberships.shape
+    means, _, nu = parameters_in(params, layout)
+    _, t_sums, first_moments, second_moments = statistics_in(statistics, n_components, layout)
+    weights = memberships
+    if layout.heavy:
+        weights = _t_weights(next_matrix(saved, n_components, m)[0], memberships, nu, layout.dim, t_sums)
+    if layout.shared and layout.width > 1 and n_components > 1 and need != Need.ALL:
+        _add_pooled_moments(points, first, means, weights, first_moments, second_moments[0])
+    else:
+        _add_moments(points, first, means, weights, first_moments, second_moments)
+
+
+@implements(call_gradient)
+def gradient(rows: Array, params: Array, statistics: Array, sizes: Array, out: Array) -> None:
+    """Add the gradient: P first in a mean, and (P second P - size P) / 2 in a matrix, for the precision P.
+
+    The gradient in a matrix that all share goes to the first component's copy.
+    """
+    layout = layout_in(vector(rows, 2))
+    (_, matrices, nu), (in_means, in_matrices, in_nu) = (
+        parameters_in(params, layout),
+        parameters_in(out, layout),
+    )
+    _, t_sums, first, second = statistics_in(statistics, sizes.size, layout)
+    d, whiten = layout.dim, whitened(matrices)[0]
+    precision = whiten[0]
+    for k in range(1, sizes.size if layout.shared else 0):
+        for a in range(d):
+            for b in range(layout.width):
+                second[0, a, b] += second[k, a, b]
+    for k in range(sizes.size):
+        has_matrix, size = k == 0 or not layout.shared, add_up(sizes) if layout.shared else sizes[k]
+        if nu[k] < np.inf:
+            in_nu[k] += 0.5 * (sizes[k] * (psi((nu[k] + d) / 2, 0) - psi(nu[k] / 2, 0)) - t_sums[k, 2])
+        if layout.width == 1:
+            for j in range(d):
+                inverse = whiten[k, j, 0] ** 2
+                in_means[k, j] += inverse * first[k, j]
+                if has_matrix:
+                    in_matrices[k, j, 0] += 0.5 * inverse * (inverse * second[k, j, 0] - size)
+            continue
+        if has_matrix:
+            for a in range(d):
+                for b in range(a):
+                    second[k, b, a] = second[k, a, b]
+            precision = product(transposed(whiten[k]), whiten[k])
+            half = product(precision, second[k])
+            for a in range(d):
+                for b in range(a + 1):
+                    derivative = 0.5 * (dot(half[a], precision[b]) - size * precision[a, b])
+                    in_matrices[k, a, b] += derivative
+                    in_matrices[k, b, a] += derivative if b < a else 0.0
+        for a in range(d):
+            in_means[k, a] += dot(precision[a], first[k])
 
 
 @kernel
@@ -28,34 +115,41 @@ def _centre(rows: Array, lo: int, m: int, mean: Array, out: Array) -> None:
 
 
 @kernel
-def squared_distances(rows: Array, lo: int, mean: Array, whiten: Array, out: Array) -> None:
-    """Write squared Mahalanobis distances to `out` (K, m).
+def add_squared_distances(rows: Array, lo: int, mean: Array, whiten: Array, out: Array) -> None:
+    """Add squared Mahalanobis distances to `out` (K, m), given the inverse Cholesky factors `whiten`.
 
-    `whiten` holds inverse Cholesky factors (K, d, d), or (K, d, 1) for diagonal matrices.
+    If those are all the same, each row is whitened once.
     """
     n_components, d, width = whiten.shape
-    centred, scratch = np.empty((d, min(TILE, out.shape[1]))), np.empty(TILE)
+    shared, between = width > 1, np.zeros((n_components, d))
+    for k in range(1, n_components):
+        shared = shared and _equal(whiten[k].ravel(), whiten[0].ravel())
+    for k in range(1, n_components if shared else 0):
+        for a in range(d):
+            for b in range(a + 1):
+                between[k, a] += whiten[0, a, b] * (mean[k, b] - mean[0, b])
+    centred, scratch = scratch_rows(d, min(TILE, out.shape[1])), scratch_rows(1, TILE)[0]
     for start in range(0, out.shape[1], TILE):
         m = min(TILE, out.shape[1] - start)
-        for k in range(n_components):
+        white = scratch[:m]
+        for k in range(1 if shared else n_components):
             _centre(rows, lo + start, m, mean[k], centred)
-            target = out[k, start:]
-            for i in range(m):
-                target[i] = 0.0
             for j in range(d):
-                combine(whiten[k, j, : min(j + 1, width)], centred[j if width == 1 else 0 :], 0, scratch[:m])
-                for i in range(m):
-                    target[i] += scratch[i] * scratch[i]
+                fill(white, 0.0)
+                add_combination(
+                    whiten[k, j, : min(j + 1, width)], centred[j if width == 1 else 0 :], 0, white
+                )
+                for other in range(k, n_components if shared else k + 1):
+                    target, centre = out[other, start:], between[other, j]
+                    for i in range(m):
+                        target[i] += (white[i] - centre) * (white[i] - centre)
 
 
 @kernel
-def weighted_moments(rows: Array, lo: int, mean: Array, weight: Array, first: Array, second: Array) -> None:
-    """Add weighted moments about `mean` to `first` (K, d) and the lower triangles of `second`.
-
-    `second` is (K, d, d), or (K, d, 1) for diagonals alone.
-    """
+def _add_moments(rows: Array, lo: int, mean: Array, weight: Array, first: Array, second: Array) -> None:
+    """Add moments about `mean`, under each `weight` (K, m), to `first` (K, d) and the lower triangles of `second`."""
     n_components, d, width = second.shape
-    centred, scratch = np.empty((d, min(TILE, weight.shape[1]))), np.empty(TILE)
+    centred, scratch = scratch_rows(d, min(TILE, weight.shape[1])), scratch_rows(1, TILE)[0]
     for start in range(0, weight.shape[1], TILE):
         m = min(TILE, weight.shape[1] - start)
         for k in range(n_components):
@@ -70,39 +164,64 @@ def weighted_moments(rows: Array, lo: int, mean: Array, weight: Array, first: Ar
 
 
 @kernel
-def t_exponent(squared: Array, nu: Array, d: int, out: Array) -> None:
-    """Write the part of the t log density that depends on the row to `out` (K, m); nu may be inf."""
-    for k in range(len(out)):
-        q, target, power, inverse = squared[k], out[k], -0.5 * (nu[k] + d), 1.0 / nu[k]
-        if inverse == 0.0:
-            for i in range(q.size):
-                target[i] = -0.5 * q[i]
-        else:
-            for i in range(q.size):
-                target[i] = power * log1p(q[i] * inverse)
+def _add_pooled_moments(
+    rows: Array, lo: int, mean: Array, weight: Array, first: Array, pooled: Array
+) -> None:
+    """Add each component's `first` moments, and the sum of all their second moments to `pooled` (d, d).
+
+    A row's part in that sum is its square about its weighted mean of the means, plus a part for each pair of means.
+    """
+    (n_components, n), d, most = weight.shape, len(rows), min(TILE, weight.shape[1])
+    centred, shares, offsets = scratch_rows(d, most), scratch_rows(n_components, most), np.empty(n_components)
+    totals, scratch = scratch_rows(1, most)[0], scratch_rows(1, most)[0]
+    for start in range(0, n, TILE):
+        m = min(TILE, n - start)
+        fill(totals, 0.0)
+        for k in range(n_components):
+            w = weight[k, start : start + m]
+            _centre(rows, lo + start, m, mean[k], centred)
+            project(w, centred, 0, first[k])
+            for i in range(m):
+                totals[i] += w[i]
+        for k in range(n_components):
+            w, share = weight[k, start:], shares[k, :m]
+            for i in range(m):
+                share[i] = w[i] / (totals[i] + 1e-300)
+            for other in range(k):
+                both = dot(share, weight[other, start:])
+                for a in range(d):
+                    apart = both * (mean[k, a] - mean[other, a])
+                    for b in range(a + 1):
+                        pooled[a, b] += apart * (mean[k, b] - mean[other, b])
+        for j in range(d):
+            for k in range(n_components):
+                offsets[k] = mean[n_components - 1, j] - mean[k, j]  # `centred` is about the last
+            column = centred[j, :m]
+            add_combination(offsets, shares, 0, column)
+            for i in range(m):
+                scratch[i] = totals[i] * column[i]
+            project(scratch[:m], centred, 0, pooled[j, : j + 1])
 
 
 @kernel
-def t_weights(squared: Array, memberships: Array, nu: Array, d: int, sums: Array) -> None:
-    """Overwrite `squared` distances q with memberships times u = (nu + d) / (nu + q).
+def _t_weights(squared: Array, memberships: Array, nu: Array, d: int, sums: Array) -> Array:
+    """The memberships (K, m) times u = (nu + d) / (nu + q), for the `squared` distances q.
 
     Adds the membership-weighted sums of u, u q and u - 1 + log(1 + q / nu) to `sums` (K, 3). For
     nu = inf the last is taken at NEARLY_GAUSSIAN, which tells whether a finite nu would do better.
     """
-    m = squared.shape[1]
-    tail, weight = np.empty(m), np.empty(m)
+    tail, weights = np.empty(squared.shape[1]), np.empty(squared.shape)
     for k in range(len(squared)):
-        q, r, gaussian = squared[k], memberships[k], nu[k] == np.inf
+        q, r, weight, gaussian = squared[k], memberships[k], weights[k], nu[k] == np.inf
         v = NEARLY_GAUSSIAN if gaussian else nu[k]
-        for i in range(m):
+        for i in range(q.size):
             share = 1.0 / (v + q[i])
             tail[i] = (d - q[i]) * share + log1p(q[i] * (1.0 / v))
             weight[i] = r[i] if gaussian else r[i] * (v + d) * share
         sums[k, 0] += add_up(weight)
         sums[k, 1] += dot(weight, q)
         sums[k, 2] += dot(r, tail)
-        for i in range(m):
-            q[i] = weight[i]
+    return weights
 
 
 @kernel
@@ -117,9 +236,7 @@ def whitened(matrices: Array) -> tuple[Array, Array]:
                 log_determinant[k] += math.log(matrices[k, j, 0])
         elif k and _equal(matrices[k].ravel(), matrices[0].ravel()):
             log_determinant[k] = log_determinant[0]
-            for a in range(d):
-                for b in range(d):
-                    whiten[k, a, b] = whiten[0, a, b]
+            overwrite(whiten[k].ravel(), whiten[0].ravel())
         elif inverse_cholesky(matrices[k : k + 1], whiten[k : k + 1], log_determinant[k : k + 1])[0] == 0.0:
             log_determinant[k] = np.nan
     return whiten, log_determinant
@@ -131,115 +248,3 @@ def _equal(first: Array, second: Array) -> bool:
     while at < first.size and first[at] == second[at]:
         at += 1
     return at == first.size
-
-
-@kernel
-def log_densities(
-    points: Array, means: Array, matrices: Array, nu: Array, log_jacobian: Array
-) -> tuple[Array, bool]:
-    """Log densities (K, n) of `points` (d, n), and whether all the matrices are positive definite."""
-    whiten, log_determinants = whitened(matrices)
-    squared, result = np.empty((len(means), points.shape[1])), np.empty((len(means), points.shape[1]))
-    squared_distances(points, 0, means, whiten, squared)
-    t_exponent(squared, nu, len(points), result)
-    for k in range(len(means)):
-        row, constant = result[k], t_constant(nu[k], len(points)) - 0.5 * log_determinants[k]
-        for i in range(row.size):
-            row[i] += constant + log_jacobian[i]
-    return result, np.isfinite(add_up(log_determinants))
-
-
-@kernel
-def _shared_distances(rows: Array, lo: int, mean: Array, whiten: Array, out: Array) -> None:
-    """As `squared_distances` when all have the first matrix, so that each row is whitened once."""
-    (n_components, m), d = out.shape, len(rows)
-    centred, scratch, between = np.empty((d, m)), np.empty(m), np.empty((n_components, d))
-    _centre(rows, lo, m, mean[0], centred)
-    for k in range(n_components):
-        for j in range(d):
-            between[k, j] = mean[k, j] - mean[0, j]
-        for i in range(m):
-            out[k, i] = 0.0
-    for j in range(d):
-        combine(whiten[0, j, : j + 1], centred, 0, scratch)
-        for k in range(n_components):
-            target, centre = out[k], dot(whiten[0, j], between[k])
-            for i in range(m):
-                target[i] += (scratch[i] - centre) ** 2
-
-
-@kernel
-def _pooled_moments(rows: Array, lo: int, mean: Array, weight: Array, first: Array, pooled: Array) -> None:
-    """As `weighted_moments` when only the sum of the second moments, `pooled` (d, d), is wanted.
-
-    A row's part in it is that about its weighted mean of the means, plus that of each pair of means.
-    """
-    (n_components, m), d = weight.shape, len(rows)
-    centred, total, shares, scratch = np.empty((d, m)), np.zeros(m), np.empty(weight.shape), np.empty(m)
-    for k in range(n_components):
-        _centre(rows, lo, m, mean[k], centred)
-        project(weight[k], centred, 0, first[k])
-        for i in range(m):
-            total[i] += weight[k, i]
-    for k in range(n_components):
-        for i in range(m):
-            shares[k, i] = weight[k, i] / (total[i] + 1e-300)
-        for other in range(k):
-            both = dot(shares[k], weight[other])
-            for a in range(d):
-                apart = both * (mean[k, a] - mean[other, a])
-                for b in range(a + 1):
-                    pooled[a, b] += apart * (mean[k, b] - mean[other, b])
-    offsets = np.empty(n_components)
-    for j in range(d):
-        for k in range(n_components):
-            offsets[k] = mean[k, j] - mean[n_components - 1, j]  # `centred` is about the last
-        combine(offsets, shares, 0, scratch)
-        column = centred[j]
-        for i in range(m):
-            column[i] -= scratch[i]
-            scratch[i] = total[i] * column[i]
-        project(scratch, centred, 0, pooled[j, : j + 1])
-
-
-@kernel
-def statistics_of(
-    points: Array,
-    log_weights: Array,
-    means: Array,
-    whiten: Array,
-    log_determinants: Array,
-    nu: Array,
-    rows: Rows,
-    rule: int,
-    shared: bool,
-) -> tuple[Statistics, float]:
-    """One pass over `points` (d, n), and what a hard `rule` takes off the objective.
-
-    Under a `shared` matrix only the sum of the second moments is right.
-    """
-    n_components, (d, n) = len(means), points.shape
-    offset, lost, pooled = np.empty(n_components), 0.0, shared and whiten.shape[2] > 1 and n_components > 1
-    for k in range(n_components):
-        offset[k] = log_weights[k] + t_constant(nu[k], d) - 0.5 * log_determinants[k]
-    sizes, sums = np.zeros(n_components), np.zeros((n_components, 3))
-    first, second = np.zeros((n_components, d)), np.zeros(whiten.shape)
-    tile = tile_size(rows)
-    for lo in range(0, n, tile):
-        shape = (n_components, min(tile, n - lo))
-        squared, joint = np.empty(shape), np.empty(shape)
-        if pooled:
-            _shared_distances(points, lo, means, whiten, squared)
-        else:
-            squared_distances(points, lo, means, whiten, squared)
-        t_exponent(squared, nu, d, joint)
-        allocate(joint, offset, lo, rows, sizes)
-        lost += harden(joint, log_weights, rows[1][lo:], rule, sizes)
-        if rule == PROBE:
-            continue
-        t_weights(squared, joint, nu, d, sums)
-        if pooled:
-            _pooled_moments(points, lo, means, squared, first, second[0])
-        else:
-            weighted_moments(points, lo, means, squared, first, second)
-    return (sizes, sums, first, second), lost

@@ -1,4 +1,4 @@
-"""The M-step of a t's degrees of freedom. `sums` (K, 3) are those of `t_weights`."""
+"""The M-step of a t's degrees of freedom. `sums` (K, 3) are the statistics ``t_sums``."""
 
 import math
 from typing import NamedTuple
@@ -6,11 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ...arrays import Array
-from ...numerics.compiling import kernel
+from ...numerics.compiling import implements, kernel
+from ...numerics.signatures import Function, Integers, Matrix, Vector, interface
 from ...numerics.special import psi, trigamma
 from ...numerics.vectors import add_up
 from ...parameters import NEARLY_GAUSSIAN, SMALLEST_NU
-from ...tails.density import t_information
+from ...tails.density import from_inverse, t_information
 from ..loan import Loan
 
 _ALL = int(Loan.ALL)
@@ -27,10 +28,33 @@ class Tails(NamedTuple):
     floor: float
 
 
+@interface
+def call_step_nu(
+    kernel: Function, tails: Tails, sizes: Vector, sums: Matrix, loans: Integers, leaps: bool, nu: Vector
+) -> tuple[Vector, Vector]:
+    """Call `step_nu`, which a Gaussian then need not compile."""
+    return kernel(tails, sizes, sums, loans, leaps, nu)
+
+
 @kernel
-def from_inverse(inverse: float) -> float:
-    """The nu of this 1 / nu, which is infinite where it cannot be told from that."""
-    return np.inf if inverse <= 1 / NEARLY_GAUSSIAN else max(1 / inverse, SMALLEST_NU)
+def tails_in(numbers: Array) -> Tails:
+    """Read `Tails` that were stored as a vector."""
+    return Tails(int(numbers[0]), numbers[1] > 0, numbers[2] > 0, numbers[3] > 0, numbers[4] > 0, numbers[5])
+
+
+@implements(call_step_nu)
+def step_nu(
+    tails: Tails, sizes: Array, sums: Array, loans: Array, leaps: bool, nu: Array
+) -> tuple[Array, Array]:
+    """Move `nu` (K,) in place: by EM's step or, if it `leaps`, by a bolder one.
+
+    Returns what the matrices' step then needs: the divisors (K,) of the scatter, and the factors (K,) on the result.
+    """
+    if not leaps:
+        _em_step(tails, sizes, sums, loans, nu)
+        return sizes, np.ones(nu.size)
+    divisors = _leap_divisors(tails, nu, sizes, sums)
+    return divisors, _scoring_step(tails, sizes, sums, nu)
 
 
 @kernel
@@ -40,18 +64,15 @@ def least_nu(size: float, dim: int) -> float:
 
 
 @kernel
-def nu_bounds(tails: Tails, sizes: Array, copies: Array) -> Array:
-    """The nu (K,) under which each component could shrink onto its commonest row by itself."""
-    bounds = np.empty(sizes.size)
-    for k in range(sizes.size):
-        bounds[k] = least_nu(sizes[k] if tails.one_volume else sizes[k] / copies[k], tails.dim)
-    return bounds
+def nu_bound(tails: Tails, size: float, copies: float) -> float:
+    """The nu under which a component could shrink by itself onto its commonest row, of which it has `copies`."""
+    return least_nu(size if tails.one_volume else size / copies, tails.dim)
 
 
 @kernel
-def next_nu(tails: Tails, nu: Array, sizes: Array, sums: Array, loans: Array) -> Array:
-    """EM's step. A falling nu sharpens the peak as a falling scale does, so a borrower's is held too."""
-    result, all_tails = nu.copy(), 0.0
+def _em_step(tails: Tails, sizes: Array, sums: Array, loans: Array, nu: Array) -> None:
+    """Move `nu` by EM's step. A falling nu sharpens the peak as a falling scale does, so a borrower's is held."""
+    all_tails = 0.0
     for k in range(nu.size):
         all_tails += sums[k, 2]
     for k in range(nu.size):
@@ -65,12 +86,11 @@ def next_nu(tails: Tails, nu: Array, sizes: Array, sums: Array, loans: Array) ->
             half = 1 / (
                 1 / half - (math.log(half) - psi(half, 0) - target) / (half**2 * trigamma(half) - half)
             )
-        result[k] = max(min(max(2 * half, SMALLEST_NU), NEARLY_GAUSSIAN), tails.floor)
-    return result
+        nu[k] = max(min(max(2 * half, SMALLEST_NU), NEARLY_GAUSSIAN), tails.floor)
 
 
 @kernel
-def leap_divisors(tails: Tails, nu: Array, sizes: Array, sums: Array) -> Array:
+def _leap_divisors(tails: Tails, nu: Array, sizes: Array, sums: Array) -> Array:
     """What to divide the scatter by (K,), in place of the sizes, for a longer step to the same optimum.
 
     It is the sum of the weights u (Kent, Tyler and Vardi, 1994). Scales that are not each free share one factor.
@@ -85,14 +105,14 @@ def leap_divisors(tails: Tails, nu: Array, sizes: Array, sums: Array) -> Array:
 
 
 @kernel
-def leapt_nu(tails: Tails, nu: Array, sizes: Array, sums: Array) -> tuple[Array, Array]:
-    """A scoring step in 1 / nu, and the factors (K,) by which the scales follow it.
+def _scoring_step(tails: Tails, sizes: Array, sums: Array, nu: Array) -> Array:
+    """Move `nu` by a scoring step in its inverse. Returns the factors (K,) by which the scales follow it.
 
     EM crawls in nu, and never reaches the Gaussian.
     """
-    result, stretch, d = nu.copy(), np.ones(nu.size), tails.dim
+    stretch, d = np.ones(nu.size), tails.dim
     if not tails.estimated:
-        return result, stretch
+        return stretch
     score, information, coupling = np.empty(nu.size), np.empty(nu.size), np.empty(nu.size)
     for k in range(nu.size):
         v = min(nu[k], NEARLY_GAUSSIAN)
@@ -108,6 +128,6 @@ def leapt_nu(tails: Tails, nu: Array, sizes: Array, sums: Array) -> tuple[Array,
         inverse = 1 / min(nu[k], NEARLY_GAUSSIAN)
         step = add_up(score) / add_up(information) if tails.shared else score[k] / information[k]
         step = min(max(step, -0.5 * inverse - 0.05), inverse + 0.05)
-        result[k] = max(from_inverse(inverse + step), tails.floor)
-        stretch[k] = math.exp(-coupling[k] * (1 / result[k] - 1 / nu[k]))
-    return result, stretch
+        moved = max(from_inverse(inverse + step), tails.floor)
+        stretch[k], nu[k] = math.exp(-coupling[k] * (1 / moved - 1 / nu[k])), moved
+    return stretch

@@ -9,9 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ...arrays import Array
-from ...numerics.compiling import kernel
-from ...numerics.matrices import eigen, inverse_cholesky, invert, product, transposed
-from ...numerics.vectors import add_up, dot
+from ...numerics.compiling import implements, kernel
+from ...numerics.flat import matrix, number
+from ...numerics.matrices import eigen, inverse_cholesky, invert, product, transposed, write_product
+from ...numerics.signatures import Function, Matrix, Stack, Vector, interface
+from ...numerics.vectors import add_up, dot, overwrite
 from ..loan import Loan
 from . import factor_kernels
 from .axis_kernels import turn_axes
@@ -30,11 +32,32 @@ class Form(NamedTuple):
     shape: int
     orientation: int
     rank: int
-    basis: Array
+    basis: Matrix
     shared: bool
     needs_full_rank: bool
     own_volume: bool
     rows_needed: int
+
+
+@interface
+def call_fit(
+    kernel: Function, form: Form, scatter: Stack, sizes: Vector, previous: Stack, state: Matrix
+) -> tuple[Stack, Matrix]:
+    """Return matrices that fit the `scatter` of `sizes` rows no worse than the `previous` ones, and their `state`.
+
+    That is (K, n): the shared axes, or the loadings and the noise. It has no columns at first.
+    """
+    return kernel(form, scatter, sizes, previous, state)
+
+
+@kernel
+def form_in(flat: Array) -> Form:
+    """Read a `Form` that was flattened."""
+    volume, shape, orientation = int(number(flat, 0)), int(number(flat, 1)), int(number(flat, 2))
+    flags = number(flat, 5) > 0, number(flat, 6) > 0, number(flat, 7) > 0
+    return Form(
+        volume, shape, orientation, int(number(flat, 3)), matrix(flat, 4), *flags, int(number(flat, 8))
+    )
 
 
 @kernel
@@ -156,15 +179,32 @@ def _along(axes: Array, lengths: Array) -> Array:
 
 
 @kernel
-def _with_own_axes(form: Form, scatter: Array, sizes: Array, volumes: Array) -> Array:
-    spectra, axes = eigen(scatter)
-    return _along(axes, _scaled(form, spectra.reshape((*spectra.shape, 1)), sizes, volumes))
+def _last_volumes(form: Form, previous: Array, sizes: Array) -> Array:
+    """The volumes from which `_scaled` goes on, where it reads them at all."""
+    return _volumes(previous) if form.volume == VARIABLE and form.shape != VARIABLE else sizes
 
 
-@kernel
-def _with_shared_axes(
+@implements(call_fit)
+def fit_whole(form: Form, scatter: Array, sizes: Array, previous: Array, state: Array) -> tuple[Array, Array]:
+    """Fit diagonal matrices, or those whose shape and orientation are tied alike."""
+    return _scaled(form, scatter, sizes, _last_volumes(form, previous, sizes)), state
+
+
+@implements(call_fit)
+def fit_own_axes(
     form: Form, scatter: Array, sizes: Array, previous: Array, state: Array
 ) -> tuple[Array, Array]:
+    """Fit matrices of one shape, each along the axes of its own scatter."""
+    spectra, axes = eigen(scatter)
+    lengths = spectra.reshape((*spectra.shape, 1))
+    return _along(axes, _scaled(form, lengths, sizes, _last_volumes(form, previous, sizes))), state
+
+
+@implements(call_fit)
+def fit_shared_axes(
+    form: Form, scatter: Array, sizes: Array, previous: Array, state: Array
+) -> tuple[Array, Array]:
+    """Fit matrices of different shapes along shared axes, which are the state."""
     n_components, d, _ = scatter.shape
     if state.size:
         axes = state[0].copy().reshape((1, d, d))
@@ -172,10 +212,7 @@ def _with_shared_axes(
         axes = eigen(_combined(sizes, times(_inverses(_volumes(previous)), previous), 1.0))[1]
     turned, across = np.empty(scatter.shape), transposed(axes[0])
     for k in range(n_components):
-        matrix = product(product(across, scatter[k]), axes[0])
-        for a in range(d):
-            for b in range(d):
-                turned[k, a, b] = matrix[a, b]
+        write_product(product(across, scatter[k]), axes[0], turned[k])
     for _ in range(_ROUNDS):
         lengths = _scaled(form, _diagonals(turned), sizes, sizes)
         turn_axes(axes[0], turned, _inverses(lengths.ravel()).reshape((n_components, d)))
@@ -183,69 +220,65 @@ def _with_shared_axes(
     return matrices, times(np.ones(n_components), axes).reshape((n_components, d * d))
 
 
-@kernel
-def fitted(form: Form, scatter: Array, sizes: Array, previous: Array, state: Array) -> tuple[Array, Array]:
-    """Matrices that fit the `scatter` of `sizes` rows no worse than the `previous` ones, and their `state`.
-
-    That is (K, n): the shared axes, or the loadings and the noise. It has no columns at first.
-    """
-    if form.rank >= 0:
-        if form.shared:
-            scatter, sizes = _combined(np.ones(sizes.size), scatter, 1.0), np.full(1, add_up(sizes))
-        matrices, factors = factor_kernels.fitted(
-            form.basis, form.rank, form.shape == IDENTITY, scatter, sizes, state
-        )
-        ones = np.ones(len(previous))
-        return times(ones, matrices), times(ones, factors).reshape((ones.size, factors.shape[1]))
-    if form.shape == VARIABLE and form.orientation == EQUAL:
-        return _with_shared_axes(form, scatter, sizes, previous, state)
-    volumes = _volumes(previous) if form.volume == VARIABLE and form.shape != VARIABLE else sizes
-    if form.shape == EQUAL and form.orientation == VARIABLE:
-        return _with_own_axes(form, scatter, sizes, volumes), state
-    return _scaled(form, scatter, sizes, volumes), state
+@implements(call_fit)
+def fit_factors(
+    form: Form, scatter: Array, sizes: Array, previous: Array, state: Array
+) -> tuple[Array, Array]:
+    """Fit factors and noise, which are the state."""
+    if form.shared:
+        scatter, sizes = _combined(np.ones(sizes.size), scatter, 1.0), np.full(1, add_up(sizes))
+    matrices, factors = factor_kernels.fitted(
+        form.basis, form.rank, form.shape == IDENTITY, scatter, sizes, state
+    )
+    ones = np.ones(len(previous))
+    return times(ones, matrices), times(ones, factors).reshape((ones.size, factors.shape[1]))
 
 
 @kernel
 def _chosen(stack: Array, places: Array) -> Array:
     result = np.empty((places.size, stack.shape[1], stack.shape[2]))
     for at in range(places.size):
-        _overwrite(result[at].ravel(), stack[places[at]].ravel())
+        overwrite(result[at].ravel(), stack[places[at]].ravel())
     return result
 
 
 @kernel
-def _overwrite(target: Array, source: Array) -> None:
-    for at in range(target.size):
-        target[at] = source[at]
-
-
-@kernel
 def fitted_under_loans(
-    form: Form, scatter: Array, sizes: Array, previous: Array, state: Array, loans: Array, least: Array
+    fit: int,
+    form: Form,
+    scatter: Array,
+    sizes: Array,
+    previous: Array,
+    state: Array,
+    loans: Array,
+    least: Array,
 ) -> tuple[Array, Array]:
-    """As `fitted`, but a borrower keeps what it has borrowed. `least` (d,) are the narrowest variances."""
+    """Call the structure's kernel at the address `fit`, but let a borrower keep what it has borrowed.
+
+    `least` (d,) are the narrowest variances.
+    """
     lenders, n_lenders = np.empty(loans.size, np.int64), 0
     for k in range(loans.size):
         if loans[k] == 0:
             lenders[n_lenders], n_lenders = k, n_lenders + 1
     if n_lenders == loans.size or (form.shared and n_lenders):
-        return fitted(form, scatter, sizes, previous, state)
+        return call_fit(fit, form, scatter, sizes, previous, state)
     matrices, state, lenders = previous.copy(), state.copy(), lenders[:n_lenders].copy()
     if n_lenders:
         their_sizes = _chosen(sizes.reshape((sizes.size, 1, 1)), lenders).ravel()
         their_state = _chosen(state.reshape((*state.shape, 1)), lenders).reshape((n_lenders, state.shape[1]))
-        theirs, their_state = fitted(
-            form, _chosen(scatter, lenders), their_sizes, _chosen(previous, lenders), their_state
+        theirs, their_state = call_fit(
+            fit, form, _chosen(scatter, lenders), their_sizes, _chosen(previous, lenders), their_state
         )
         for at in range(n_lenders):
-            _overwrite(matrices[lenders[at]].ravel(), theirs[at].ravel())
-            _overwrite(state[lenders[at]], their_state[at])
+            overwrite(matrices[lenders[at]].ravel(), theirs[at].ravel())
+            overwrite(state[lenders[at]], their_state[at])
     for k in range(loans.size):
         if loans[k] == _SHAPE and form.own_volume:
             volume = mean_variances(scatter[k : k + 1], sizes[k : k + 1], previous[k : k + 1])
             for j in range(least.size):
                 volume[0] = max(volume[0], min(least[j] / previous[k, j, j % previous.shape[2]], 1.0))
-            _overwrite(matrices[k].ravel(), times(volume, previous[k : k + 1]).ravel())
+            overwrite(matrices[k].ravel(), times(volume, previous[k : k + 1]).ravel())
     return matrices, state
 
 

@@ -8,8 +8,10 @@ import numpy as np
 
 from ...arrays import Array, Params
 from ...errors import Collapse
+from ...numerics.compiling import Kernel
+from ..state import named_state, state_matrix
 from .borrowing import as_stack
-from .structure_kernels import Form, fitted_under_loans
+from .structure_kernels import Form, fit_own_axes, fit_shared_axes, fit_whole
 
 CODES = ("EII", "VII", "EEI", "VEI", "EVI", "VVI", "EEE", "VEE", "EVE", "VVE", "EEV", "VEV", "EVV", "VVV")
 ALIASES = {"full": "VVV", "tied": "EEE", "diagonal": "VVI"}
@@ -37,6 +39,11 @@ class Structure(ABC):
     def count(self, n_components: int, dim: int) -> int:
         """How many numbers are free."""
 
+    @property
+    @abstractmethod
+    def fit(self) -> Kernel:
+        """The kernel of its M-step. Only those of the structures in use are compiled."""
+
     @abstractmethod
     def _letters(self) -> tuple[int, int, int]:
         """Whether volume, shape and orientation are the identity, equal or variable."""
@@ -60,46 +67,19 @@ class Structure(ABC):
             forms[dim] = Form(*self._letters(), self.rank, basis, *flags, self.rows_needed(dim))
         return forms[dim]
 
-    def packed_state(self, params: Params, n_components: int, dim: int) -> Array:
-        """The state among `params`, as kernels take it: (K, n), or (K, 0) if there is none yet."""
-        parts = [params[name].reshape(n_components, -1) for name in self.state_shapes(dim) if name in params]
-        return np.concatenate(parts, axis=1) if parts else np.empty((n_components, 0))
+    def maximise(self, scatter: Array, sizes: Array, previous: Array, state: Params) -> tuple[Array, Params]:
+        """Matrices that fit the `scatter` of `sizes` rows no worse than the `previous` ones, and their state.
 
-    def unpacked_state(self, state: Array, dim: int) -> Params:
-        """The inverse of `packed_state`."""
-        params, place = {}, 0
-        for name, shape in self.state_shapes(dim).items() if state.size else ():
-            params[name] = state[:, place : place + math.prod(shape)].reshape(len(state), *shape)
-            place += math.prod(shape)
-        return params
-
-    def maximise(
-        self,
-        scatter: Array,
-        sizes: Array,
-        previous: Array,
-        state: Params,
-        loans: Array | None = None,
-        least: Array | None = None,
-    ) -> tuple[Array, Params]:
-        """Matrices that fit the `scatter` of `sizes` rows no worse than the `previous` ones.
-
-        `state` is what it returned beside those, and is empty at first. Components with `loans` keep what they
-        have borrowed, and shrink to no less than the `least` variances.
+        `state` holds the last one, or nothing at first.
         """
-        n_components, dim = scatter.shape[:2]
-        matrices, packed = fitted_under_loans(
-            self.form(dim),
-            as_stack(scatter),
-            np.array(sizes, float),
-            as_stack(previous),
-            self.packed_state(state, n_components, dim),
-            np.zeros(n_components, int) if loans is None else loans,
-            np.zeros(dim) if least is None else least,
+        (n_components, dim), shapes = scatter.shape[:2], self.state_shapes(scatter.shape[1])
+        last = state_matrix(state, shapes if shapes.keys() <= state.keys() else {}, n_components)
+        matrices, found = self.fit(
+            self.form(dim), as_stack(scatter), np.array(sizes, float), as_stack(previous), last
         )
         if not math.isfinite(matrices.sum()):
             raise Collapse("a component's matrix is not positive definite")
-        return matrices.reshape(scatter.shape), self.unpacked_state(packed, dim)
+        return matrices.reshape(scatter.shape), named_state(found, shapes)
 
     def rows_needed(self, dim: int) -> int:
         """The fewest rows that give a component a matrix."""
@@ -141,6 +121,10 @@ class Eigen(Structure):
         if varying:
             phrases.append(f"{_joined(varying)} {'varies' if len(varying) == 1 else 'vary'}")
         return "; ".join(phrases)
+
+    @property
+    def fit(self) -> Kernel:
+        return {"EV": fit_own_axes, "VE": fit_shared_axes}.get(self.code[1:], fit_whole)
 
     def count(self, n_components: int, dim: int) -> int:
         copies = {"I": 0, "E": 1, "V": n_components}

@@ -1,6 +1,6 @@
 """Multivariate t components."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -16,11 +16,9 @@ from ..base import Discrete, Margins, Support
 from ..loan import Loan
 from ..outlying import Widening
 from ..protocols import Held
-from .absent import Moments
-from .family import Elliptical, Points
-from .kernels import T_SUMS, t_weights
+from .family import Elliptical
 from .margins import elliptical_margins
-from .nu_kernels import Tails, leap_divisors, leapt_nu, least_nu, next_nu, nu_bounds
+from .nu_kernels import Tails, least_nu, nu_bound, step_nu
 from .outlying import elliptical_distances
 
 _NU_LEVELS = (np.arange(16) + 0.5) / 16  # the quantiles of nu's error over which a tail is averaged
@@ -49,6 +47,7 @@ class StudentT(Elliptical):
     name = "student_t"
     kind = "continuous"
     matrix_name = "scale"
+    heavy = True
 
     nu: float | None = None
     shared_nu: bool = False
@@ -88,74 +87,37 @@ class StudentT(Elliptical):
         copies = np.unique(table._typical(), axis=0, return_counts=True)[1]
         return reference | {"commonest": np.sort(copies)[::-1].cumsum() / copies.sum()}
 
-    def with_prior(self, statistics: Params, params: Params, reference: Params) -> Params:
-        return statistics | {"least_nu": np.array(self._floor(params, reference))}
-
-    def _floor(self, params: Params, reference: Params) -> float:
-        """No loan stops components that share a volume from shrinking together, onto a row each."""
+    def _floor(self, reference: Params, n_components: int) -> float:
+        """The least nu. No loan stops components that share a volume from shrinking together, onto a row each."""
         if "commonest" not in reference:
             return 0.0
-        return least_nu(1 / reference["commonest"][: len(params["nu"])][-1], params["scale"].shape[1])
+        return least_nu(1 / reference["commonest"][:n_components][-1], len(reference["least_variance"]))
 
     def _nu(self, params: Params) -> Array:
         return np.array(params["nu"], float)
 
-    def _tails(self, dim: int, floor: float) -> Tails:
-        return Tails(
-            dim,
-            not self.nu,
-            bool(self.shared_nu),
-            self.structure.one_volume,
-            self.structure.own_volume,
-            floor,
-        )
+    def _tails(self, dim: int, reference: Params, n_components: int) -> Tails:
+        one_volume, own_volume = self.structure.one_volume, self.structure.own_volume
+        floor = self._floor(reference, n_components)
+        return Tails(dim, not self.nu, bool(self.shared_nu), one_volume, own_volume, floor)
 
     def conformed(self, params: Params, weights: Array, reference: Params) -> Params:
         params = super().conformed(params, weights, reference)
-        return params | {"nu": np.maximum(params["nu"], self._floor(params, reference))}
-
-    def statistics(self, rows: Points, memberships: Array, params: Params) -> Params:
-        weight, _ = self.distances(rows, params)
-        sums, nu = np.zeros((len(weight), 3)), np.array(params["nu"], dtype=float)
-        t_weights(weight, np.ascontiguousarray(memberships), nu, len(rows.coordinates), sums)
-        return self.moments(rows, weight, params) | dict(zip(T_SUMS, sums.T))
-
-    def _loans_for(self, moments: Moments, statistics: Params, params: Params, reference: Params) -> Array:
-        too_heavy = (params["nu"] < self._bound(statistics, params)) & (len(moments.sizes) > 1)
-        return np.maximum(super()._loans_for(moments, statistics, params, reference), Loan.ALL * too_heavy)
-
-    def _bound(self, statistics: Params, params: Params) -> Array:
-        """The nu (K,) under which a component could shrink onto its commonest row by itself."""
-        return nu_bounds(self._tails(params["scale"].shape[1], 0.0), statistics["size"], statistics["copies"])
-
-    def _for_nu(self, statistics: Params, params: Params) -> tuple[Tails, Array, Array, Array]:
-        """The arguments of the kernels that step nu."""
-        tails = self._tails(params["scale"].shape[1], float(statistics.get("least_nu", 0)))
-        sums = np.array([statistics[name] for name in T_SUMS]).T.copy()
-        return tails, self._nu(params), np.array(statistics["size"], float), sums
+        return params | {"nu": np.maximum(params["nu"], self._floor(reference, len(weights)))}
 
     def lend(self, statistics: Params, params: Params, held: Held, reference: Params) -> tuple[Params, Array]:
+        sizes, nu = np.array(statistics["size"], float), self._nu(params)
+        tails = self._tails(params["scale"].shape[1], reference, len(sizes))
+        bounds = np.array([nu_bound(tails, *each) for each in zip(sizes, np.array(held.copies, float))])
+        too_heavy = (nu < bounds) & (len(sizes) > 1)
+        held = replace(held, loans=np.maximum(held.loans, Loan.ALL * too_heavy))
         result, loans = super().lend(statistics, params, held, reference)
-        nu = next_nu(*self._for_nu(statistics, params), loans)
+        step_nu(tails, sizes, np.ascontiguousarray(statistics["t_sums"]), loans, False, nu)
         holds = (loans == Loan.ALL) & (not self.shared_nu and not self.nu)
-        return result | {"nu": np.where(holds, np.maximum(nu, self._bound(statistics, params)), nu)}, loans
-
-    def maximise_held(self, statistics: Params, params: Params, held: Held, reference: Params) -> Params:
-        nu = next_nu(*self._for_nu(statistics, params), held.loans)
-        return super().maximise_held(statistics, params, held, reference) | {"nu": nu}
+        return result | {"nu": np.where(holds, np.maximum(nu, bounds), nu)}, loans
 
     def _pooled(self, values: Array) -> Array:
         return np.full_like(values, values.sum()) if self.shared_nu else values
-
-    def maximise(self, statistics: Params, params: Params) -> Params:
-        nu = next_nu(*self._for_nu(statistics, params), np.zeros(len(params["nu"]), int))
-        return self.from_moments(statistics, params, statistics["size"]) | {"nu": nu}
-
-    def leap(self, statistics: Params, params: Params) -> Params:
-        arguments = self._for_nu(statistics, params)
-        result = self.from_moments(statistics, params, leap_divisors(*arguments))
-        nu, stretch = leapt_nu(*arguments)
-        return result | {"scale": (result["scale"].T * stretch).T.copy(), "nu": nu}
 
     def _stretches(self, params: Params, labels: Array, rng: np.random.Generator) -> Array:
         nu = np.minimum(params["nu"][labels], 1e30)

@@ -1,7 +1,6 @@
 """Products and inverses of small matrices, as plain loops. PyTensor's own take most of a minute to compile."""
 
 from collections.abc import Callable
-from pathlib import Path
 
 import numpy as np
 import pytensor.tensor as pt
@@ -11,10 +10,8 @@ from pytensor.link.numba.dispatch import basic as numba_basic
 from pytensor.tensor import TensorVariable as Tensor
 
 from ...arrays import Array
-from ...numerics.compiling import stamp
+from ...numerics.fingerprints import fingerprint
 from ...numerics.matrices import invert, multiply
-
-_STAMP = stamp(Path(__file__))  # PyTensor caches the loops
 
 
 class Product(Op):
@@ -89,9 +86,9 @@ def _inverted(matrices: Array) -> tuple[Array, Array]:
 
 @numba_basic.register_funcify_and_cache_key(Product)
 def _product_in_numba(op: Op, **_: object) -> tuple[Callable, str]:
-    return _multiplied, f"bayesmix_product_{_STAMP}"
+    return _multiplied, f"bayesmix_product_{fingerprint(_multiplied)}"
 
 
 @numba_basic.register_funcify_and_cache_key(Inverse)
 def _inverse_in_numba(op: Op, **_: object) -> tuple[Callable, str]:
-    return _inverted, f"bayesmix_inverse_{_STAMP}"
+    return _inverted, f"bayesmix_inverse_{fingerprint(_inverted)}"

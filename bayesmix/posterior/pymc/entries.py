@@ -1,158 +1,162 @@
-"""The gradient passes as C functions, which PyTensor calls rather than optimising them for every model.
+"""The log-likelihood and its gradient as C functions, for a tape or for PyTensor to call. Both come from EM's pass.
 
-Each takes two lists: the shapes of an operation's inputs, end to end, and the addresses of its inputs and then
-its outputs, which start at zero. Callers only list what they have. `_views` alone knows what stands where.
+Each function takes two lists: the shapes of the `Arguments` that are inputs, end to end, and the addresses of all of
+them. The outputs start at zero.
 """
 
 import math
-from functools import cache
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 from numba import carray, types
-from numba.core.ccallback import CFunc
 
 from ...arrays import Array
-from ...families.counts.kernels import counts_pass
-from ...families.dirichlet.gap_kernels import dirichlet_gaps_pass
-from ...families.dirichlet.kernels import dirichlet_pass
-from ...families.elliptical.gradients import elliptical_gaps_pass, elliptical_pass
-from ...mixing.kernels import Rows
-from ...mixing.markov_kernels import smooth_each
-from ...numerics.compiling import c_function, kernel
-from ...numerics.vectors import add_up, dot
+from ...families.interface import Need, call_gradient
+from ...mixing.interface import Allocation
+from ...model.evaluation import READER, PreparedRows
+from ...model.passes import Pass, Totals, call_pass, one_pass
+from ...model.term_list import Prepared
+from ...numerics.compiling import Kernel, kernel, typed_kernel
+from ...numerics.flat import flatten, number, vector
+from ...numerics.vectors import add_up, dot, fill
 
-_ARGUMENTS = types.CPointer(types.int64), types.CPointer(types.CPointer(types.float64))
+Shapes = Annotated[Any, types.CPointer(types.int64)]
+Pointers = Annotated[Any, types.CPointer(types.CPointer(types.float64))]
+
+_READER_KERNELS = 3  # the log density, the accumulation and the gradient
+
+
+class Arguments(NamedTuple):
+    """The inputs and then the outputs of a C function, for n rows and K components."""
+
+    of_mixing: Array  # the log weights (K,), and then any chain
+    of_terms: Array
+    offsets: Array  # (K, n) or (K, 0), added to the log densities
+    weights: Array  # (n,)
+    rows: Array  # from `flattened`
+    mixing_rows: Array
+    grid: Array  # (2, G): the values of a parameter that is summed out, and their log masses
+    addresses: Array  # from `addresses_of`
+    pointwise: Array
+    mixing_gradient: Array
+    terms_gradient: Array
+    offsets_gradient: Array
+
+
+def flattened(prepared: Prepared, n_rows: int, tile: int, most_statistics: int) -> Array:
+    """Put rows that were prepared for compiled terms in one vector. It holds no address, so it can be pickled."""
+    rows = prepared.rows
+    readers = np.array([(0, 0, *reader[2:]) for reader in rows.readers], READER)
+    return flatten(readers.view(float), rows.data, rows.ranks.view(float), n_rows, tile, most_statistics)
+
+
+NO_TERMS = flatten((), (), (), 0, 0, 0)
+
+
+def addresses_of(kernels: tuple[Kernel, ...]) -> Array:
+    """The address of the pass, and those of the mixing's E-step and of each reader's three kernels, as floats."""
+    return np.array([each.address for each in (one_pass, *kernels)], float)
 
 
 @kernel
-def _views(shapes: Array, pointers: Array) -> tuple[Array, Array, Array, Array, Rows, Array]:
-    """A C function's arguments as arrays: theta, two arrays of data, a grid, the rows, and theta's slopes."""
-    theta = carray(pointers[0], (shapes[0], shapes[1]))
-    by_row = carray(pointers[1], (shapes[2], shapes[3]))
-    weights = carray(pointers[2], shapes[4])
-    data = carray(pointers[3], (shapes[5], shapes[6]))
-    more = carray(pointers[4], (shapes[7], shapes[8]))
-    grid = carray(pointers[5], (shapes[9], shapes[10]))
-    pointwise = carray(pointers[6], weights.shape)
-    slopes = carray(pointers[7], theta.shape)
-    by_row_slopes = carray(pointers[8], by_row.shape)
-    return theta, data, more, grid, (by_row, weights, pointwise, by_row_slopes), slopes
+def _arguments(shapes: Array, pointers: Array) -> Arguments:
+    offsets_shape = shapes[2], shapes[3]
+    return Arguments(
+        carray(pointers[0], shapes[0]),
+        carray(pointers[1], shapes[1]),
+        carray(pointers[2], offsets_shape),
+        carray(pointers[3], shapes[4]),
+        carray(pointers[4], shapes[5]),
+        carray(pointers[5], shapes[6]),
+        carray(pointers[6], (shapes[7], shapes[8])),
+        carray(pointers[7], shapes[9]),
+        carray(pointers[8], shapes[4]),
+        carray(pointers[9], shapes[0]),
+        carray(pointers[10], shapes[1]),
+        carray(pointers[11], offsets_shape),
+    )
 
 
-def dirichlet(shapes: Array, pointers: Array) -> None:
-    """Dirichlet components."""
-    theta, log_parts, _, _, rows, slopes = _views(shapes, pointers)
-    dirichlet_pass(theta, log_parts, rows, slopes)
+@kernel
+def _evaluate(given: Arguments) -> None:
+    """Write the outputs. By Fisher's identity, the gradient follows from the statistics of the E-step."""
+    readers, n_components, n_rows = (
+        vector(given.rows, 0).copy().view(READER),
+        len(given.offsets),
+        given.weights.size,
+    )
+    for at in range(readers.size):
+        own = given.addresses[2 + _READER_KERNELS * at :]
+        readers[at].log_density, readers[at].accumulate = int(own[0]), int(own[1])
+    n_copies = max(int(number(given.rows, 3)) // n_rows, 1)
+    rows = PreparedRows(readers, vector(given.rows, 1), vector(given.rows, 2).view(np.int64), n_copies)
+    task = Pass(
+        rows,
+        given.weights,
+        given.offsets,
+        n_rows if given.mixing_rows.size else max(int(number(given.rows, 4)) // n_copies, 1),
+        int(given.addresses[1]),
+        given.mixing_rows,
+        given.of_mixing.size + 1,
+        Allocation.SOFT.value,
+        Need.GRADIENT.value,
+        given.pointwise,
+        given.offsets_gradient,
+    )
+    statistics = np.zeros((readers.size, n_components * int(number(given.rows, 5))))
+    totals = Totals(*call_pass(int(given.addresses[0]), task, given.of_mixing, given.of_terms, statistics))
+    if totals.objective == -np.inf:
+        fill(given.pointwise, np.nan)
+    for j in range(given.of_mixing.size):
+        # A chain's rows all have one weight.
+        in_chain = j >= n_components
+        given.mixing_gradient[j] = (
+            totals.of_mixing[j - n_components] * given.weights[0] if in_chain else totals.sizes[j]
+        )
+    for at in range(readers.size):
+        reader = readers[at]
+        if at == 0 or reader.term != readers[at - 1].term:  # once for each term
+            start, stop = n_components * reader.params_start, n_components * reader.params_stop
+            call_gradient(
+                int(given.addresses[2 + _READER_KERNELS * at + 2]),
+                rows.data[reader.rows_start : reader.rows_stop],
+                given.of_terms[start:stop],
+                statistics[reader.term],
+                totals.sizes,
+                given.terms_gradient[start:stop],
+            )
 
 
-def dirichlet_with_gaps(shapes: Array, pointers: Array) -> None:
-    """Dirichlet components, for complete rows and then incomplete ones."""
-    theta, log_parts, cells, _, rows, slopes = _views(shapes, pointers)
-    dirichlet_pass(theta, log_parts, rows, slopes)
-    dirichlet_gaps_pass(theta, cells, rows, slopes)
+@typed_kernel
+def log_likelihood(shapes: Shapes, pointers: Pointers) -> None:
+    """Write each row's term of the log-likelihood, and the gradient of their weighted sum."""
+    _evaluate(_arguments(shapes, pointers))
 
 
-def counts(shapes: Array, pointers: Array) -> None:
-    """Dirichlet-multinomial components."""
-    theta, pairs, entries, _, rows, slopes = _views(shapes, pointers)
-    counts_pass(theta, pairs, entries, rows, slopes)
+@typed_kernel
+def summed_over_grid(shapes: Shapes, pointers: Pointers) -> None:
+    """Do the same with the terms' last parameter, which all the components share, summed out over the grid.
 
-
-def elliptical(shapes: Array, pointers: Array) -> None:
-    """Gaussian or t components."""
-    theta, points, _, _, rows, slopes = _views(shapes, pointers)
-    elliptical_pass(theta, points, rows, slopes)
-
-
-def elliptical_with_gaps(shapes: Array, pointers: Array) -> None:
-    """Gaussian or t components, for complete rows and then incomplete ones."""
-    theta, points, cells, _, rows, slopes = _views(shapes, pointers)
-    elliptical_gaps_pass(theta, points, cells, rows, slopes)
-
-
-def elliptical_summed(shapes: Array, pointers: Array) -> None:
-    """Components whose shared nu is summed out over a grid (2, G) of its values and their log masses.
-
-    That likelihood is no product over the rows, so it is spread evenly over them. `by_row` may have a block of K
-    rows for each value.
+    That likelihood is no product over the rows, so it is spread evenly over them.
     """
-    given, points, cells, grid, (by_row, weights, pointwise, by_row_slopes), slopes = _views(shapes, pointers)
-    theta, total, terms = given.copy(), -np.inf, np.empty(grid.shape[1])
-    n_components, n_blocks = len(theta), len(by_row) // len(theta)
-    by_row_slopes_at_nu = np.zeros((grid.shape[1], n_components, by_row.shape[1]))
-    for g in range(grid.shape[1]):
-        for k in range(n_components):
-            theta[k, 1] = grid[0, g]
-        block, pointwise_at_nu = by_row[g % n_blocks * n_components :][:n_components], np.zeros(weights.size)
-        rows, slopes_at_nu = (block, weights, pointwise_at_nu, by_row_slopes_at_nu[g]), np.zeros(theta.shape)
-        if cells.size:
-            elliptical_gaps_pass(theta, points, cells, rows, slopes_at_nu)
-        else:
-            elliptical_pass(theta, points, rows, slopes_at_nu)
-        term = terms[g] = grid[1, g] + dot(pointwise_at_nu, weights)
+    given, total = _arguments(shapes, pointers), -np.inf
+    values, n_components = given.of_terms.copy(), len(given.offsets)
+    for g in range(given.grid.shape[1]):
+        fill(values[-n_components:], given.grid[0, g])
+        outputs = np.zeros(given.weights.size), np.zeros(given.of_mixing.size), np.zeros(values.size)
+        at_value = Arguments(given.of_mixing, values, *given[2:8], *outputs, np.zeros(given.offsets.shape))
+        _evaluate(at_value)
+        term = given.grid[1, g] + dot(at_value.pointwise, given.weights)
         total = max(total, term) + math.log1p(math.exp(-abs(total - term)))
         share = math.exp(term - total)
-        _move_towards(slopes, slopes_at_nu, share)
-    for g in range(grid.shape[1]):
-        share = max(math.exp(terms[g] - total), 1e-200)  # a chain needs every block's, if only up to a factor
-        for k in range(n_components):
-            for i in range(by_row.shape[1]):
-                by_row_slopes[g % n_blocks * n_components + k, i] += share * by_row_slopes_at_nu[g, k, i]
-    for k in range(len(theta)):
-        slopes[k, 1] = 0.0
-    each = total / add_up(weights)
-    for i in range(weights.size):
-        pointwise[i] = each
+        _move_towards(given.mixing_gradient, at_value.mixing_gradient, share)
+        _move_towards(given.terms_gradient, at_value.terms_gradient, share)
+        _move_towards(given.offsets_gradient.ravel(), at_value.offsets_gradient.ravel(), share)
+    fill(given.terms_gradient[-n_components:], 0.0)
+    fill(given.pointwise, total / add_up(given.weights))
 
 
 @kernel
 def _move_towards(mean: Array, new: Array, share: float) -> None:
-    for k in range(mean.shape[0]):
-        for j in range(mean.shape[1]):
-            mean[k, j] += share * (new[k, j] - mean[k, j])
-
-
-@kernel
-def weights_given_others(
-    likelihoods: Array, chain: Array, rows: Array, distances: Array
-) -> tuple[Array, Array]:
-    """The log weights that `smooth` gives each block of K rows of `likelihoods`, and a row of slopes for each block.
-
-    The `chain` is filled out to (K + 2, K) by repeating its last entry.
-    """
-    n_components, n_rows = chain.shape[1], likelihoods.shape[1]
-    blocks = likelihoods.reshape((-1, n_components, n_rows)).copy()
-    for block in blocks:
-        for i in range(n_rows):
-            total = 1e-300
-            for k in range(n_components):
-                total += block[k, i]
-            for k in range(n_components):
-                block[k, i] = (block[k, i] + 1e-300 / n_components) / total
-    log_weights, slopes = np.empty(blocks.shape), np.zeros((len(blocks), chain.size))
-    vector = chain.reshape((1, -1))[:, : chain.size - n_components + 1].copy()
-    found = np.empty((len(blocks), vector.size))
-    smooth_each(blocks, vector, rows.astype(np.int64), distances, log_weights, found)
-    for g in range(len(blocks)):
-        for at in range(vector.size):
-            slopes[g, at] = found[g, at]
-    return log_weights.reshape(likelihoods.shape), slopes
-
-
-def in_sequence(shapes: Array, pointers: Array) -> None:
-    """`weights_given_others`, whose arguments and results stand in its own order."""
-    likelihoods, chain = (
-        carray(pointers[0], (shapes[0], shapes[1])),
-        carray(pointers[1], (shapes[2], shapes[3])),
-    )
-    rows, distances = carray(pointers[2], shapes[4]), carray(pointers[3], shapes[5])
-    for place, result in enumerate(weights_given_others(likelihoods, chain, rows, distances)):
-        output = carray(pointers[4 + place], result.size)
-        for at, value in enumerate(result.ravel()):
-            output[at] = value
-
-
-@cache
-def compiled(name: str) -> CFunc:
-    """The function of this name, compiled."""
-    return c_function(globals()[name], *_ARGUMENTS)
+    for j in range(mean.size):
+        mean[j] += share * (new[j] - mean[j])

@@ -9,10 +9,12 @@ import pytensor.tensor as pt
 
 from ...arrays import Params
 from ...data.observations import Observations
-from ...mixing.base import EFFECT_SD, Logit, PerUnit, ruled_out
+from ...mixing.base import ruled_out
+from ...mixing.logit import Logit, PerUnit
+from ...mixing.logit_kernels import EFFECT_SD
 from ...model.mixture import Mixture
 from .algebra import product
-from .halves.base import Half, Tensor, Tensors
+from .halves.base import Half, Tensor, Tensors, of_each_row
 from .simplex import simplex
 
 
@@ -64,7 +66,7 @@ class ConstantHalf:
 
     def log_likelihood(self, half: Half, arrays: Tensors, params: Tensors) -> Tensor:
         """Terms (n_rows,) that add up to the log-likelihood, with the components of this `half`."""
-        return half.log_likelihood(arrays, *self.log_weights(arrays, params), params)
+        return of_each_row(half, arrays, *self.log_weights(arrays, params), params)
 
     def held_out(self, half: Half, arrays: Tensors, params: Tensors) -> Tensor:
         """Each row's log-likelihood (n_rows,) given all the other rows."""

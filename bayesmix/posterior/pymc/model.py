@@ -19,8 +19,9 @@ from ...data.rounding import Rounding
 from ...draws.tree import coords_of
 from ...errors import DataError, listing
 from ...families.base import Family
-from ...mixing.base import ConstantWeights, Logit
+from ...mixing.base import ConstantWeights
 from ...mixing.choosing import mixing_for
+from ...mixing.logit import Logit
 from ...mixing.markov import Full, Persistent
 from ...model.mixture import Mixture, as_family
 from .halves.base import Half, Tensor, Tensors, half_of
@@ -78,16 +79,13 @@ class Definition:
         return self.mixing.constants() | self.half.constants()
 
     def arrays(self, table: Observations) -> Params:
-        """What the likelihood needs of these rows, which it takes with the complete ones first."""
-        table = table.take(np.argsort(table.incomplete, kind="stable"))
+        """What the likelihood needs of these rows."""
         if self.rounding is None:
             return self.mixing.arrays(table) | self.half.arrays(table)
         # The mixing has a column for each row, and the family one for each moved copy.
         unknown = np.full(len(table), -1)
         of_mixing = self.mixing.arrays(table._with(labels=unknown) if table.labels is None else table)
-        copies = self.rounding.moved(table)
-        shared_out = {"row_weights": copies.counted * len(table) / len(copies)}
-        return of_mixing | shared_out | self.half.arrays(copies)
+        return of_mixing | self.half.arrays(self.rounding.moved(table))
 
     def start(self, estimate: Params) -> Params:
         """The values of the free variables that give this estimate."""
@@ -158,8 +156,8 @@ def mixture_logp(
         tensors[name] = pt.specify_shape(tensors[name], (n_components, *shape))  # kernels trust their shapes
     if family.summed_out(len(table.columns)):
         raise DataError("mixture_logp takes nu as a parameter. Leave out nu_prior, and use nu_variable.")
-    order, half = np.argsort(table.incomplete, kind="stable"), half_of(Mixture(family, 1), table)
-    arrays = shared(half.arrays(table.take(order)) | {"row_weights": np.ones(len(table))})
+    half = half_of(Mixture(family, 1), table)
+    arrays = shared(half.arrays(table) | {"row_weights": np.ones(len(table))})
     common, by_row = given, pt.zeros((n_components, 0))
     if given.ndim == 2 or table.labels is not None:
         each = (
@@ -170,6 +168,5 @@ def mixture_logp(
         if table.labels is not None:
             labels = table.labels[:, None]
             each = pt.where((labels < 0) | pt.eq(labels, pt.arange(n_components)), each, -1e100)
-        common, by_row = pt.zeros(n_components), each[order].T
-    pointwise = half.log_likelihood(arrays, common, by_row, tensors)
-    return pointwise[np.argsort(order)] if table.incomplete.any() else pointwise
+        common, by_row = pt.zeros(n_components), each.T
+    return half.log_likelihood(arrays, common, by_row, tensors)

@@ -1,140 +1,172 @@
-"""The compiled kernels as PyTensor operations."""
+"""The pass of EM as a PyTensor operation, which gives a mixture's log-likelihood and its gradient."""
 
 import hashlib
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
-from llvmlite import binding
+from llvmlite import binding, ir
 from numba import types
+from numba.extending import intrinsic
 from pytensor.gradient import disconnected_type
 from pytensor.graph import Apply, Op
 from pytensor.link.numba.dispatch import basic as numba_basic
 from pytensor.tensor import TensorVariable
 
 from ...arrays import Array
+from ...numerics.compiling import Kernel
 from . import entries
 
-NOTHING = np.empty((2, 0))
+NO_GRID = np.empty((2, 0))
+N_INPUTS, N_DIFFERENTIATED, WEIGHTS = 7, 3, 3  # the last is the position of an input
 _STAMP = hashlib.sha256(Path(__file__).read_bytes()).hexdigest()[:12]  # PyTensor caches the callers below
+_tables: list[Array] = []  # kept alive, since compiled graphs hold only their addresses
 
 
-class _KernelOp(Op):
-    """Its inputs are a kernel's `theta`, `by_row`, `weights`, two arrays of data and a `grid`."""
+class _PassOp(Op):
+    """Its inputs begin with the first seven of `entries.Arguments`.
 
-    __props__ = ("kernel",)
+    `entry` is a function of that module, and `kernels` are those that `entries.addresses_of` takes.
+    """
 
-    def __init__(self, kernel: str) -> None:
-        self.kernel = kernel
+    __props__ = ("entry", "kernels")
+
+    def __init__(self, entry: Kernel, kernels: tuple[Kernel, ...]) -> None:
+        self.entry, self.kernels = entry, kernels
 
     def perform(self, node: Apply, inputs: list[Array], outputs: list[list]) -> None:
         """Evaluate outside a compiled graph."""
-        for output, value in zip(outputs, _callers(self.kernel, from_python=True)[type(self)](*inputs)):
+        for output, value in zip(outputs, _callers(self.entry, self.kernels, True)[type(self)](*inputs)):
             output[0] = value
 
 
-class MixtureLogLikelihood(_KernelOp):
-    """Each row's log-likelihood (n,), and the slopes in `theta` and `by_row` of their sum under `weights`."""
+class MixtureLogLikelihood(_PassOp):
+    """Each row's log-likelihood (n,), and the gradients in the first three inputs of their weighted sum."""
 
     def make_node(self, *inputs: TensorVariable) -> Apply:
         """Declare the outputs."""
         tensors = [pt.as_tensor(x).astype("float64") for x in inputs]
-        return Apply(self, tensors, [pt.dvector(), tensors[0].type(), tensors[1].type()])
+        return Apply(self, tensors, [pt.dvector(), *(x.type() for x in tensors[:N_DIFFERENTIATED])])
 
     def infer_shape(self, *arguments: list) -> list:
-        """They are shaped as `weights`, `theta` and `by_row`."""
+        """The outputs are shaped as the weights and as the first three inputs."""
         shapes = arguments[-1]
-        return [shapes[2], shapes[0], shapes[1]]
+        return [shapes[WEIGHTS], *shapes[:N_DIFFERENTIATED]]
 
     def connection_pattern(self, node: Apply) -> list[list[bool]]:
-        """Only `theta` and `by_row` are differentiated."""
-        return [[True] * 3] * 2 + [[False] * 3] * 4
+        """Only the parameters and the offsets are differentiated."""
+        return [[place < N_DIFFERENTIATED] * len(node.outputs) for place in range(N_INPUTS)]
 
     def pullback(self, inputs: list, outputs: list, cotangents: list) -> list:
-        """The slopes usually came with the forward pass."""
-        slopes = MixtureSlopes(self.kernel)(*inputs, cotangents[0], *outputs[1:])
-        return [*slopes, *(disconnected_type() for _ in inputs[2:])]
+        """The gradients usually came with the forward pass."""
+        gradients = MixtureGradients(self.entry, self.kernels)(*inputs, cotangents[0], *outputs[1:])
+        return [*gradients, *(disconnected_type() for _ in inputs[N_DIFFERENTIATED:])]
 
 
-class MixtureSlopes(_KernelOp):
-    """The slopes under other weights. They are those of the forward pass if the weights are in proportion."""
+class MixtureGradients(_PassOp):
+    """The gradients under other row weights. It also takes those, and the gradients of the forward pass."""
 
     def make_node(self, *inputs: TensorVariable) -> Apply:
         """Declare the outputs."""
         tensors = [pt.as_tensor(x).astype("float64") for x in inputs]
-        return Apply(self, tensors, [tensors[0].type(), tensors[1].type()])
+        return Apply(self, tensors, [x.type() for x in tensors[:N_DIFFERENTIATED]])
 
     def infer_shape(self, *arguments: list) -> list:
-        """They are shaped as `theta` and `by_row`."""
-        return arguments[-1][:2]
+        """The outputs are shaped as the first three inputs."""
+        return arguments[-1][:N_DIFFERENTIATED]
 
     def pullback(self, inputs: list, outputs: list, cotangents: list) -> list:
         """Refuse, since leaving the likelihood out would give a wrong Hessian."""
         raise NotImplementedError("The mixture has no second derivatives. Start from a file in models/.")
 
 
+def _symbol(entry: Kernel, kernels: tuple[Kernel, ...]) -> str:
+    """A name for these kernels. Unlike an address it is the same in every process, so its callers can be cached."""
+    return f"bayesmix_{hashlib.sha256(repr((entry, kernels)).encode()).hexdigest()[:12]}"
+
+
 @cache
-def _callers(kernel: str, from_python: bool = False) -> dict[type, Callable]:
-    # A named symbol, unlike an address, is the same in every process, so its callers can be cached.
-    symbol = f"bayesmix_{kernel}"
-    binding.add_symbol(symbol, entries.compiled(kernel).address)
+def _callers(entry: Kernel, kernels: tuple[Kernel, ...], from_python: bool = False) -> dict[type, Callable]:
+    symbol, table = _symbol(entry, kernels), entries.addresses_of(kernels)
+    _tables.append(table)
+    binding.add_symbol(symbol, entry.address)
+    binding.add_symbol(f"{symbol}_table", table.ctypes.data)
     function = types.ExternalFunction(
         symbol, types.void(types.CPointer(types.int64), types.CPointer(types.uintp))
     )
+    n_addresses = len(table)
+
+    @intrinsic
+    def table_address(_: object) -> tuple:
+        def lowered(_c: object, builder: ir.IRBuilder, _s: object, _a: object) -> Any:
+            variable = ir.GlobalVariable(builder.module, ir.DoubleType(), f"{symbol}_table")
+            return builder.ptrtoint(variable, ir.IntType(64))
+
+        return types.uintp(), lowered
 
     @numba_basic.numba_njit
-    def once(theta: Array, by_row: Array, weights: Array, data: Array, more: Array, grid: Array) -> tuple:
-        # An address keeps no array alive. The caller holds the arguments, and `.ctypes` holds its array.
-        pointwise = np.zeros(weights.size)
-        slopes = np.zeros(theta.shape)
-        by_row_slopes = np.zeros(by_row.shape)
-        shapes = theta.shape + by_row.shape + weights.shape + data.shape + more.shape + grid.shape
-        variables = theta.ctypes.data, by_row.ctypes.data
-        fixed = weights.ctypes.data, data.ctypes.data, more.ctypes.data, grid.ctypes.data
-        outputs = pointwise.ctypes.data, slopes.ctypes.data, by_row_slopes.ctypes.data
-        function(np.array(shapes).ctypes, np.array(variables + fixed + outputs).ctypes)
-        return pointwise, slopes, by_row_slopes
-
-    def forward(theta: Array, by_row: Array, weights: Array, data: Array, more: Array, grid: Array) -> tuple:
-        dense = np.ascontiguousarray
-        return once(dense(theta), dense(by_row), dense(weights), dense(data), dense(more), dense(grid))
-
-    def backward(
-        theta: Array,
-        by_row: Array,
+    def once(
+        of_mixing: Array,
+        of_terms: Array,
+        offsets: Array,
         weights: Array,
-        data: Array,
-        more: Array,
+        rows: Array,
+        links: Array,
         grid: Array,
-        wanted: Array,
-        slopes: Array,
-        by_row_slopes: Array,
     ) -> tuple:
+        # An address keeps no array alive. The caller holds the arguments, and `.ctypes` holds its array.
+        pointwise, in_offsets = np.zeros(weights.size), np.zeros(offsets.shape)
+        in_mixing, in_terms = np.zeros(of_mixing.size), np.zeros(of_terms.size)
+        shapes = of_mixing.shape + of_terms.shape + offsets.shape + weights.shape
+        of_fixed = rows.size, links.size, grid.shape[0], grid.shape[1], n_addresses
+        variables = of_mixing.ctypes.data, of_terms.ctypes.data, offsets.ctypes.data
+        fixed = weights.ctypes.data, rows.ctypes.data, links.ctypes.data, grid.ctypes.data, table_address()
+        outputs = pointwise.ctypes.data, in_mixing.ctypes.data, in_terms.ctypes.data, in_offsets.ctypes.data
+        function(np.array(shapes + of_fixed).ctypes, np.array(variables + fixed + outputs).ctypes)
+        return pointwise, in_mixing, in_terms, in_offsets
+
+    @numba_basic.numba_njit
+    def dense_once(
+        of_mixing: Array,
+        of_terms: Array,
+        offsets: Array,
+        weights: Array,
+        rows: Array,
+        links: Array,
+        grid: Array,
+    ) -> tuple:
+        dense = np.ascontiguousarray
+        variables = dense(of_mixing), dense(of_terms), dense(offsets)
+        return once(*variables, dense(weights), dense(rows), dense(links), dense(grid))
+
+    def forward(*inputs: Array) -> tuple:
+        return dense_once(*inputs)
+
+    def backward(*inputs: Array) -> tuple:
+        weights, wanted, gradients = inputs[WEIGHTS], inputs[N_INPUTS], inputs[8:]
         ratio = wanted[0] / weights[0] if weights.size and weights[0] else 1.0
         for i in range(weights.size):
             if wanted[i] != ratio * weights[i]:
-                dense = np.ascontiguousarray
-                return once(
-                    dense(theta), dense(by_row), dense(wanted), dense(data), dense(more), dense(grid)
-                )[1:]
-        return scaled(slopes, ratio), scaled(by_row_slopes, ratio)
+                return dense_once(*inputs[:3], wanted, *inputs[4:7])[1:]
+        return scaled(gradients[0], ratio), scaled(gradients[1], ratio), scaled(gradients[2], ratio)
 
     @numba_basic.numba_njit
-    def scaled(matrix: Array, ratio: float) -> Array:
-        result = np.empty(matrix.shape)
-        for k in range(matrix.shape[0]):
-            for j in range(matrix.shape[1]):
-                result[k, j] = ratio * matrix[k, j]
+    def scaled(gradient: Array, ratio: float) -> Array:
+        result = np.empty(gradient.shape)
+        for at in np.ndindex(gradient.shape):
+            result[at] = ratio * gradient[at]
         return result
 
     return {
         MixtureLogLikelihood: numba_basic.numba_njit(forward, final_function=from_python),
-        MixtureSlopes: numba_basic.numba_njit(backward, final_function=from_python),
+        MixtureGradients: numba_basic.numba_njit(backward, final_function=from_python),
     }
 
 
-@numba_basic.register_funcify_and_cache_key(_KernelOp)
-def _to_numba(op: _KernelOp, **_: object) -> tuple[Callable, str]:
-    return _callers(op.kernel)[type(op)], f"bayesmix_{type(op).__name__}_{op.kernel}_{_STAMP}"
+@numba_basic.register_funcify_and_cache_key(_PassOp)
+def _to_numba(op: _PassOp, **_: object) -> tuple[Callable, str]:
+    key = f"{_symbol(op.entry, op.kernels)}_{type(op).__name__}_{_STAMP}"
+    return _callers(op.entry, op.kernels)[type(op)], key

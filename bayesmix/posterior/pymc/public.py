@@ -104,10 +104,7 @@ def _observe(definition: Definition, params: Tensors) -> None:
 def _held_out(definition: Definition, table: Observations, params: Tensors) -> Tensor:
     """Each row's log-likelihood (n_rows,) given the others, as often as the row counts."""
     arrays = shared(definition.arrays(table))
-    complete_first = definition.mixing.held_out(definition.half, arrays, params) * arrays["row_weights"]
-    if not table.incomplete.any():
-        return complete_first
-    return complete_first[np.argsort(np.argsort(table.incomplete, kind="stable"))]
+    return definition.mixing.held_out(definition.half, arrays, params) * arrays["row_weights"]
 
 
 def _logp(definition: Definition, ranks: dict[str, int], value: Tensor, *inputs: Tensor) -> Tensor:

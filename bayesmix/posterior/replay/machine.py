@@ -2,6 +2,7 @@
 
 import math
 from enum import IntEnum, auto
+from typing import Annotated
 
 import numpy as np
 from llvmlite import ir
@@ -11,9 +12,12 @@ from numba.core.typing import Signature
 from numba.extending import intrinsic
 
 from ...arrays import Array
-from ...numerics.compiling import kernel
+from ...numerics.compiling import implements, kernel
 from ...numerics.matrices import invert, multiply
+from ...numerics.signatures import Function, Integers, Vector, interface
 from ...numerics.vectors import add_up
+
+Instructions = Annotated[Array, types.int64[:, ::1]]
 
 
 class Opcode(IntEnum):
@@ -36,7 +40,13 @@ class Opcode(IntEnum):
     SIGMOID, SOFTPLUS, TRUNCATE = auto(), auto(), auto()
 
 
-@kernel
+@interface
+def call_replay(kernel: Function, instructions: Instructions, details: Integers, memory: Vector) -> None:
+    """Call `replay`."""
+    kernel(instructions, details, memory)
+
+
+@implements(call_replay)
 def replay(instructions: Array, details: Array, memory: Array) -> None:
     """Follow the `instructions` (n, 6) in order. Nothing is checked: the tape that wrote them knew every size."""
     for s in range(len(instructions)):

@@ -21,8 +21,7 @@ from pytensor.tensor.type import discrete_dtypes
 from ...arrays import Array
 from ..pymc import entries
 from ..pymc.algebra import Inverse, Product
-from ..pymc.markov import WeightsGivenOthers
-from ..pymc.op import MixtureLogLikelihood, MixtureSlopes
+from ..pymc.op import N_INPUTS, WEIGHTS, MixtureGradients, MixtureLogLikelihood
 from .machine import Opcode
 from .tape import Placeholder, Program, Tape, Value, parted, rearranged
 
@@ -251,18 +250,12 @@ def _inverted(op: Op, node: Apply, tape: Tape, values: _Values) -> _Values:
 @_rule.register(MixtureLogLikelihood)
 def _called(op: Op, node: Apply, tape: Tape, values: _Values) -> _Values:
     shapes = op.infer_shape(node, [value.shape for value in values])
-    return tape.call(entries.compiled(op.kernel).address, values, shapes)
+    return tape.call(op.entry.address, [*values, entries.addresses_of(op.kernels)], shapes)
 
 
-@_rule.register(WeightsGivenOthers)
-def _smoothed(op: Op, node: Apply, tape: Tape, values: _Values) -> _Values:
-    shapes = op.infer_shape(node, [value.shape for value in values])
-    return tape.call(entries.compiled("in_sequence").address, values, shapes)
-
-
-@_rule.register(MixtureSlopes)
-def _slopes(op: Op, node: Apply, tape: Tape, values: _Values) -> _Values:
-    weights, wanted = values[2], values[6]
+@_rule.register(MixtureGradients)
+def _differentiated(op: Op, node: Apply, tape: Tape, values: _Values) -> _Values:
+    weights, (wanted, *gradients) = values[WEIGHTS], values[N_INPUTS:]
     if not np.array_equal(tape.addresses(weights), tape.addresses(wanted)):
         raise NoRule(node)
-    return values[7:]  # they came with the forward pass
+    return gradients  # they came with the forward pass

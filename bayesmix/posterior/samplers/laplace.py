@@ -1,5 +1,6 @@
 """A Gaussian approximation at each mode of the posterior, from sums over blocks of rows."""
 
+import operator
 from dataclasses import replace
 from functools import partial
 
@@ -18,8 +19,9 @@ from ...em.exploring import Exploration, explore
 from ...em.methods import Settings
 from ...em.search import all_collapsed
 from ...errors import DataError, FitError
+from ...families.terms import NamedSums
 from ...mixing.choosing import mixing_for
-from ...model.blocks import Block, Blocks, added, blocks_of
+from ...model.blocks import Block, Blocks, blocks_of
 from ...model.mixture import Mixture
 from ...parallel import Pool
 from ...parameters import take
@@ -120,14 +122,14 @@ def _pareto_k(ratios: Array) -> float:
 
 def _density(target: Target, blocks: Blocks, points: Array) -> tuple[Array, Array]:
     """The log posterior and its gradient at many points, in one pass over the rows."""
-    sums, prior = blocks.reduce(partial(_of_block, target, points), added), target.prior(points)
+    sums, prior = blocks.reduce(partial(_of_block, target, points), operator.add), target.prior(points)
     extra = sums["blocks"] - 1  # each block has counted the prior
     return sums["values"] - extra * prior[0], sums["gradients"] - extra * prior[1]
 
 
-def _of_block(target: Target, points: Array, block: Block) -> Params:
+def _of_block(target: Target, points: Array, block: Block) -> NamedSums:
     values, gradients = target.many(points, block.table)
-    return {"values": values, "gradients": gradients, "blocks": np.array(1)}
+    return NamedSums(values=values, gradients=gradients, blocks=1)
 
 
 def _drawn(

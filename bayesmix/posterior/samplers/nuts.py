@@ -16,8 +16,9 @@ from ...errors import FitError
 from ...interrupts import stop_if_abandoned, threads
 from ..modes.peaks import MOST_DIMENSIONS, quadratic
 from ..replay import Replay
+from ..replay.machine import replay
 from .metrics import coloured, learnt_root
-from .trajectory import MOMENTUM, MOST_DEPTH, POSITION, SLOPE, Statistics, evaluate, transition
+from .trajectory import GRADIENT, MOMENTUM, MOST_DEPTH, POSITION, Density, Statistics, evaluate, transition
 
 # Shares of the warm-up, after each of which the metric is learnt. The rest of it settles the step size.
 _WINDOWS = (0.08, 0.12, 0.22, 0.43)
@@ -65,10 +66,11 @@ class Chain:
         origin, n_dim, workspace = self.point, len(self.point), density.workspace()
         point, (value, gradient) = workspace.point, workspace.outputs
         tape = density.program.instructions, density.program.details, workspace.memory
-        loaded = (*tape, point, value.reshape(1), gradient), origin, self.root
+        views, root = (point, value.reshape(1), gradient), np.ascontiguousarray(self.root)
+        loaded = Density(evaluate.address, replay.address, *tape, *views, np.ascontiguousarray(origin), root)
         states = np.zeros((2**MOST_DEPTH + 1, 4, n_dim))
         state, kept, stats = states[0], np.zeros((2, n_draws, n_dim)), np.zeros((n_draws, len(_STATS)))
-        evaluate(*loaded, state)
+        evaluate(loaded, state)
         density.raise_any_error()
         if not np.isfinite(state).all():
             raise FitError(
@@ -77,9 +79,11 @@ class Chain:
         for t in range(n_draws):
             stop_if_abandoned()
             self.rng.standard_normal(out=state[MOMENTUM])
-            drawn = Statistics._make(transition(*loaded, self.step, self.rng.random((MOST_DEPTH, 3)), states))
+            drawn = Statistics._make(
+                transition(loaded, float(self.step), self.rng.random((MOST_DEPTH, 3)), states)
+            )
             density.raise_any_error()
-            kept[0, t], kept[1, t] = state[POSITION], state[SLOPE]
+            kept[0, t], kept[1, t] = state[POSITION], state[GRADIENT]
             stats[t] = drawn
             self.n_drawn += 1
             if target_accept:

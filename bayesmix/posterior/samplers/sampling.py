@@ -15,8 +15,10 @@ from ...interrupts import interruptible
 from ...model.estimate import Estimate
 from ...model.mixture import Mixture, checked
 from ...parallel import Pool, cores, one_blas_thread
+from ...precompiling import compiling_ahead
 from ...results.point import PointFit
 from ...results.posterior import PosteriorFit
+from .. import sampler_kernels
 from ..modes.peaks import (
     starting_points,
 )
@@ -110,7 +112,8 @@ def sample(
         if method == "laplace":
             return approximate(model, data, init, (chains, first), seed, pool)._with_warning()
         schedule = Schedule(first, MOST_DRAWS if draws is None else first, tune, chains, targets)
-        return by_nuts(*checked(model, data), init, schedule, seed, pool)._with_warning()
+        with compiling_ahead(sampler_kernels, workers):
+            return by_nuts(*checked(model, data), init, schedule, seed, pool)._with_warning()
 
 
 def by_nuts(

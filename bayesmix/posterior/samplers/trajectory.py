@@ -11,9 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ...arrays import Array
-from ...numerics.compiling import kernel
-from ...numerics.vectors import combine, dot, project
-from ..replay.machine import replay
+from ...numerics.compiling import implements, kernel, typed_kernel
+from ...numerics.signatures import Function, Integers, Matrix, Stack, Vector, interface
+from ...numerics.vectors import add_combination, dot, fill, project
+from ..replay.machine import Instructions, call_replay
 
 MOST_DEPTH = 10  # doublings of a trajectory
 _MOST_HALVINGS = 5  # of one step
@@ -22,10 +23,22 @@ _DIVERGENT = 1000.0  # a rise in energy, as in Stan and PyMC
 _TOLERANCE = 2.0
 
 # A state is an array (4, n_dim). Its last row starts with the log density.
-POSITION, MOMENTUM, SLOPE, HEIGHT = range(4)
+POSITION, MOMENTUM, GRADIENT, LOG_DENSITY = range(4)
 
-# Instructions, details and memory; and the views of that memory for the point, the log density and its gradient.
-type Density = tuple[Array, Array, Array, Array, Array, Array]
+
+class Density(NamedTuple):
+    """A log density on a tape, in the coordinates where its argument is ``origin + position @ root``."""
+
+    evaluate: Function  # the kernel below
+    replay: Function
+    instructions: Instructions
+    details: Integers
+    memory: Vector
+    point: Vector  # this and the next two are views of the memory
+    value: Vector
+    gradient: Vector
+    origin: Vector
+    root: Matrix  # diagonal if it has one row
 
 
 class Statistics(NamedTuple):
@@ -46,21 +59,31 @@ class Statistics(NamedTuple):
     irreversible: bool  # the trajectory ended at a step that would be halved less often on the way back
 
 
-@kernel
-def evaluate(density: Density, origin: Array, root: Array, state: Array) -> None:
-    """Fill in a state's slope and log density, at ``origin + position @ root``. A `root` of one row is diagonal."""
-    instructions, details, memory, point, value, gradient = density
-    position, slope = state[POSITION], state[SLOPE]
+# A plain tuple, since Numba runs Python code to return a named one.
+_Drawn = tuple[float, float, float, float, float, float, float, int, int, int, bool, bool, bool]
+
+
+@interface
+def _call_evaluate(kernel: Function, density: Density, state: Matrix) -> None:
+    kernel(density, state)
+
+
+@implements(_call_evaluate)
+def evaluate(density: Density, state: Array) -> None:
+    """Fill in a state's gradient and log density, at its position."""
+    point, gradient, origin, root = density.point, density.gradient, density.origin, density.root
+    position, whitened = state[POSITION], state[GRADIENT]
     if len(root) > 1:
-        combine(position, root, 0, point)
+        fill(point, 0.0)
+        add_combination(position, root, 0, point)
     for i in range(len(point)):
         point[i] = origin[i] + (point[i] if len(root) > 1 else position[i] * root[0, i])
-    replay(instructions, details, memory)
+    call_replay(density.replay, density.instructions, density.details, density.memory)
     for i in range(len(point)):
-        slope[i] = 0.0 if len(root) > 1 else gradient[i] * root[0, i]
+        whitened[i] = 0.0 if len(root) > 1 else gradient[i] * root[0, i]
     if len(root) > 1:
-        project(gradient, root, 0, slope)
-    state[HEIGHT, 0] = value[0]
+        project(gradient, root, 0, whitened)
+    state[LOG_DENSITY, 0] = density.value[0]
 
 
 @kernel
@@ -72,44 +95,40 @@ def _copy(source: Array, state: Array) -> None:
 
 @kernel
 def _energy(state: Array) -> float:
-    energy = dot(state[MOMENTUM], state[MOMENTUM]) / 2 - state[HEIGHT, 0]
+    energy = dot(state[MOMENTUM], state[MOMENTUM]) / 2 - state[LOG_DENSITY, 0]
     return energy if math.isfinite(energy) else np.inf
 
 
 @kernel
-def _leapfrog(
-    density: Density, origin: Array, root: Array, start: Array, end: Array, time: float, n_steps: int
-) -> bool:
+def _leapfrog(density: Density, start: Array, end: Array, time: float, n_steps: int) -> bool:
     """Go from `start` to `end` in so many steps, and say whether the energy was kept."""
     _copy(start, end)
     step = time / n_steps
     for _ in range(n_steps):
         for i in range(end.shape[1]):
-            end[MOMENTUM, i] += step / 2 * end[SLOPE, i]
+            end[MOMENTUM, i] += step / 2 * end[GRADIENT, i]
             end[POSITION, i] += step * end[MOMENTUM, i]
-        evaluate(density, origin, root, end)
+        _call_evaluate(density.evaluate, density, end)
         for i in range(end.shape[1]):
-            end[MOMENTUM, i] += step / 2 * end[SLOPE, i]
+            end[MOMENTUM, i] += step / 2 * end[GRADIENT, i]
         if _energy(end) == np.inf:
             return False
     return abs(_energy(end) - _energy(start)) < _TOLERANCE
 
 
 @kernel
-def _advance(
-    density: Density, origin: Array, root: Array, start: Array, end: Array, spare: Array, time: float
-) -> tuple[int, bool]:
+def _advance(density: Density, start: Array, end: Array, spare: Array, time: float) -> tuple[int, bool]:
     """One step, halved as needed. Returns the gradients taken, and whether the way back would be the same."""
     n_gradients, n_steps = 0, 1
     for halvings in range(_MOST_HALVINGS + 1):
         n_steps = 1 << halvings
         n_gradients += n_steps
-        if _leapfrog(density, origin, root, start, end, time, n_steps):
+        if _leapfrog(density, start, end, time, n_steps):
             break
     while n_steps > 1:
         n_steps //= 2
         n_gradients += n_steps
-        if _leapfrog(density, origin, root, end, spare, -time, n_steps):
+        if _leapfrog(density, end, spare, -time, n_steps):
             return n_gradients, False
     return n_gradients, True
 
@@ -136,10 +155,8 @@ def _turned(states: Array, first: int, size: int) -> bool:
     )
 
 
-@kernel
-def transition(
-    density: Density, origin: Array, root: Array, step: float, uniforms: Array, states: Array
-) -> tuple[float, ...]:
+@typed_kernel
+def transition(density: Density, step: float, uniforms: Matrix, states: Stack) -> _Drawn:
     """Replace ``states[0]``, whose momentum is fresh, by the next draw.
 
     `states` (2 ** MOST_DEPTH + 1, 4, n_dim) is indexed by time, which is negative before the start. `uniforms`
@@ -156,9 +173,7 @@ def transition(
         edge, log_added = last if way > 0 else first, -np.inf
         for count in range(1, size + 1):
             now = edge + way * count
-            taken, reversible = _advance(
-                density, origin, root, states[now - way], states[now], spare, way * step
-            )
+            taken, reversible = _advance(density, states[now - way], states[now], spare, way * step)
             n_gradients, n_states = n_gradients + taken, n_states + 1
             log_weight = start_energy - _energy(states[now])
             acceptance = math.exp(min(log_weight, 0.0))
@@ -189,9 +204,8 @@ def transition(
         ended = _turned(states, first, 2 * size)
     _copy(states[chosen], states[0])
     energy = _energy(states[0])
-    # A plain tuple, since Numba runs Python code to return a named one.
     return (
-        states[0, HEIGHT, 0],
+        states[0, LOG_DENSITY, 0],
         step,
         energy,
         energy - start_energy,

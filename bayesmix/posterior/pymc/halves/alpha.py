@@ -8,7 +8,6 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from ....arrays import Params
-from ....data.observations import Observations
 from ....em.methods import Settings
 from ....em.problem import Problem
 from ....em.starts import attempt, hierarchical
@@ -29,7 +28,7 @@ class AlphaHalf[F: AlphaFamily](KernelHalf[F]):
         return self.family.precision_median is None and self.family.precision_log_sd is None
 
     def structure(self) -> Hashable:
-        return self.kernel, self.heavy, tuple(self.family.component_options())
+        return self.kernels, self.heavy, tuple(self.family.component_options())
 
     def constants(self) -> Params:
         return {
@@ -60,6 +59,9 @@ class AlphaHalf[F: AlphaFamily](KernelHalf[F]):
         log_precision = located("log_precision", prior[0], prior[1], True, ("component",))
         return pt.exp(pt.minimum(log_precision, _MOST_LOG_PRECISION))
 
+    def kernel_parameters(self, params: Tensors) -> list[Tensor]:
+        return [params["alpha"]]
+
     def start(self, params: Params) -> Params:
         # A part that a component lacks has its optimum at zero, but its posterior near one row's worth.
         alpha = np.maximum(params["alpha"], 1e-3 / len(self.table))
@@ -72,30 +74,19 @@ class AlphaHalf[F: AlphaFamily](KernelHalf[F]):
 
 
 class DirichletHalf(AlphaHalf[Dirichlet]):
-    """The Dirichlet's log density is linear in the log parts."""
+    """Each mean has a Dirichlet prior."""
 
     of = Dirichlet
-
-    @property
-    def kernel(self) -> str:
-        return "dirichlet_with_gaps" if self.table.incomplete.any() else "dirichlet"
 
     def priors(self, constants: Tensors) -> Tensors:
         mean = self.mean(constants)
         return {"alpha": self.precision(constants)[:, None] * mean}
 
-    def theta(self, params: Tensors) -> list[Tensor]:
-        return [params["alpha"]]
-
-    def kernel_data(self, table: Observations) -> Params:
-        return {"data": self.family.prepare(table.values), "row_constant": np.zeros(len(table))}
-
 
 class DirichletMultinomialHalf(AlphaHalf[DirichletMultinomial]):
-    """Each distinct (column, count) pair is evaluated once, and the kernel adds them up by row."""
+    """By default the means are shrunk towards the pooled one, as in the point methods."""
 
     of = DirichletMultinomial
-    kernel = "counts"
 
     @property
     def shrunk(self) -> bool:
@@ -111,9 +102,7 @@ class DirichletMultinomialHalf(AlphaHalf[DirichletMultinomial]):
             return 1.0
         problem = Problem(self.model, self.table, reference=self.reference)
         end = attempt(problem, Settings(), hierarchical, np.random.default_rng(0))
-        return (
-            1.0 if end.collapsed else shrinkage.strength(end.estimate.components["alpha"], self.reference)[0]
-        )
+        return 1.0 if end.collapsed else shrinkage.strength(end.estimate.components["alpha"], self.reference)
 
     def lengths(self) -> dict[str, int]:
         return {"contrast": len(self.table.columns) - 1}
@@ -134,19 +123,8 @@ class DirichletMultinomialHalf(AlphaHalf[DirichletMultinomial]):
 
     def priors(self, constants: Tensors) -> Tensors:
         logits, precision = self.logits(constants), self.precision(constants)[:, None]
-        alpha = precision * pt.special.softmax(logits, axis=1)
-        return {"alpha": alpha, "precision": precision, "logits": logits}
-
-    def theta(self, params: Tensors) -> list[Tensor]:
-        if "logits" not in params:  # `mixture_logp` is given alpha alone
-            return [params["alpha"].sum(axis=1, keepdims=True), pt.log(params["alpha"])]
-        # In the kernel the softmax and its slopes take a few loops, and in the graph about twenty.
-        return [params["precision"], params["logits"]]
+        return {"alpha": precision * pt.special.softmax(logits, axis=1)}
 
     def start(self, params: Params) -> Params:
         deviation = zero_sum_coordinates(shrinkage.deviations(params["alpha"], self.reference))
         return super().start(params) | {"deviation": deviation}
-
-    def kernel_data(self, table: Observations) -> Params:
-        cells = self.family.prepare(table.values)
-        return {"data": cells.pairs, "more": cells.entries, "row_constant": cells.constant}

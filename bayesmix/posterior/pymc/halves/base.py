@@ -13,10 +13,17 @@ from pytensor.tensor import TensorVariable as Tensor
 from ....arrays import Array, Params
 from ....data.observations import Observations
 from ....errors import DataError
-from ....families.base import Family
+from ....families.base import Discrete, Family
+from ....families.compiled import CompiledFamily
 from ....families.priors import PRIOR_NU
-from ....model.mixture import Mixture, gaps_of
-from ..op import NOTHING, MixtureLogLikelihood
+from ....families.terms import CompiledTerm
+from ....mixing.base import ConstantWeights
+from ....model.blocks import TILE_ROWS
+from ....model.mixture import Mixture
+from ....model.term_list import Prepared, TermList
+from ....numerics.compiling import Kernel
+from .. import entries
+from ..op import NO_GRID, MixtureLogLikelihood
 
 type Tensors = dict[str, Tensor]
 type Stated = dict[str, tuple[dict[str, list[str]], Array]]
@@ -138,34 +145,69 @@ class Half[F: Family](ABC):
         return log_priors
 
 
-class KernelHalf[F: Family](Half[F]):
-    """A half whose likelihood is a compiled kernel, and whose graph holds no shape."""
-
-    @property
-    @abstractmethod
-    def kernel(self) -> str:
-        """The name of its function in `entries`."""
+class KernelHalf[F: CompiledFamily](Half[F]):
+    """A half whose likelihood is the compiled pass of EM, and whose graph holds no shape."""
 
     @abstractmethod
-    def theta(self, params: Tensors) -> list[Tensor]:
-        """The kernel's columns after the log weight, in pieces (n_components, any)."""
+    def kernel_parameters(self, params: Tensors) -> list[Tensor]:
+        """The family's `kernel_parameters`, in their order."""
 
-    @abstractmethod
-    def kernel_data(self, table: Observations) -> Params:
-        """The kernel's ``data``, the ``row_constant`` that it leaves out, and any ``more`` and ``grid``."""
+    @cached_property
+    def discrete(self) -> Discrete | None:
+        """The parameter that is summed out, if there is one."""
+        return self.family.summed_out(len(self.table.columns))
+
+    @cached_property
+    def _terms(self) -> TermList:
+        columns = self.table.columns
+        return TermList([CompiledTerm(self.family, range(len(columns)), columns, "")], len(columns))
+
+    def _prepared(self, table: Observations) -> Prepared:
+        # One graph serves every part of the table, whether or not that part has gaps.
+        return self._terms.prepared(table, with_gaps=bool(self.table.incomplete.any()))
+
+    @cached_property
+    def kernels(self) -> tuple[Kernel, ...]:
+        """The log density, the accumulation and the gradient, for complete rows and then for any with gaps."""
+        readers, gradient = (
+            self._prepared(self.table.take(slice(1))).rows.readers,
+            self.family.gradient_kernel,
+        )
+        return tuple(each for reader in readers for each in (reader.log_density, reader.accumulate, gradient))
 
     def arrays(self, table: Observations) -> Params:
-        arrays = {"more": NOTHING, "grid": NOTHING} | self.kernel_data(table.take(~table.incomplete))
-        if self.table.incomplete.any():  # they come last, and the kernel takes them as `more`
-            gaps = gaps_of(self.family, table, table.incomplete)
-            arrays["row_constant"] = np.concatenate([arrays["row_constant"], gaps.log_jacobian])  # type: ignore[attr-defined]
-            arrays["more"] = gaps.cells  # type: ignore[attr-defined]
-        return arrays
+        prepared, discrete = self._prepared(table), self.discrete
+        tile = max(TILE_ROWS, prepared.least_tile)
+        return {
+            "rows": entries.flattened(prepared, len(table), tile, self._terms.most_statistics),
+            "grid": np.array([discrete.support, np.log(discrete.masses)]) if discrete else NO_GRID,
+        }
 
     def log_likelihood(self, arrays: Tensors, log_weights: Tensor, by_row: Tensor, params: Tensors) -> Tensor:
-        theta = pt.concatenate([log_weights[:, None], *self.theta(params)], axis=1)
-        data = (arrays[name] for name in ("row_weights", "data", "more", "grid"))
-        return MixtureLogLikelihood(self.kernel)(theta, by_row, *data)[0] + arrays["row_constant"]
+        return self.under(ConstantWeights.e_step_kernel, log_weights, np.empty(0), by_row, arrays, params)
+
+    def under(
+        self,
+        e_step: Kernel,
+        of_mixing: Tensor,
+        mixing_rows: Tensor,
+        by_row: Tensor,
+        arrays: Tensors,
+        params: Tensors,
+    ) -> Tensor:
+        """Each row's term (n_rows,) of the log-likelihood, by a mixing's E-step with its parameters and its rows."""
+        of_terms = pt.concatenate([each.ravel() for each in self.kernel_parameters(params)])
+        entry = entries.summed_over_grid if self.discrete else entries.log_likelihood
+        data = arrays["row_weights"], arrays["rows"], mixing_rows, arrays["grid"]
+        return MixtureLogLikelihood(entry, (e_step, *self.kernels))(of_mixing, of_terms, by_row, *data)[0]
+
+
+def of_each_row(half: Half, arrays: Tensors, log_weights: Tensor, by_row: Tensor, params: Tensors) -> Tensor:
+    """Call `Half.log_likelihood` for one value for each row (n_rows,), and not one for each of its moved copies."""
+    terms = half.log_likelihood(arrays, log_weights, by_row, params)
+    return (
+        terms if isinstance(half, KernelHalf) else terms.reshape((arrays["row_weights"].shape[0], -1))[:, 0]
+    )
 
 
 def located(

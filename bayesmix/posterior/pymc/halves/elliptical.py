@@ -10,7 +10,6 @@ import pytensor.tensor as pt
 
 from ....arrays import Array, Params
 from ....data.compositions import ilr_basis
-from ....data.observations import Observations
 from ....families.elliptical.family import Elliptical
 from ....families.elliptical.gaussian import Gaussian
 from ....families.elliptical.structures import Eigen, Structure
@@ -38,16 +37,8 @@ class EllipticalHalf[F: Elliptical](KernelHalf[F]):
     """Means and matrices, in units of the data's spread."""
 
     @property
-    def kernel(self) -> str:
-        return "elliptical_with_gaps" if self.table.incomplete.any() else "elliptical"
-
-    @property
     def dim(self) -> int:
         return self.family.dim(len(self.table.columns))
-
-    @property
-    def of_parts(self) -> bool:
-        return self.family.kind == "compositional"
 
     @cached_property
     def centre(self) -> Array:
@@ -65,7 +56,7 @@ class EllipticalHalf[F: Elliptical](KernelHalf[F]):
 
     def structure(self) -> Hashable:
         return (
-            self.kernel,
+            self.kernels,
             self.family.mean_sd is None,
             np.iterable(self.family.mean_sd),
             tuple(self.family.component_options()),
@@ -89,7 +80,7 @@ class EllipticalHalf[F: Elliptical](KernelHalf[F]):
         heavy = self.family.mean_sd is None
         standard = located("standard_mean", 0, constants["mean_scale"], heavy, ("component", "axis"))
         mean = location = constants["centre"] + constants["spread"] * standard
-        if self.of_parts:
+        if self.family.of_parts:
             mean = pt.special.softmax(location @ ilr_basis(self.dim + 1), axis=1)
         if self.family.transform:
             mean = self.family.transform.backward(location, pt)
@@ -147,21 +138,17 @@ class EllipticalHalf[F: Elliptical](KernelHalf[F]):
     def finished(self, recorded: Params) -> Params:
         return recorded | {"mean": self.family.from_space(recorded["mean"])}
 
-    def theta(self, params: Tensors) -> list[Tensor]:
-        location, matrices = params.get("location", params["mean"]), params[self.family.matrix_name]
-        if self.of_parts and "location" not in params:
-            location = pt.log(location) @ ilr_basis(self.dim + 1).T
-        if self.family.transform and "location" not in params:
-            location = self.family.transform.forward(location, pt)
-        nu = params.get("nu", pt.full(location.shape[:1], np.inf, dtype="float64"))
-        matrices = matrices.reshape((location.shape[0], -1))
-        if self.family.structure.shared:  # the kernel then factors it once
-            matrices = pt.concatenate([matrices[:1], pt.zeros_like(matrices[1:])])
-        return [nu[:, None], location, matrices]
-
-    def kernel_data(self, table: Observations) -> Params:
-        rows = self.family.prepare(table.values)
-        return {"data": rows.coordinates, "row_constant": rows.log_jacobian}
+    def kernel_parameters(self, params: Tensors) -> list[Tensor]:
+        location, matrices = params.get("location"), params[self.family.matrix_name]
+        if location is None:  # `mixture_logp` is given only the family's own parameters
+            location = params["mean"]
+            if self.family.of_parts:
+                location = pt.log(location) @ ilr_basis(self.dim + 1).T
+            if self.family.transform:
+                location = self.family.transform.forward(location, pt)
+            if self.family.structure.shared:
+                matrices = matrices[:1] + pt.zeros_like(matrices)
+        return [location, matrices, params.get("nu", pt.full(location.shape[:1], np.inf, dtype="float64"))]
 
 
 class GaussianHalf(EllipticalHalf[Gaussian]):
@@ -176,16 +163,12 @@ class StudentTHalf(EllipticalHalf[StudentT]):
     of = StudentT
 
     @property
-    def kernel(self) -> str:
-        return "elliptical_summed" if self.family.summed_out(len(self.table.columns)) else super().kernel
-
-    @property
     def sampled(self) -> bool:
         """Whether NUTS moves nu."""
-        return not self.family.nu and not self.family.summed_out(len(self.table.columns))
+        return not self.family.nu and not self.discrete
 
     def structure(self) -> Hashable:
-        return super().structure(), self.sampled
+        return super().structure(), self.sampled, self.discrete is None
 
     def lengths(self) -> dict[str, int]:
         return super().lengths() | {"tail": 1 if self.family.shared_nu else self.model.n_components}
@@ -211,11 +194,6 @@ class StudentTHalf(EllipticalHalf[StudentT]):
             return super().start(params)
         score = np.interp(np.log(params["nu"]), log_quantiles(self.family.nu_prior, self.dim), SCORES)
         return super().start(params) | {"nu_score": np.clip(score, -4, 2)[: self.lengths()["tail"]]}
-
-    def kernel_data(self, table: Observations) -> Params:
-        discrete = self.family.summed_out(len(table.columns))
-        grid = {"grid": np.array([discrete.support, np.log(discrete.masses)])} if discrete else {}
-        return super().kernel_data(table) | grid
 
     def stated_log_priors(self, draws: Params, log_priors: Params) -> Params:
         if not self.sampled:

@@ -1,0 +1,95 @@
+"""Between a vector of parameters and a point: the same numbers on scales that have no unit and no bound.
+
+EM's steps are extrapolated between points. Any numbers after those that the links cover are the M-step's state,
+and are carried along as they are.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ..arrays import Array
+from ..numerics.compiling import kernel
+from ..numerics.signatures import Integers, Vector
+from ..parameters import Link, Segment
+from ..tails.density import from_inverse
+
+# Beyond these log odds a float cannot tell a probability from 0 or 1.
+_LEAST_LOG_ODDS, _MOST_LOG_ODDS = -690.0, 30.0
+_LEAST_LOG = -230.0  # of a probability in a simplex, so that a chain's backward pass cannot overflow
+
+
+class Links(NamedTuple):
+    """For each number: its `Link`, the origin and unit of a linear one, and the size of any simplex that it begins."""
+
+    codes: Integers
+    origins: Vector
+    units: Vector
+    simplex_sizes: Integers
+
+    @classmethod
+    def of(cls, segments: list[Segment]) -> "Links":
+        """Write out the links of a vector that consists of these segments."""
+        total, start = sum(segment.size for segment in segments), 0
+        links = cls(np.empty(total, np.int64), np.empty(total), np.empty(total), np.zeros(total, np.int64))
+        for size, link, origin, unit, simplex_size in segments:
+            own, start = slice(start, start + size), start + size
+            links.codes[own], links.origins[own], links.units[own] = link, origin, unit
+            links.simplex_sizes[own][:: simplex_size or 1] = simplex_size
+        return links
+
+
+@kernel
+def to_point(links: Links, values: Array) -> Array:
+    """Take each of the `values` through its link."""
+    point = values.copy()
+    for j in range(links.codes.size):
+        code, value = links.codes[j], values[j]
+        if code == Link.LINEAR:
+            point[j] = (value - links.origins[j]) / links.units[j]
+        elif code == Link.LOG:
+            point[j] = math.log(value)
+        elif code == Link.LOG_ODDS:
+            point[j] = math.log(value) - math.log1p(-value)
+        elif code == Link.LOG_ODDS_OF_LOG:
+            point[j] = value - math.log(-math.expm1(value))
+        elif code == Link.INVERSE:
+            point[j] = 1.0 / value
+        else:
+            point[j] = 0.0
+    return point
+
+
+@kernel
+def to_values(links: Links, point: Array, start: Array) -> Array:
+    """The parameters at a `point`, brought back within their constraints. Fixed ones come from the `start`."""
+    values = point.copy()
+    for j in range(links.codes.size):
+        if links.simplex_sizes[j]:
+            _normalise_logs(values[j : j + links.simplex_sizes[j]])
+        code, free = links.codes[j], values[j]
+        if code == Link.LINEAR:
+            values[j] = links.origins[j] + free * links.units[j]
+        elif code == Link.LOG:
+            values[j] = math.exp(free)
+        elif code == Link.LOG_ODDS or code == Link.LOG_ODDS_OF_LOG:
+            log_value = -math.log1p(math.exp(-min(max(free, _LEAST_LOG_ODDS), _MOST_LOG_ODDS)))
+            values[j] = math.exp(log_value) if code == Link.LOG_ODDS else log_value
+        elif code == Link.INVERSE and free != 1.0 / start[j]:  # one that is held keeps its last digit
+            values[j] = from_inverse(free)
+        else:
+            values[j] = start[j]
+    return values
+
+
+@kernel
+def _normalise_logs(logs: Array) -> None:
+    """Shift the logs of some probabilities, so that those sum to one again."""
+    top, total = -np.inf, 0.0
+    for k in range(logs.size):
+        top = max(top, logs[k])
+    for k in range(logs.size):
+        total += math.exp(logs[k] - top)
+    for k in range(logs.size):
+        logs[k] = max(logs[k] - top - math.log(total), _LEAST_LOG)

@@ -1,0 +1,30 @@
+"""The large kernels that fitting will call, so that a second process can compile them ahead."""
+
+from collections.abc import Iterable
+
+from ..data.observations import Observations
+from ..families.base import Family
+from ..mixing.choosing import mixing_for
+from ..model.passes import one_pass
+from ..model.term_list import TermList
+from ..numerics.compiling import Kernel
+from .climbing import climb
+from .step import step
+
+
+def kernels_to_fit(families: Iterable[Family], table: Observations) -> list[Kernel]:
+    """The kernels for these families on this table, with the last to be needed first.
+
+    A start needs only statistics and an M-step, and the climbs then need the rest.
+    """
+    of_climbs, of_starts = [climb, step, mixing_for(table).e_step_kernel, one_pass], []
+    for terms in (TermList.of(family, table.columns) for family in families):
+        if terms.are_compiled:
+            readers = terms.prepared(
+                table.take(slice(1)), with_gaps=bool(table.incomplete.any())
+            ).rows.readers
+            of_climbs += [reader.log_density for reader in readers] + [
+                each.accumulate for each in readers[1:]
+            ]
+            of_starts += [kernel for term in terms.terms for kernel in term.family.m_step_kernels]  # type: ignore[attr-defined]
+    return list(dict.fromkeys([*of_climbs, *reversed(dict.fromkeys(of_starts))]))

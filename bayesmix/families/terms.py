@@ -1,0 +1,239 @@
+"""A term is a family on some of a table's columns. A component's log density is the sum of its terms'.
+
+The step of EM sees a term only through the functions of `interface`. A `CompiledTerm` hands over its family's
+kernels. A `PythonTerm` wraps the NumPy methods of any other family in functions of the same signatures.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..arrays import Array, Params
+from ..data.observations import Observations
+from ..errors import Collapse, Unbounded
+from ..parameters import Shapes, from_vector, size_of, to_vector
+from .base import Family, Gaps, Prepared
+from .compiled import CompiledFamily, runs_compiled
+from .gaps import RawGaps, gaps_of
+from .interface import Constraints, Evaluator, Outcome
+from .lenders import ByProtocols
+from .protocols import Held
+from .state import named_state, state_matrix
+
+_NOTHING = np.empty(0)
+
+type Statistics = Any  # a compiled term's vector, or a Python term's `NamedSums`
+
+
+class Solver(NamedTuple):
+    """A term's M-step and prior, with the options that both take."""
+
+    maximise: Callable
+    log_prior: Callable
+    options: Array
+
+
+class NamedSums(dict):
+    """Statistics by name, which add and subtract as vectors do. One that is left out counts as zero."""
+
+    def __add__(self, other: Params) -> "NamedSums":
+        return NamedSums(self | {name: self.get(name, 0) + value for name, value in other.items()})
+
+    def __sub__(self, other: Params) -> "NamedSums":
+        return self + {name: -value for name, value in other.items()}
+
+
+class Term(ABC):
+    """A `family` on the `columns` at these positions, which have these `names`.
+
+    Among the mixture's parameters, the names of the term's own begin with its `prefix`.
+    """
+
+    def __init__(self, family: Family, columns: Sequence[int], names: tuple[str, ...], prefix: str) -> None:
+        self.family, self.columns, self.prefix = family, list(columns), prefix
+        self.compiled = family if isinstance(family, CompiledFamily) else None
+        self.lender = self.compiled or ByProtocols(family)
+        self.parameters = self.compiled.kernel_parameters if self.compiled else family.parameters
+        self.state_shapes: Shapes = self.compiled.state_shapes(len(names)) if self.compiled else {}
+        coords = family.coords(names)
+        self.shapes: Shapes = {
+            name: tuple(len(coords[dim]) for dim in parameter.dims)
+            for name, parameter in self.parameters.items()
+        }
+        self.width = size_of(self.shapes)  # the numbers in one component's parameters
+
+    def own(self, params: Params) -> Params:
+        """Pick out this term's entries, under its family's names."""
+        if not self.prefix:
+            return params
+        return {name[len(self.prefix) :]: x for name, x in params.items() if name.startswith(self.prefix)}
+
+    def prefixed(self, params: Params) -> Params:
+        """Give the term's entries the names that they have in the mixture."""
+        return {self.prefix + name: value for name, value in params.items()} if self.prefix else params
+
+    def held(self, held: Held) -> Held:
+        """The constraints on the term's columns."""
+        return Held(held.loans, held.absent[:, self.columns], held.copies)
+
+    def in_kernel_coordinates(self, params: Params) -> Params:
+        """Convert the family's parameters to the coordinates of `parameters`."""
+        return self.compiled.to_kernel(params) if self.compiled else params
+
+    def flat(self, params: Params) -> Array:
+        """The family's parameters as one vector."""
+        return to_vector(self.in_kernel_coordinates(params), self.parameters)
+
+    def named(self, values: Array, state: Array = _NOTHING) -> Params:
+        """The family's parameters, from the vector of `flat`, with any `state` of its M-step."""
+        n_components = values.size // self.width
+        params = from_vector(values, self.shapes, n_components)
+        if not self.compiled:
+            return params
+        of_state = named_state(state.reshape(n_components, -1), self.state_shapes) if state.size else {}
+        return self.compiled.from_kernel(params) | of_state
+
+    def evaluators(
+        self, table: Observations, with_gaps: bool = False
+    ) -> list[tuple[Evaluator, Array | None]]:
+        """Those of the complete rows and of any with gaps, each with a mask of its rows or None for all.
+
+        `with_gaps` asks for both, even if this table has no gaps.
+        """
+        is_whole = len(self.columns) == len(table.columns) and not self.prefix
+        values = table.values if is_whole else table.values[:, self.columns]
+        incomplete = table.incomplete if is_whole else np.isnan(values).any(axis=1)
+        if not (with_gaps or incomplete.any()):
+            return [(self._of_complete(self.family.prepare(values), len(values)), None)]
+        complete = self.family.prepare(values[~incomplete])
+        gaps = gaps_of(self.family, table, incomplete, None if is_whole else self.columns)
+        return [
+            (self._of_complete(complete, len(values) - int(incomplete.sum())), ~incomplete),
+            (self._of_gaps(gaps), incomplete),
+        ]
+
+    @abstractmethod
+    def _of_complete(self, rows: Prepared, n_rows: int) -> Evaluator: ...
+
+    @abstractmethod
+    def _of_gaps(self, gaps: Gaps) -> Evaluator: ...
+
+    @abstractmethod
+    def solver(self, reference: Params, held: Held) -> Solver:
+        """The M-step and the prior, given the family's `reference` and the term's own constraints."""
+
+    @abstractmethod
+    def no_statistics(self, n_components: int) -> Statistics:
+        """The statistics of no rows, for `accumulate` to add to."""
+
+    @abstractmethod
+    def named_statistics(self, statistics: Statistics, sizes: Array) -> Params:
+        """The statistics under the family's names, with the components' ``"size"``."""
+
+
+class CompiledTerm(Term):
+    """A term whose functions are its family's kernels."""
+
+    family: CompiledFamily
+
+    def __init__(self, family: Family, columns: Sequence[int], names: tuple[str, ...], prefix: str) -> None:
+        super().__init__(family, columns, names, prefix)
+        self.statistic_shapes = self.family.statistic_shapes(len(names))
+        self.n_statistics = size_of(self.statistic_shapes)
+
+    def _of_complete(self, rows: Prepared, n_rows: int) -> Evaluator:
+        return self.family.evaluator(rows)
+
+    def _of_gaps(self, gaps: Gaps) -> Evaluator:
+        assert isinstance(gaps, RawGaps)
+        return gaps.evaluator()
+
+    def solver(self, reference: Params, held: Held) -> Solver:
+        family = self.family
+        return Solver(family.maximise_kernel, family.log_prior_kernel, family.kernel_options(reference, held))
+
+    def no_statistics(self, n_components: int) -> Array:
+        return np.zeros(n_components * self.n_statistics)
+
+    def named_statistics(self, statistics: Array, sizes: Array) -> Params:
+        return from_vector(statistics, self.statistic_shapes, len(sizes)) | {"size": sizes}
+
+
+class PythonTerm(Term):
+    """A term whose functions call its family's NumPy methods. It takes all of a block's rows at once."""
+
+    def _of_complete(self, rows: Prepared, n_rows: int) -> Evaluator:
+        return self._evaluator(partial(_evaluate, self.family, rows), n_rows)
+
+    def _of_gaps(self, gaps: Gaps) -> Evaluator:
+        return self._evaluator(gaps.evaluate, len(gaps.values))
+
+    def _evaluator(self, evaluate: Callable, n_rows: int) -> Evaluator:
+        return Evaluator(partial(self._log_density, evaluate), _accumulate, _NOTHING, n_rows)
+
+    def _log_density(self, evaluate: Callable, _: Array, values: Array, first: int, out: Array) -> tuple:
+        try:
+            log_density, statistics = evaluate(self.named(values))
+        except Collapse:
+            return False, None
+        out += log_density
+        return True, statistics
+
+    def solver(self, reference: Params, held: Held) -> Solver:
+        return Solver(partial(self._maximise, reference), partial(self._log_prior, reference), _NOTHING)
+
+    def _log_prior(self, reference: Params, _: Array, values: Array) -> float:
+        return self.family.log_prior(self.named(values), reference)
+
+    def _maximise(
+        self,
+        reference: Params,
+        _: Array,
+        sums: NamedSums,
+        sizes: Array,
+        constraints: Constraints,
+        bold: bool,
+        values: Array,
+        state: Array,
+    ) -> int:
+        statistics, params = self.named_statistics(sums, sizes), self.named(values, state)
+        held = Held(constraints.loans, constraints.absent.reshape(len(sizes), -1), constraints.copies)
+        try:
+            found = self.lender.maximise_under(statistics, params, held, reference, bold)
+            if (
+                self.compiled
+                and type(self.family).maximise is not CompiledFamily.maximise
+                and not held.borrows
+            ):
+                found = self.family.maximise(statistics, params)  # a subclass's own, now known to be bounded
+        except Collapse as collapse:
+            return Outcome.TOO_FEW_ROWS if isinstance(collapse, Unbounded) else Outcome.FAILED
+        values[:] = self.flat(params | found)
+        state[:] = state_matrix(found, self.state_shapes, len(sizes)).ravel()
+        return Outcome.SOLVED
+
+    def no_statistics(self, n_components: int) -> NamedSums:
+        return NamedSums()
+
+    def named_statistics(self, statistics: NamedSums, sizes: Array) -> Params:
+        return statistics | {"size": sizes}
+
+
+def _evaluate(family: Family, rows: Prepared, params: Params) -> tuple[Array, Callable[[Array], Params]]:
+    """Evaluate complete rows as `Gaps.evaluate` does incomplete ones."""
+    return family.log_density(rows, params), lambda memberships: family.statistics(rows, memberships, params)
+
+
+def _accumulate(
+    _: Array, values: Array, first: int, memberships: Array, statistics: Callable, need: int, sums: NamedSums
+) -> None:
+    sums.update(sums + statistics(memberships))
+
+
+def bound_term(family: Family, columns: Sequence[int], names: tuple[str, ...], prefix: str = "") -> Term:
+    """Bind a family to the `columns` at some positions among a table's `names`."""
+    kind = CompiledTerm if runs_compiled(family) else PythonTerm
+    return kind(family, columns, tuple(names[j] for j in columns), prefix)

@@ -1,0 +1,110 @@
+"""One pass over a block of rows: the E-step of every method, and the source of the gradient that NUTS takes."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..arrays import Array
+from ..mixing.interface import Allocation, call_e_step
+from ..numerics.compiling import implements, kernel, summing_kernel
+from ..numerics.signatures import Function, Matrix, Vector, interface
+from ..numerics.vectors import dot
+from .evaluation import PreparedRows, accumulate, log_densities
+
+
+class Pass(NamedTuple):
+    """All that a pass over n rows needs beside the parameters."""
+
+    rows: PreparedRows
+    weights: Vector  # how often each row counts
+    offsets: Matrix  # (K, n), added to the log densities, as -inf is to rule a label out; (K, 0) for none
+    tile: int  # the rows to take at a time, so that they stay in the processor's cache
+    e_step: Function  # the mixing's
+    mixing_rows: Vector
+    n_mixing_statistics: int
+    allocation: int  # an `Allocation`
+    need: int  # a `Need`
+    pointwise: Vector  # (n,), gets each row's term of the log-likelihood, unless it is empty
+    memberships: Matrix  # (K, n), gets the memberships times the rows' weights, unless it is empty
+
+
+class Totals(NamedTuple):
+    """What a pass gives. It adds across blocks. The objective is -inf if the parameters give no density."""
+
+    objective: float
+    log_likelihood: float
+    sizes: Vector  # each component's expected number of rows
+    of_mixing: Vector  # the mixing's statistics
+    of_terms: Matrix  # a row for each term's statistics; in Python, it may be a list
+
+
+# The fields of `Totals`. A kernel that returned a named tuple to Python would crash if Ctrl-C came just then.
+_Totals = tuple[float, float, Vector, Vector, Matrix]
+
+
+@interface
+def call_pass(
+    kernel: Function, task: Pass, of_mixing: Vector, of_terms: Vector, statistics: Matrix
+) -> _Totals:
+    """Call `one_pass`, or in Python any function that adds up the passes over many blocks."""
+    return kernel(task, of_mixing, of_terms, statistics)
+
+
+@implements(call_pass)
+def one_pass(task: Pass, of_mixing: Array, of_terms: Array, statistics: Array) -> _Totals:
+    """Evaluate the terms, let the mixing allocate the rows, and add the terms' sums to the zeros in `statistics`.
+
+    `of_mixing` and `of_terms` are the two vectors of parameters. Returns the fields of `Totals`.
+    """
+    n_components, n_rows, objective, log_likelihood = len(task.offsets), task.weights.size, 0.0, 0.0
+    sizes, mixing_statistics = np.zeros(n_components), np.zeros(task.n_mixing_statistics)
+    for first in range(0, n_rows, task.tile):
+        weights = task.weights[first : first + task.tile]
+        has_density, joint, saved = log_densities(task.rows, of_terms, first, (n_components, weights.size))
+        if not has_density:
+            return (-np.inf, -np.inf, sizes, mixing_statistics, statistics)
+        if task.offsets.size:
+            _add_columns(task.offsets, first, joint)
+
+        pointwise = (
+            task.pointwise[first : first + weights.size] if task.pointwise.size else np.zeros(weights.size)
+        )
+        scores = pointwise if task.allocation == Allocation.SOFT else np.empty(weights.size)
+        call_e_step(
+            task.e_step,
+            task.mixing_rows,
+            of_mixing,
+            first,
+            task.allocation,
+            weights,
+            joint,
+            pointwise,
+            scores,
+            mixing_statistics,
+        )
+        objective, log_likelihood = objective + dot(weights, scores), log_likelihood + dot(weights, pointwise)
+
+        _weigh(joint, weights, sizes, first, task.memberships)
+        accumulate(task.rows, of_terms, first, joint, saved, task.need, statistics)
+    return (objective, log_likelihood, sizes, mixing_statistics, statistics)
+
+
+@kernel
+def _add_columns(whole: Array, first: int, tile: Array) -> None:
+    for k in range(len(tile)):
+        source, target = whole[k, first:], tile[k]
+        for i in range(target.size):
+            target[i] += source[i]
+
+
+@summing_kernel
+def _weigh(memberships: Array, weights: Array, sizes: Array, first: int, kept: Array) -> None:
+    """Multiply `memberships` by the rows' `weights`, add them to `sizes`, and copy them to `kept` if it has room."""
+    for k in range(len(memberships)):
+        row, target, size = memberships[k], kept[k, first:], 0.0
+        for i in range(row.size):
+            row[i] *= weights[i]
+            size += row[i]
+        sizes[k] += size
+        for i in range(row.size if target.size else 0):
+            target[i] = row[i]

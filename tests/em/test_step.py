@@ -1,0 +1,97 @@
+"""The one step gives the same climb compiled and from its Python source, for every family and mixing."""
+
+import pickle
+
+import numpy as np
+import pytest
+
+import bayesmix as bm
+from bayesmix.em import stepping
+from bayesmix.em.links import Links, to_point, to_values
+from bayesmix.em.methods import METHODS, Settings
+from bayesmix.em.problem import Problem
+from bayesmix.em.runs import climbed
+from bayesmix.em.starts import hierarchical
+from bayesmix.model import blocks
+from bayesmix.model.mixture import checked
+from bayesmix.parameters import Degrees, Location, Parameter, Positive, Probability, Simplex, Symmetric
+from tests.cases import TRUTH, simulated, with_gaps
+
+CASES = [(name, feature) for name in TRUTH for feature in ("plain", "covariates", "persistent", "full")]
+CASES += [
+    (name, feature) for name in TRUTH if name != "dirichlet_multinomial" for feature in ("gaps", "rounding")
+]
+
+
+def problem_with(name, feature):
+    rng, rows = np.random.default_rng(0), simulated(name, 120)[0]
+    model = bm.Mixture(name, 2, transitions=feature if feature in ("persistent", "full") else None)
+    if feature == "covariates":
+        rows = bm.Observations(rows, covariates=rng.normal(size=120))
+    elif model.transitions:
+        rows = bm.Observations(rows, order=rng.exponential(size=120).cumsum())
+    elif feature == "gaps":
+        rows = with_gaps(name, 120)[0]
+    elif feature == "rounding":
+        rows = rows.round(1) if model.family.kind == "continuous" else (100 * rows).round() + 1
+    problem = Problem(*checked(model, rows))
+    if feature == "rounding":
+        problem = problem.averaged([0, 1])
+        assert problem.averaged_columns
+    return problem, hierarchical(problem, rng)
+
+
+@pytest.mark.parametrize("method", ["em", "cem", "dynamic"])
+@pytest.mark.parametrize(("name", "feature"), CASES)
+def test_the_compiled_step_is_its_source_over_any_blocks(name, feature, method, monkeypatch):
+    settings, (problem, start) = (
+        Settings(method, tol=0, max_iter=4, accelerate=False),
+        problem_with(name, feature),
+    )
+    assert stepping.is_compiled(problem, METHODS[method])
+    compiled = climbed(problem, settings, start)
+
+    monkeypatch.setattr(blocks, "_COMPILED_BLOCK_ROWS", 50)
+    monkeypatch.setattr(blocks, "TILE_ROWS", 16)
+    monkeypatch.setattr(stepping, "is_compiled", lambda *_: False)  # one sequence cannot be cut
+    plain = climbed(problem_with(name, feature)[0], settings, start)
+    assert len(compiled.trace) > 1
+    np.testing.assert_allclose(plain.trace, compiled.trace[: len(plain.trace)], rtol=1e-9)
+    for parameter, value in compiled.estimate.params.items():
+        np.testing.assert_allclose(plain.estimate.params[parameter], value, rtol=1e-5, atol=1e-8)
+
+
+def test_a_problem_takes_no_address_to_another_process():
+    problem, start = problem_with("student_t", "plain")
+    objective = climbed(problem, Settings(), start).objective
+    addresses = problem.family.structure.fit.address, problem.family.maximise_kernel.address
+    sent = pickle.dumps(problem)
+    for address in addresses:
+        assert np.int64(address).tobytes()[:6] not in sent
+        assert np.float64(address).tobytes() not in sent
+    assert climbed(pickle.loads(sent), Settings(), start).objective == objective
+
+
+@pytest.mark.parametrize(
+    ("constraint", "shape"),
+    [
+        (Positive(), (3, 2)),
+        (Simplex(), (3, 2)),
+        (Probability(), (3, 2)),
+        (Location("matrix"), (3, 2)),
+        (Symmetric(), (3, 2, 2)),
+        (Degrees(), (3,)),
+    ],
+)
+def test_the_compiled_links_are_those_that_the_constraints_declare(constraint, shape):
+    rng, name = np.random.default_rng(0), "matrix" if len(shape) == 3 else "value"
+    reference = {"value": np.array([[5.0, -2]]), "matrix": np.array([[[4.0, 1], [1, 9]]])}
+    links, free = (
+        Links.of([Parameter(constraint=constraint).segment(shape, name, reference)]),
+        rng.random(shape),
+    )
+    value = constraint.from_free(free, name, reference)
+    np.testing.assert_allclose(to_values(links, free.ravel(), np.zeros(free.size)), value.ravel())
+    np.testing.assert_allclose(
+        to_point(links, value.ravel()), constraint.to_free(value, name, reference).ravel()
+    )
