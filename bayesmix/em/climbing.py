@@ -32,7 +32,7 @@ class Stop(IntEnum):
     MAX_ITER = 3
     FIXED_LENGTH = 4
     OUTPACED = 5
-    UNBOUNDED = 6  # the M-step has no solution until a component borrows something
+    UNBOUNDED = 6  # the M-step has no solution, though it may once a component borrows something
     NO_DENSITY = 7
     ABANDONED = 8  # nobody waits for the result any more, as after Ctrl-C
 

@@ -10,7 +10,7 @@ from ..arrays import Array
 from ..effort import MOST_ITERATIONS, MOST_TEXTBOOK_ITERATIONS
 from ..errors import one_of, positive, whole_number
 from ..families.interface import Need
-from ..mixing.interface import Allocation
+from ..mixing.interface import Allocation, Tile
 from ..model.blocks import Block, Sums
 from ..model.estimate import Estimate
 
@@ -75,7 +75,7 @@ class Settings:
         )
 
     def after(self, n_iterations: int) -> "Settings":
-        """The settings for a run's next climb. A user's limit is for all of its climbs, unless they are stochastic."""
+        """The settings for the climb after a loan. A user's limit covers both, unless the method is stochastic."""
         if self.max_iter is None or METHODS[self.method].n_draws:
             return self
         return replace(self, max_iter=max(self.max_iter - n_iterations, 0))
@@ -100,33 +100,29 @@ def one_hot(labels: Array, n_components: int) -> Array:
 
 
 def block_sums(
-    method: Method, need: Need, of_mixing: Array, of_terms: Array, seed: int, iteration: int, block: Block
+    method: Method,
+    need: Need,
+    mixing_params: Array,
+    term_params: Array,
+    seed: int,
+    iteration: int,
+    block: Block,
 ) -> Sums:
     """Take one pass over a block at these two vectors of parameters. A stochastic method draws its labels."""
     if not method.n_draws:
-        return block.sums(of_mixing, of_terms, method.allocation, need)
+        return block.sums(mixing_params, term_params, method.allocation, need)
     rng = np.random.default_rng([seed, iteration, *block.position])
-    e_step = partial(_drawing_e_step, block, method.n_draws(iteration), rng)
-    return block.sums(of_mixing, of_terms, method.allocation, need, e_step)
+    draw = partial(block.mixing.drawn_shares, n_draws=method.n_draws(iteration), rng=rng)
+    return block.sums(
+        mixing_params, term_params, method.allocation, need, partial(_drawing_e_step, block, draw)
+    )
 
 
 def _drawing_e_step(
-    block: Block,
-    n_draws: int,
-    rng: np.random.Generator,
-    rows: Array,
-    params: Array,
-    first: int,
-    allocation: int,
-    weights: Array,
-    log_density: Array,
-    pointwise: Array,
-    scores: Array,
-    statistics: Array,
+    block: Block, draw: Callable, rows: Array, params: Array, allocation: int, tile: Tile, statistics: Array
 ) -> None:
-    """Stand in for the mixing's E-step on a whole block, with the shares of `n_draws` draws of the labels."""
-    mixing, given = block.mixing, log_density.copy()
-    mixing.e_step_kernel(rows, params, first, allocation, weights, log_density, pointwise, scores, statistics)
-    if np.isfinite(weights @ pointwise):
-        named = mixing.named(params, len(given))
-        log_density[:], statistics[:] = mixing.drawn_shares(given, block.table, named, n_draws, rng)
+    """Stand in for the mixing's E-step on a whole block, with the shares of the labels that `draw` gives."""
+    mixing, log_density = block.mixing, tile.joint.copy()
+    mixing.e_step_kernel(rows, params, allocation, tile, statistics)
+    if np.isfinite(tile.weights @ tile.pointwise):
+        tile.joint[:], statistics[:] = draw(log_density, block.table, mixing.named(params, len(log_density)))

@@ -5,7 +5,6 @@ from functools import cached_property
 import numpy as np
 
 from ..arrays import Array, Params
-from ..families.interface import Constraints
 from ..families.protocols import Held
 from ..mixing.base import Mixing
 from ..model.estimate import Estimate
@@ -16,17 +15,20 @@ from .step import TERM_SOLVER, Solvers, TermSolver
 
 
 class Packing:
-    """The vector of values of a mixture that has these `terms` and this `mixing`, for constraints like `held`.
+    """The vector of values of a mixture of `n_components` that has these `terms` and this `mixing`.
 
-    It holds kernels' addresses, so it serves only the process that made it.
+    Its M-steps can hold absent columns only if it is made `with_absent`. It holds kernels' addresses, so it serves
+    only the process that made it.
     """
 
-    def __init__(self, terms: TermList, mixing: Mixing, reference: Params, held: Held) -> None:
-        self.terms, self.mixing, self.reference, self.n_components = terms, mixing, reference, len(held.loans)
+    def __init__(
+        self, terms: TermList, mixing: Mixing, reference: Params, n_components: int, with_absent: bool
+    ) -> None:
+        self.terms, self.mixing, self.reference, self.n_components = terms, mixing, reference, n_components
         k = self.n_components
         self.n_mixing = sum(segment.size for segment in mixing.segments(k))
         self.n_parameters = self.n_mixing + k * terms.params_spans[-1][1]
-        solvers = [term.solver(term.own(reference), term.held(held)) for term in terms.terms]
+        solvers = [term.solver(term.own(reference), k, with_absent) for term in terms.terms]
         places = np.hstack(
             [
                 spans([solver.options.size for solver in solvers]),
@@ -62,11 +64,11 @@ class Packing:
 
     def values(self, estimate: Estimate) -> Array:
         """Pack an estimate into a new vector."""
-        of_terms, state = (
+        term_params, state = (
             self.terms.flat(estimate.components),
             self.terms.state(estimate.components, self.n_components),
         )
-        return np.concatenate([self.mixing.flat(estimate.mixing), of_terms, state])
+        return np.concatenate([self.mixing.flat(estimate.mixing), term_params, state])
 
     def parameters_in(self, values: Array) -> tuple[Array, Array]:
         """View the mixing's parameters and the terms', as a pass takes them."""
@@ -74,12 +76,9 @@ class Packing:
 
     def estimate(self, values: Array, held: Held | None) -> Estimate:
         """Unpack a vector into an estimate that has these constraints."""
-        (of_mixing, of_terms), k = self.parameters_in(values), self.n_components
+        (mixing_params, term_params), k = self.parameters_in(values), self.n_components
         return Estimate(
-            self.mixing.named(of_mixing, k), self.terms.named(of_terms, values[self.n_parameters :], k), held
+            self.mixing.named(mixing_params, k),
+            self.terms.named(term_params, values[self.n_parameters :], k),
+            held,
         )
-
-    def constraints(self, held: Held) -> Constraints:
-        """Lay out what is `held` for the M-step, with each term's absent columns in turn."""
-        absent = np.concatenate([held.absent[:, term.columns] for term in self.terms.terms], axis=None)
-        return Constraints(np.array(held.loans, np.int64), absent, np.array(held.copies, float))

@@ -14,7 +14,7 @@ from ..data.rounding import Rounding
 from ..errors import Collapse
 from ..families.base import Family
 from ..families.compiled import require_solved
-from ..families.interface import Need
+from ..families.interface import Constraints, Need
 from ..families.protocols import Held
 from ..mixing.choosing import mixing_for
 from ..model.blocks import Averaged, Block, Blocks, InMemory, Sums
@@ -81,7 +81,7 @@ class Problem:
 
     @cached_property
     def block(self) -> Block:
-        """The whole table as one block."""
+        """All of `table` as one block."""
         return Block(self.family, self.table)
 
     @cached_property
@@ -174,8 +174,14 @@ class Problem:
         held = self.held_by(estimate)
         key = len(held.loans), bool(held.absent.any())
         if key not in self._packings:
-            self._packings[key] = Packing(self.terms, self.mixing, self.reference, held)
+            self._packings[key] = Packing(self.terms, self.mixing, self.reference, *key)
         return self._packings[key]
+
+    def constraints(self, estimate: Estimate) -> Constraints:
+        """The estimate's constraints as an M-step takes them, with each term's absent columns in turn."""
+        held = self.held_by(estimate)
+        absent = np.concatenate([held.absent[:, term.columns] for term in self.terms.terms], axis=None)
+        return Constraints(np.array(held.loans, np.int64), absent, np.array(held.copies, float))
 
     def log_prior(self, estimate: Estimate) -> float:
         """What EM adds to the log-likelihood of an estimate."""
@@ -183,11 +189,11 @@ class Problem:
         return log_prior(packing.solvers, packing.values(estimate), True)
 
     def add_up(
-        self, of_mixing: Array, of_terms: Array, method: Method, need: Need, seed: int, iteration: int
+        self, mixing_params: Array, term_params: Array, method: Method, need: Need, seed: int, iteration: int
     ) -> Sums:
         """Add up a pass over each block, at these two vectors of parameters."""
         return self.blocks.reduce(
-            partial(block_sums, method, need, of_mixing, of_terms, seed, iteration), Sums.plus
+            partial(block_sums, method, need, mixing_params, term_params, seed, iteration), Sums.plus
         )
 
     def sums(
@@ -208,6 +214,6 @@ class Problem:
         Raises Unbounded if a component must borrow more, and Collapse if nothing would help.
         """
         packing = self.packing(estimate)
-        values, held = packing.values(estimate), packing.constraints(self.held_by(estimate))
+        values, held = packing.values(estimate), self.constraints(estimate)
         require_solved(maximise(packing.solvers, sums, held, bold, values))
         return packing.estimate(values, estimate.held)

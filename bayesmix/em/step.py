@@ -10,9 +10,9 @@ import numpy as np
 from numba.extending import register_jitable
 
 from ..arrays import Array
-from ..families import interface as of_term
+from ..families import interface as term_kernels
 from ..families.interface import Constraints, Outcome
-from ..mixing import interface as of_mixing
+from ..mixing import interface as mixing_kernels
 from ..model.passes import Pass, Totals, call_pass
 from ..numerics.compiling import implements
 from ..numerics.signatures import Function, Vector, interface, record_dtype, records_of
@@ -80,8 +80,8 @@ def call_step(
 def step(fixed: Fixed, point: Array, iteration: int, bold: bool) -> tuple[float, float, Array]:
     """Take an E-step and an M-step from a point."""
     values, n_mixing = to_values(fixed.links, point, fixed.start), fixed.solvers.n_mixing
-    of_terms, statistics = values[n_mixing : fixed.links.codes.size], np.zeros(fixed.statistics_shape)
-    totals = Totals(*call_pass(fixed.one_pass, fixed.task, values[:n_mixing], of_terms, statistics))
+    term_params, statistics = values[n_mixing : fixed.links.codes.size], np.zeros(fixed.statistics_shape)
+    totals = Totals(*call_pass(fixed.one_pass, fixed.task, values[:n_mixing], term_params, statistics))
     objective = totals.objective + log_prior(fixed.solvers, values, fixed.weighted)
     if not np.isfinite(objective):
         return -np.inf, -np.inf, values[:0]
@@ -96,9 +96,11 @@ def log_prior(solvers: Solvers, values: Array, weighted: bool) -> float:
     total = 0.0
     for term in solvers.terms:
         options = solvers.term_options[term.options_start : term.options_stop]
-        total += of_term.call_log_prior(term.log_prior, options, values[term.params_start : term.params_stop])
+        total += term_kernels.call_log_prior(
+            term.log_prior, options, values[term.params_start : term.params_stop]
+        )
     if weighted:
-        total += of_mixing.call_log_prior(
+        total += mixing_kernels.call_log_prior(
             solvers.mixing_log_prior, values[: solvers.n_mixing], solvers.n_components
         )
     return total
@@ -112,10 +114,10 @@ def maximise(solvers: Solvers, totals: Totals, held: Constraints, bold: bool, va
             return Outcome.EMPTY.value
     for number in range(len(solvers.terms)):
         term = solvers.terms[number]
-        outcome = of_term.call_maximise(
+        outcome = term_kernels.call_maximise(
             term.maximise,
             solvers.term_options[term.options_start : term.options_stop],
-            totals.of_terms[number],
+            totals.term_statistics[number],
             totals.sizes,
             Constraints(held.loans, held.absent[term.absent_start : term.absent_stop], held.copies),
             bold,
@@ -124,10 +126,10 @@ def maximise(solvers: Solvers, totals: Totals, held: Constraints, bold: bool, va
         )
         if outcome != Outcome.SOLVED:
             return outcome
-    of_mixing.call_maximise(
+    mixing_kernels.call_maximise(
         solvers.mixing_maximise,
         solvers.mixing_options,
-        totals.of_mixing,
+        totals.mixing_statistics,
         totals.sizes,
         bold,
         values[: solvers.n_mixing],

@@ -1,26 +1,27 @@
 """Setting up a climb, and running it compiled or from its Python source."""
 
 from functools import partial
+from typing import Any
 
 from ..arrays import Array
 from ..families.interface import Need
 from ..interrupts import abandoned_flag, off_the_main_thread
 from ..model.estimate import Estimate
-from ..model.passes import one_pass
+from ..model.passes import Totals, one_pass
 from .climbing import Ascent, Rule, climb
 from .links import to_point, to_values
 from .methods import Method
 from .problem import Problem
-from .step import Fixed, step
+from .step import Fixed, Solvers, step
 
 # Values times components, up to which the longest climb takes under a second and a thread would only cost time.
 _QUICK_VALUES = 10_000
 
 
 def is_compiled(problem: Problem, method: Method) -> bool:
-    """Whether a problem's climbs need no Python.
+    """Whether a problem's climbs run without Python.
 
-    They do for a family written in NumPy, for rows in several blocks, and for labels that NumPy draws.
+    They need Python if a family is written in NumPy, if the rows are in several blocks, or if labels are drawn.
     """
     return problem.terms.are_compiled and problem.blocks.only is not None and not method.n_draws
 
@@ -30,44 +31,45 @@ class Stepper:
 
     def __init__(self, problem: Problem, method: Method, start: Estimate, seed: int) -> None:
         self.problem, self.method, self.seed, self.held = problem, method, seed, start.held
-        self.packing = packing = problem.packing(start)
-        values, held = packing.values(start), packing.constraints(problem.held_by(start))
-        self.start = to_point(packing.links, values)
-        # This is for the Python source. The compiled step gets the first four fields in `_compiled_climb`.
-        self.fixed = Fixed(None, None, (0, 0), packing.solvers, held, method.weighted, packing.links, values)  # type: ignore[arg-type]
+        self.packing, self.constraints = problem.packing(start), problem.constraints(start)
+        self.first_values = self.packing.values(start)
+        self.first_point = to_point(self.packing.links, self.first_values)
 
     def estimate(self, point: Array) -> Estimate:
         """The estimate at a point of the climb."""
-        return self.packing.estimate(to_values(self.fixed.links, point, self.fixed.start), self.held)
+        return self.packing.estimate(to_values(self.packing.links, point, self.first_values), self.held)
 
     def climb(self, rule: Rule, path: Array) -> Ascent:
         """Step from the start until the `rule` says to stop, and write each point to `path` if that has rows."""
         if is_compiled(self.problem, self.method):
             return self._compiled_climb(rule, path)
-        return climb.source(self._python_step, self.fixed, self.start, rule, path)
+        return climb.source(self._python_step, None, self.first_point, rule, path)
 
-    def _python_step(
-        self, fixed: Fixed, point: Array, iteration: int, bold: bool
-    ) -> tuple[float, float, Array]:
-        """Run the step's source, with a pass that adds up all the problem's blocks."""
+    def _fixed(
+        self, take_pass: object, task: Any, statistics_shape: tuple[int, int], solvers: Solvers
+    ) -> Fixed:
+        of_climb = self.constraints, self.method.weighted, self.packing.links, self.first_values
+        return Fixed(take_pass, task, statistics_shape, solvers, *of_climb)
 
-        def over_blocks(_: object, of_mixing: Array, of_terms: Array, __: object) -> object:
-            return self.problem.add_up(of_mixing, of_terms, self.method, Need.M_STEP, self.seed, iteration)[
-                :-1
-            ]
+    def _python_step(self, _: None, point: Array, iteration: int, bold: bool) -> tuple[float, float, Array]:
+        """Run the step's source, with a pass that adds up all the blocks. Each sets up its own task and statistics."""
 
-        return step.source(fixed._replace(one_pass=over_blocks), point, iteration, bold)
+        def over_blocks(task: None, mixing_params: Array, term_params: Array, statistics: Array) -> Totals:
+            return self.problem.add_up(
+                mixing_params, term_params, self.method, Need.M_STEP, self.seed, iteration
+            ).totals
+
+        return step.source(
+            self._fixed(over_blocks, None, (0, 0), self.packing.solvers), point, iteration, bold
+        )
 
     def _compiled_climb(self, rule: Rule, path: Array) -> Ascent:
         block, terms, n_components = self.problem.blocks.only, self.problem.terms, self.packing.n_components
         assert block is not None
-        fixed = self.fixed._replace(
-            one_pass=one_pass.address,
-            task=block.task(n_components, self.method.allocation, Need.M_STEP, compiled=True),
-            statistics_shape=(len(terms.terms), n_components * terms.most_statistics),
-            solvers=self.packing.compiled_solvers,
-        )
-        run, rows = partial(climb, step.address, fixed, self.start), block.prepared.rows
+        task = block.task(n_components, self.method.allocation, Need.M_STEP, compiled=True)
+        statistics_shape = len(terms.terms), n_components * terms.most_statistics
+        fixed = self._fixed(one_pass.address, task, statistics_shape, self.packing.compiled_solvers)
+        run, rows = partial(climb, step.address, fixed, self.first_point), block.prepared.rows
         n_values = block.table.values.size * rows.n_copies * n_components
         if n_values <= _QUICK_VALUES and not rows.ranks.size:  # rows with gaps, which have ranks, are slow
             return run(rule, path)

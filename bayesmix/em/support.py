@@ -43,9 +43,9 @@ def lent(problem: Problem, estimate: Estimate, sums: Sums) -> Estimate:
     held = problem.held_by(estimate)
     held = replace(held, absent=held.absent | sums.absent)
     params, loans = problem.terms.lend(
-        sums.of_terms, sums.sizes, estimate.components, held, problem.reference
+        sums.term_statistics, sums.sizes, estimate.components, held, problem.reference
     )
-    mixing = problem.mixing.maximise(sums.of_mixing, sums.sizes, estimate.mixing)
+    mixing = problem.mixing.maximise(sums.mixing_statistics, sums.sizes, estimate.mixing)
     return Estimate(mixing, params, replace(held, loans=loans))
 
 

@@ -55,7 +55,9 @@ class CompiledFamily(Family):
     def statistic_shapes(self, n_columns: int) -> Shapes:
         """The shape of each statistic for one component, in the order in which the kernels hold them."""
 
-    def kernel_options(self, reference: Params, held: Held) -> Array:
+    def kernel_options(
+        self, reference: Params, n_components: int, n_columns: int, with_absent: bool
+    ) -> Array:
         """Flatten what the M-step needs beside the statistics. An empty `reference` asks for no prior or bound."""
         return np.empty(0)
 
@@ -117,7 +119,7 @@ class CompiledFamily(Family):
         inner, state_shapes = self.to_kernel(params), self.state_shapes(n_columns)
         values, state = self.flat(params), state_matrix(params, state_shapes, n_components)
         outcome = self.maximise_kernel(
-            self.kernel_options(reference, held),
+            self.kernel_options(reference, n_components, n_columns, bool(held.absent.any())),
             to_vector(statistics, self.statistic_shapes(n_columns)),
             np.array(statistics["size"], float),
             Constraints(np.array(held.loans, np.int64), held.absent.flatten(), np.array(held.copies, float)),
@@ -131,8 +133,9 @@ class CompiledFamily(Family):
         return found | named_state(state, state_shapes)
 
     def log_prior(self, params: Params, reference: Params) -> float:
-        options = self.kernel_options(reference, Held.nothing(*self._shape(params)))
-        return self.log_prior_kernel(options, self.flat(params))
+        return self.log_prior_kernel(
+            self.kernel_options(reference, *self._shape(params), False), self.flat(params)
+        )
 
     def rows_needed(self, n_columns: int) -> int:
         """The fewest rows that give a component a shape. By default it has none of its own, and cannot spike."""

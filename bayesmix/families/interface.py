@@ -39,11 +39,14 @@ class Outcome(IntEnum):
 
 
 class Constraints(NamedTuple):
-    """A `Held`, as kernels take it: `absent` is (K, n_columns), raveled."""
+    """What the components borrow during a climb, as kernels take it. `maximise` must leave that as it is.
 
-    loans: Integers
-    absent: Flags
-    copies: Vector
+    If a component would need to borrow more, `maximise` returns TOO_FEW_ROWS or LOST_COLUMN.
+    """
+
+    loans: Integers  # (K,), each component's `Loan`
+    absent: Flags  # (K, n_columns), raveled: the columns that none of a component's rows measures
+    copies: Vector  # (K,), how often each component has its commonest row, on which heavy tails could spike
 
 
 @interface

@@ -122,8 +122,8 @@ class Term(ABC):
     def _of_gaps(self, gaps: Gaps) -> Evaluator: ...
 
     @abstractmethod
-    def solver(self, reference: Params, held: Held) -> Solver:
-        """The M-step and the prior, given the family's `reference` and the term's own constraints."""
+    def solver(self, reference: Params, n_components: int, with_absent: bool) -> Solver:
+        """The M-step and the prior, given the family's `reference`. Only one `with_absent` can hold columns."""
 
     @abstractmethod
     def no_statistics(self, n_components: int) -> Statistics:
@@ -151,9 +151,10 @@ class CompiledTerm(Term):
         assert isinstance(gaps, RawGaps)
         return gaps.evaluator()
 
-    def solver(self, reference: Params, held: Held) -> Solver:
+    def solver(self, reference: Params, n_components: int, with_absent: bool) -> Solver:
         family = self.family
-        return Solver(family.maximise_kernel, family.log_prior_kernel, family.kernel_options(reference, held))
+        options = family.kernel_options(reference, n_components, len(self.columns), with_absent)
+        return Solver(family.maximise_kernel, family.log_prior_kernel, options)
 
     def no_statistics(self, n_components: int) -> Array:
         return np.zeros(n_components * self.n_statistics)
@@ -182,7 +183,7 @@ class PythonTerm(Term):
         out += log_density
         return True, statistics
 
-    def solver(self, reference: Params, held: Held) -> Solver:
+    def solver(self, reference: Params, n_components: int, with_absent: bool) -> Solver:
         return Solver(partial(self._maximise, reference), partial(self._log_prior, reference), _NOTHING)
 
     def _log_prior(self, reference: Params, _: Array, values: Array) -> float:

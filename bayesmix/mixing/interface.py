@@ -4,6 +4,7 @@ A mixing's `params` are one vector, which begins with the logs of the K weights.
 """
 
 from enum import IntEnum
+from typing import NamedTuple
 
 from ..numerics.signatures import Function, Matrix, Vector, interface
 
@@ -16,25 +17,22 @@ class Allocation(IntEnum):
     HARD_UNWEIGHTED = 2  # each to the component with the highest density, whatever the weights
 
 
+class Tile(NamedTuple):
+    """The m rows from number `first` on, as a pass hands them to an E-step."""
+
+    first: int
+    weights: Vector  # how often each row counts
+    joint: Matrix  # (K, m): the log densities, which the E-step overwrites with the memberships
+    pointwise: Vector  # zeros, to which it adds each row's term of the log-likelihood
+    scores: Vector  # under a hard allocation, it writes each row's term of the objective here
+
+
 @interface
 def call_e_step(
-    kernel: Function,
-    rows: Vector,
-    params: Vector,
-    first: int,
-    allocation: int,
-    weights: Vector,
-    log_density: Matrix,
-    pointwise: Vector,
-    scores: Vector,
-    statistics: Vector,
+    kernel: Function, rows: Vector, params: Vector, allocation: int, tile: Tile, sums: Vector
 ) -> None:
-    """Overwrite the `log_density` (K, m) of the m rows from number `first` on with their memberships.
-
-    Adds each row's term of the log-likelihood to `pointwise`, and under a hard `allocation` writes its term of the
-    objective to `scores`. Adds the mixing's own sums, with each row counted by its weight, to `statistics`.
-    """
-    kernel(rows, params, first, allocation, weights, log_density, pointwise, scores, statistics)
+    """Share out the rows of a `tile` by this `Allocation`, and add the mixing's own statistics to `sums`."""
+    kernel(rows, params, allocation, tile, sums)
 
 
 @interface

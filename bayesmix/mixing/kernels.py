@@ -8,22 +8,13 @@ from ..arrays import Array
 from ..numerics.compiling import implements, kernel
 from ..numerics.elementary import exp, log1p
 from ..numerics.vectors import add_up, fill
-from .interface import Allocation, call_e_step, call_log_prior, call_maximise
+from .interface import Allocation, Tile, call_e_step, call_log_prior, call_maximise
 
 
 @implements(call_e_step)
-def e_step(
-    rows: Array,
-    params: Array,
-    first: int,
-    allocation: int,
-    weights: Array,
-    log_density: Array,
-    pointwise: Array,
-    scores: Array,
-    statistics: Array,
-) -> None:
+def e_step(rows: Array, params: Array, allocation: int, tile: Tile, statistics: Array) -> None:
     """Allocate rows that all have the same weights. The components' sizes are the only statistics."""
+    _, _, log_density, pointwise, scores = tile
     labels = np.empty(0, np.int64)
     if allocation != Allocation.SOFT:
         labels = likeliest(

@@ -12,7 +12,7 @@ from ..numerics.compiling import implements, kernel
 from ..numerics.flat import matrix, next_matrix
 from ..numerics.matrices import inverse_cholesky
 from ..numerics.vectors import add_combination, dot, project
-from .interface import Allocation, call_e_step, call_log_prior, call_maximise
+from .interface import Allocation, Tile, call_e_step, call_log_prior, call_maximise
 from .kernels import likeliest, normalise, write_log_shares, write_one_hot
 
 EFFECT_SD = 2.5  # in log odds: weak, but it keeps the effects finite where a covariate parts the clusters
@@ -35,18 +35,9 @@ def weights_at(rows: Array, params: Array, first: int, n_components: int, m: int
 
 
 @implements(call_e_step)
-def e_step(
-    rows: Array,
-    params: Array,
-    first: int,
-    allocation: int,
-    weights: Array,
-    log_density: Array,
-    pointwise: Array,
-    scores: Array,
-    statistics: Array,
-) -> None:
+def e_step(rows: Array, params: Array, allocation: int, tile: Tile, statistics: Array) -> None:
     """Allocate rows that each have their own weights."""
+    first, weights, log_density, pointwise, scores = tile
     (n_components, m), labels, no_offset = (
         log_density.shape,
         np.empty(0, np.int64),

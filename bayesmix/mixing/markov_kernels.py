@@ -16,7 +16,7 @@ from ..numerics.compiling import implements, kernel
 from ..numerics.elementary import log
 from ..numerics.flat import indices, next_matrix, vector
 from ..numerics.vectors import add_up, overwrite
-from .interface import Allocation, call_e_step, call_log_prior, call_maximise
+from .interface import Allocation, Tile, call_e_step, call_log_prior, call_maximise
 from .kernels import likeliest, normalise, write_log_shares
 
 # The point methods add this many rows to each count, so that no probability is zero or undefined. It takes about
@@ -224,18 +224,9 @@ def smooth_in_place(
 
 
 @implements(call_e_step)
-def e_step(
-    rows: Array,
-    params: Array,
-    first: int,
-    allocation: int,
-    weights: Array,
-    log_density: Array,
-    pointwise: Array,
-    scores: Array,
-    statistics: Array,
-) -> None:
+def e_step(rows: Array, params: Array, allocation: int, tile: Tile, statistics: Array) -> None:
     """Allocate whole sequences, by the forward-backward algorithm or along the best path."""
+    _, _, log_density, pointwise, scores = tile
     chain = params[len(log_density) :]
     if allocation == Allocation.SOFT:
         smooth_in_place(rows, chain, log_density, pointwise, statistics)
@@ -254,18 +245,9 @@ def e_step(
 
 
 @implements(call_e_step)
-def held_out_e_step(
-    rows: Array,
-    params: Array,
-    first: int,
-    allocation: int,
-    weights: Array,
-    log_density: Array,
-    pointwise: Array,
-    scores: Array,
-    statistics: Array,
-) -> None:
+def held_out_e_step(rows: Array, params: Array, allocation: int, tile: Tile, statistics: Array) -> None:
     """Take the soft E-step, but give each row its log-likelihood given all the other rows, and not only the earlier."""
+    log_density, pointwise = tile.joint, tile.pointwise
     given_others = smooth_in_place(rows, params[len(log_density) :], log_density, pointwise, statistics)
     for i in range(pointwise.size):
         total = 0.0

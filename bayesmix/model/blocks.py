@@ -23,7 +23,7 @@ from ..numerics.compiling import PerProcess
 from ..numerics.signatures import as_records
 from .estimate import Estimate
 from .evaluation import READER, accumulate, log_densities
-from .passes import Pass, one_pass
+from .passes import Pass, Totals, one_pass
 from .term_list import TermList
 
 # Rows that a pass takes at a time. More would leave the processor's cache, and fewer would not repay each call.
@@ -38,8 +38,8 @@ class Sums(NamedTuple):
     objective: float
     log_likelihood: float
     sizes: Array
-    of_mixing: Array
-    of_terms: Statistics
+    mixing_statistics: Array
+    term_statistics: Statistics
     terms: TermList
 
     def plus(self, other: "Sums") -> "Sums":
@@ -51,23 +51,28 @@ class Sums(NamedTuple):
         return self._combined(operator.sub, other)
 
     def _combined(self, operation: Callable, other: "Sums") -> "Sums":
-        of_terms = list(map(operation, self.of_terms, other.of_terms))
-        return Sums(*map(operation, self[:4], other[:4]), of_terms, self.terms)  # type: ignore[call-arg]
+        of_each = list(map(operation, self.term_statistics, other.term_statistics))
+        return Sums(*map(operation, self[:4], other[:4]), of_each, self.terms)  # type: ignore[call-arg]
+
+    @property
+    def totals(self) -> Totals:
+        """The same without the `terms`."""
+        return Totals(*self[:-1])
 
     @property
     def family(self) -> Params:
         """The family's statistics by name, with each component's ``"size"``."""
-        return self.terms.named_statistics(self.of_terms, self.sizes)
+        return self.terms.named_statistics(self.term_statistics, self.sizes)
 
     @property
     def absent(self) -> Array:
         """The columns (K, n_columns) that none of a component's rows measures."""
-        return absent_and_measured(self.sizes, self.terms.unmeasured(self.of_terms, self.sizes))[0]
+        return absent_and_measured(self.sizes, self.terms.unmeasured(self.term_statistics, self.sizes))[0]
 
     @property
     def measured(self) -> Array:
         """The rows (K,) on which each shape rests: those that measure its least measured column, if any does."""
-        return absent_and_measured(self.sizes, self.terms.unmeasured(self.of_terms, self.sizes))[1]
+        return absent_and_measured(self.sizes, self.terms.unmeasured(self.term_statistics, self.sizes))[1]
 
 
 class Block:
@@ -150,14 +155,14 @@ class Block:
 
     def sums(
         self,
-        of_mixing: Array,
-        of_terms: Array,
+        mixing_params: Array,
+        term_params: Array,
         allocation: Allocation,
         need: Need,
         e_step: Callable | None = None,
     ) -> Sums:
         """Take one pass at these two vectors of parameters. A Python `e_step` takes the place of the mixing's."""
-        n_components = of_terms.size // self.terms.params_spans[-1][1]
+        n_components = term_params.size // self.terms.params_spans[-1][1]
         compiled, statistics = (
             self.terms.are_compiled and e_step is None,
             self.terms.no_statistics(n_components),
@@ -165,7 +170,7 @@ class Block:
         task = self.task(n_components, allocation, need, compiled)
         run = one_pass if compiled else one_pass.source
         return Sums(
-            *run(task._replace(e_step=e_step) if e_step else task, of_mixing, of_terms, statistics),
+            *run(task._replace(e_step=e_step) if e_step else task, mixing_params, term_params, statistics),
             self.terms,
         )  # type: ignore[call-arg]
 
@@ -189,13 +194,11 @@ class Block:
         return self._statistics(estimate, self.terms.flat(estimate.components), nothing_saved, memberships)
 
     def _statistics(self, estimate: Estimate, values: Array, saved: list, memberships: Array) -> Sums:
-        weighted, of_terms = (
-            np.multiply(memberships, self._weights, order="C"),
-            self.terms.no_statistics(len(memberships)),
-        )
-        accumulate(self.prepared.rows, values, 0, weighted, saved, Need.ALL.value, of_terms)
-        of_mixing = self.mixing.statistics(self.table, memberships, estimate.mixing)
-        return Sums(0.0, 0.0, weighted.sum(axis=1), of_mixing, of_terms, self.terms)
+        weighted = np.multiply(memberships, self._weights, order="C")
+        statistics = self.terms.no_statistics(len(memberships))
+        accumulate(self.prepared.rows, values, 0, weighted, saved, Need.ALL.value, statistics)
+        mixing_statistics = self.mixing.statistics(self.table, memberships, estimate.mixing)
+        return Sums(0.0, 0.0, weighted.sum(axis=1), mixing_statistics, statistics, self.terms)
 
     def e_step(self, estimate: Estimate) -> tuple[Array, Array]:
         """Memberships (K, n_rows) and each row's log-likelihood (n_rows,)."""

@@ -41,17 +41,17 @@ class PreparedRows(NamedTuple):
 
 @register_jitable
 def log_densities(
-    rows: PreparedRows, values: Array, first: int, shape: tuple[int, int]
+    rows: PreparedRows, term_params: Array, first: int, shape: tuple[int, int]
 ) -> tuple[bool, Array, list]:
     """Add up the terms' log densities, of `shape` (K, m), for the m rows from number `first` on.
 
-    Returns whether the parameters `values` give a density, the sum, and what each reader saved.
+    Returns whether the parameters give a density, the sum, and what each reader saved.
     """
     n_components, first, m = shape[0], first * rows.n_copies, shape[1] * rows.n_copies
     total, saved, has_density = np.zeros((n_components, m)), [], True
     for reader in rows.readers:
         data = rows.data[reader.rows_start : reader.rows_stop]
-        params = values[n_components * reader.params_start : n_components * reader.params_stop]
+        params = term_params[n_components * reader.params_start : n_components * reader.params_stop]
         ranks, start, out = rows.ranks, first, total
         if reader.ranks_start >= 0:
             ranks = ranks[reader.ranks_start + first :]
@@ -66,7 +66,13 @@ def log_densities(
 
 @register_jitable
 def accumulate(
-    rows: PreparedRows, values: Array, first: int, memberships: Array, saved: list, need: int, statistics: Any
+    rows: PreparedRows,
+    term_params: Array,
+    first: int,
+    memberships: Array,
+    saved: list,
+    need: int,
+    statistics: Any,
 ) -> None:
     """Add each term's sums to its entry in `statistics`, under `memberships` (K, m) that include the row weights."""
     n_components, first = len(memberships), first * rows.n_copies
@@ -75,7 +81,7 @@ def accumulate(
     for number in range(len(saved)):
         reader, start, own = rows.readers[number], first, memberships
         data = rows.data[reader.rows_start : reader.rows_stop]
-        params = values[n_components * reader.params_start : n_components * reader.params_stop]
+        params = term_params[n_components * reader.params_start : n_components * reader.params_stop]
         if reader.ranks_start >= 0:
             ranks = rows.ranks[reader.ranks_start + first :]
             start, own = ranks[0], _gathered(memberships, ranks)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Array
-from ..mixing.interface import Allocation, call_e_step
+from ..mixing.interface import Allocation, Tile, call_e_step
 from ..numerics.compiling import implements, kernel, summing_kernel
 from ..numerics.signatures import Function, Matrix, Vector, interface
 from ..numerics.vectors import dot
@@ -18,7 +18,7 @@ class Pass(NamedTuple):
     rows: PreparedRows
     weights: Vector  # how often each row counts
     offsets: Matrix  # (K, n), added to the log densities, as -inf is to rule a label out; (K, 0) for none
-    tile: int  # the rows to take at a time, so that they stay in the processor's cache
+    tile_rows: int  # the rows to take at a time, so that they stay in the processor's cache
     e_step: Function  # the mixing's
     mixing_rows: Vector
     n_mixing_statistics: int
@@ -34,8 +34,8 @@ class Totals(NamedTuple):
     objective: float
     log_likelihood: float
     sizes: Vector  # each component's expected number of rows
-    of_mixing: Vector  # the mixing's statistics
-    of_terms: Matrix  # a row for each term's statistics; in Python, it may be a list
+    mixing_statistics: Vector
+    term_statistics: Matrix  # a row for each term; in Python, it may be a list
 
 
 # The fields of `Totals`. A kernel that returned a named tuple to Python would crash if Ctrl-C came just then.
@@ -44,23 +44,23 @@ _Totals = tuple[float, float, Vector, Vector, Matrix]
 
 @interface
 def call_pass(
-    kernel: Function, task: Pass, of_mixing: Vector, of_terms: Vector, statistics: Matrix
+    kernel: Function, task: Pass, mixing_params: Vector, term_params: Vector, statistics: Matrix
 ) -> _Totals:
     """Call `one_pass`, or in Python any function that adds up the passes over many blocks."""
-    return kernel(task, of_mixing, of_terms, statistics)
+    return kernel(task, mixing_params, term_params, statistics)
 
 
 @implements(call_pass)
-def one_pass(task: Pass, of_mixing: Array, of_terms: Array, statistics: Array) -> _Totals:
+def one_pass(task: Pass, mixing_params: Array, term_params: Array, statistics: Array) -> _Totals:
     """Evaluate the terms, let the mixing allocate the rows, and add the terms' sums to the zeros in `statistics`.
 
-    `of_mixing` and `of_terms` are the two vectors of parameters. Returns the fields of `Totals`.
+    Returns the fields of `Totals`.
     """
     n_components, n_rows, objective, log_likelihood = len(task.offsets), task.weights.size, 0.0, 0.0
     sizes, mixing_statistics = np.zeros(n_components), np.zeros(task.n_mixing_statistics)
-    for first in range(0, n_rows, task.tile):
-        weights = task.weights[first : first + task.tile]
-        has_density, joint, saved = log_densities(task.rows, of_terms, first, (n_components, weights.size))
+    for first in range(0, n_rows, task.tile_rows):
+        weights = task.weights[first : first + task.tile_rows]
+        has_density, joint, saved = log_densities(task.rows, term_params, first, (n_components, weights.size))
         if not has_density:
             return (-np.inf, -np.inf, sizes, mixing_statistics, statistics)
         if task.offsets.size:
@@ -70,22 +70,12 @@ def one_pass(task: Pass, of_mixing: Array, of_terms: Array, statistics: Array) -
             task.pointwise[first : first + weights.size] if task.pointwise.size else np.zeros(weights.size)
         )
         scores = pointwise if task.allocation == Allocation.SOFT else np.empty(weights.size)
-        call_e_step(
-            task.e_step,
-            task.mixing_rows,
-            of_mixing,
-            first,
-            task.allocation,
-            weights,
-            joint,
-            pointwise,
-            scores,
-            mixing_statistics,
-        )
+        tile = Tile(first, weights, joint, pointwise, scores)
+        call_e_step(task.e_step, task.mixing_rows, mixing_params, task.allocation, tile, mixing_statistics)
         objective, log_likelihood = objective + dot(weights, scores), log_likelihood + dot(weights, pointwise)
 
         _weigh(joint, weights, sizes, first, task.memberships)
-        accumulate(task.rows, of_terms, first, joint, saved, task.need, statistics)
+        accumulate(task.rows, term_params, first, joint, saved, task.need, statistics)
     return (objective, log_likelihood, sizes, mixing_statistics, statistics)
 
 

@@ -69,7 +69,9 @@ class DirichletMultinomial(AlphaFamily):
     def statistic_shapes(self, n_columns: int) -> Shapes:
         return dict.fromkeys(("score", "curvature"), (n_columns + 1,))
 
-    def kernel_options(self, reference: Params, held: Held) -> Array:
+    def kernel_options(
+        self, reference: Params, n_components: int, n_columns: int, with_absent: bool
+    ) -> Array:
         if "information" not in reference:
             return flatten((), ())
         return flatten(np.log(reference["alpha"][0]), reference["information"])

@@ -138,8 +138,10 @@ class Elliptical(EllipticalOptions):
     def m_step_kernels(self) -> list[Kernel]:
         return [self.structure.fit, *([step_nu] if self.heavy else []), self.maximise_kernel]
 
-    def kernel_options(self, reference: Params, held: Held) -> Array:
-        (n_components, n_columns), dim = held.absent.shape, self.dim(held.absent.shape[1])
+    def kernel_options(
+        self, reference: Params, n_components: int, n_columns: int, with_absent: bool
+    ) -> Array:
+        dim = self.dim(n_columns)
         options = m_step.Options(
             self.layout(n_columns),
             flatten(*self.structure.form(dim)),  # type: ignore[arg-type]
@@ -147,7 +149,7 @@ class Elliptical(EllipticalOptions):
             reference.get("least_variance", np.zeros(dim)),
             self._basis_of_parts(n_columns),
             self.structure.fit.address,
-            hold_absent.address if held.absent.any() else 0,
+            hold_absent.address if with_absent else 0,
             step_nu.address if self.heavy else 0,
         )
         return flatten(*options)

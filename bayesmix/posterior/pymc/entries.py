@@ -29,8 +29,8 @@ _READER_KERNELS = 3  # the log density, the accumulation and the gradient
 class Arguments(NamedTuple):
     """The inputs and then the outputs of a C function, for n rows and K components."""
 
-    of_mixing: Array  # the log weights (K,), and then any chain
-    of_terms: Array
+    mixing_params: Array  # the log weights (K,), and then any chain
+    term_params: Array
     offsets: Array  # (K, n) or (K, 0), added to the log densities
     weights: Array  # (n,)
     rows: Array  # from `flattened`
@@ -97,21 +97,23 @@ def _evaluate(given: Arguments) -> None:
         n_rows if given.mixing_rows.size else max(int(number(given.rows, 4)) // n_copies, 1),
         int(given.addresses[1]),
         given.mixing_rows,
-        given.of_mixing.size + 1,
+        given.mixing_params.size + 1,
         Allocation.SOFT.value,
         Need.GRADIENT.value,
         given.pointwise,
         given.offsets_gradient,
     )
     statistics = np.zeros((readers.size, n_components * int(number(given.rows, 5))))
-    totals = Totals(*call_pass(int(given.addresses[0]), task, given.of_mixing, given.of_terms, statistics))
+    totals = Totals(
+        *call_pass(int(given.addresses[0]), task, given.mixing_params, given.term_params, statistics)
+    )
     if totals.objective == -np.inf:
         fill(given.pointwise, np.nan)
-    for j in range(given.of_mixing.size):
+    for j in range(given.mixing_params.size):
         # A chain's rows all have one weight.
         in_chain = j >= n_components
         given.mixing_gradient[j] = (
-            totals.of_mixing[j - n_components] * given.weights[0] if in_chain else totals.sizes[j]
+            totals.mixing_statistics[j - n_components] * given.weights[0] if in_chain else totals.sizes[j]
         )
     for at in range(readers.size):
         reader = readers[at]
@@ -120,7 +122,7 @@ def _evaluate(given: Arguments) -> None:
             call_gradient(
                 int(given.addresses[2 + _READER_KERNELS * at + 2]),
                 rows.data[reader.rows_start : reader.rows_stop],
-                given.of_terms[start:stop],
+                given.term_params[start:stop],
                 statistics[reader.term],
                 totals.sizes,
                 given.terms_gradient[start:stop],
@@ -140,11 +142,13 @@ def summed_over_grid(shapes: Shapes, pointers: Pointers) -> None:
     That likelihood is no product over the rows, so it is spread evenly over them.
     """
     given, total = _arguments(shapes, pointers), -np.inf
-    values, n_components = given.of_terms.copy(), len(given.offsets)
+    values, n_components = given.term_params.copy(), len(given.offsets)
     for g in range(given.grid.shape[1]):
         fill(values[-n_components:], given.grid[0, g])
-        outputs = np.zeros(given.weights.size), np.zeros(given.of_mixing.size), np.zeros(values.size)
-        at_value = Arguments(given.of_mixing, values, *given[2:8], *outputs, np.zeros(given.offsets.shape))
+        outputs = np.zeros(given.weights.size), np.zeros(given.mixing_params.size), np.zeros(values.size)
+        at_value = Arguments(
+            given.mixing_params, values, *given[2:8], *outputs, np.zeros(given.offsets.shape)
+        )
         _evaluate(at_value)
         term = given.grid[1, g] + dot(at_value.pointwise, given.weights)
         total = max(total, term) + math.log1p(math.exp(-abs(total - term)))

@@ -81,9 +81,9 @@ class PersistentHalf(ConstantHalf):
 
     def _under(self, e_step: Kernel, half: Half, arrays: Tensors, params: Tensors) -> Tensor:
         by_row = arrays["by_row"]
-        of_mixing = pt.concatenate([pt.zeros(by_row.shape[:1], "float64"), self.chain(params)])
+        mixing_params = pt.concatenate([pt.zeros(by_row.shape[:1], "float64"), self.chain(params)])
         if isinstance(half, KernelHalf):
-            return half.under(e_step, of_mixing, arrays["links"], by_row, arrays, params)
+            return half.under(e_step, mixing_params, arrays["links"], by_row, arrays, params)
         # A component's log density is the log-likelihood under weights that allow no other. They share one graph.
         alone = np.where(np.eye(self.model.n_components), 0, _RULED_OUT)
         log_density = pt.stack(
@@ -91,7 +91,7 @@ class PersistentHalf(ConstantHalf):
         )
         data = arrays["row_weights"], entries.NO_TERMS, arrays["links"], NO_GRID
         return MixtureLogLikelihood(entries.log_likelihood, (e_step,))(
-            of_mixing, np.empty(0), log_density, *data
+            mixing_params, np.empty(0), log_density, *data
         )[0]
 
 

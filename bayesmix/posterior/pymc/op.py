@@ -109,8 +109,8 @@ def _callers(entry: Kernel, kernels: tuple[Kernel, ...], from_python: bool = Fal
 
     @numba_basic.numba_njit
     def once(
-        of_mixing: Array,
-        of_terms: Array,
+        mixing_params: Array,
+        term_params: Array,
         offsets: Array,
         weights: Array,
         rows: Array,
@@ -119,10 +119,10 @@ def _callers(entry: Kernel, kernels: tuple[Kernel, ...], from_python: bool = Fal
     ) -> tuple:
         # An address keeps no array alive. The caller holds the arguments, and `.ctypes` holds its array.
         pointwise, in_offsets = np.zeros(weights.size), np.zeros(offsets.shape)
-        in_mixing, in_terms = np.zeros(of_mixing.size), np.zeros(of_terms.size)
-        shapes = of_mixing.shape + of_terms.shape + offsets.shape + weights.shape
+        in_mixing, in_terms = np.zeros(mixing_params.size), np.zeros(term_params.size)
+        shapes = mixing_params.shape + term_params.shape + offsets.shape + weights.shape
         of_fixed = rows.size, links.size, grid.shape[0], grid.shape[1], n_addresses
-        variables = of_mixing.ctypes.data, of_terms.ctypes.data, offsets.ctypes.data
+        variables = mixing_params.ctypes.data, term_params.ctypes.data, offsets.ctypes.data
         fixed = weights.ctypes.data, rows.ctypes.data, links.ctypes.data, grid.ctypes.data, table_address()
         outputs = pointwise.ctypes.data, in_mixing.ctypes.data, in_terms.ctypes.data, in_offsets.ctypes.data
         function(np.array(shapes + of_fixed).ctypes, np.array(variables + fixed + outputs).ctypes)
@@ -130,8 +130,8 @@ def _callers(entry: Kernel, kernels: tuple[Kernel, ...], from_python: bool = Fal
 
     @numba_basic.numba_njit
     def dense_once(
-        of_mixing: Array,
-        of_terms: Array,
+        mixing_params: Array,
+        term_params: Array,
         offsets: Array,
         weights: Array,
         rows: Array,
@@ -139,7 +139,7 @@ def _callers(entry: Kernel, kernels: tuple[Kernel, ...], from_python: bool = Fal
         grid: Array,
     ) -> tuple:
         dense = np.ascontiguousarray
-        variables = dense(of_mixing), dense(of_terms), dense(offsets)
+        variables = dense(mixing_params), dense(term_params), dense(offsets)
         return once(*variables, dense(weights), dense(rows), dense(links), dense(grid))
 
     def forward(*inputs: Array) -> tuple:

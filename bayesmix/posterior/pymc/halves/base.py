@@ -189,17 +189,19 @@ class KernelHalf[F: CompiledFamily](Half[F]):
     def under(
         self,
         e_step: Kernel,
-        of_mixing: Tensor,
+        mixing_params: Tensor,
         mixing_rows: Tensor,
         by_row: Tensor,
         arrays: Tensors,
         params: Tensors,
     ) -> Tensor:
         """Each row's term (n_rows,) of the log-likelihood, by a mixing's E-step with its parameters and its rows."""
-        of_terms = pt.concatenate([each.ravel() for each in self.kernel_parameters(params)])
+        term_params = pt.concatenate([each.ravel() for each in self.kernel_parameters(params)])
         entry = entries.summed_over_grid if self.discrete else entries.log_likelihood
         data = arrays["row_weights"], arrays["rows"], mixing_rows, arrays["grid"]
-        return MixtureLogLikelihood(entry, (e_step, *self.kernels))(of_mixing, of_terms, by_row, *data)[0]
+        return MixtureLogLikelihood(entry, (e_step, *self.kernels))(
+            mixing_params, term_params, by_row, *data
+        )[0]
 
 
 def of_each_row(half: Half, arrays: Tensors, log_weights: Tensor, by_row: Tensor, params: Tensors) -> Tensor:
