@@ -95,7 +95,7 @@ def climbed(
     path = np.empty((keep_path * (settings.limit + 1), len(stepper.first_point)))
     end, trace, log_likelihood, stop = stepper.climb(rule, path)
     stop_if_abandoned()
-    objective = trace[len(trace) // 2 if stop == Stop.FIXED_LENGTH else -1 :].max(initial=-np.inf)
+    objective = trace[settings.limit // 2 if stop == Stop.FIXED_LENGTH else -1 :].max(initial=-np.inf)
     estimates = [stepper.estimate(point) for point in path[: len(trace)]]
     return Climb(
         stepper.estimate(end),
@@ -169,11 +169,11 @@ def _until_settled(
             yield last
         settings = settings.after(len(last.trace))
 
-        if last.stop == Stop.NO_DENSITY:
-            raise Collapse("the likelihood is not finite")
-        if last.stop == Stop.UNBOUNDED and refreshed:  # the fresh loans were worse, so the old ones stand
+        if refreshed and last.stop in (Stop.UNBOUNDED, Stop.NO_DENSITY):  # so the old loans stand
             yield refreshed
             return
+        if last.stop == Stop.NO_DENSITY:
+            raise Collapse("the likelihood is not finite")
         if last.stop == Stop.UNBOUNDED:
             estimate = lender.after_unbounded(estimate, last.estimate, len(last.trace))
         elif last.stop == Stop.MAX_ITER and settings.max_iter is not None:

@@ -70,7 +70,7 @@ def supported_loans(problem: Problem, estimate: Estimate, sums: Sums) -> Array:
     sums = distinct.sums(estimate)
     chose_its_rows = np.arange(len(loans)) >= len(problem.table.recipe.classes)  # unlike a named class
     for k in np.flatnonzero((sums.measured < few) & (loans < Loan.ALL) & chose_its_rows).tolist():
-        loans[k] = _supported_loan(distinct, estimate, sums, k)
+        loans[k] = max(loans[k], _supported_loan(distinct, estimate, sums, k))
     return loans
 
 
@@ -113,7 +113,7 @@ def _supported_loan(problem: Problem, estimate: Estimate, sums: Sums, k: int) ->
             borrowing = lent(problem, replace(estimate, held=replace(held, loans=loans)), sums)
             if _evidence(problem, *_refitted(problem, borrowing), k) > evidence + STRONG:
                 return Loan.SHAPE
-    return held.loans[k]
+    return Loan.NONE
 
 
 def _without(problem: Problem, estimate: Estimate, k: int) -> float:

@@ -6,7 +6,7 @@ import pytest
 import bayesmix as bm
 from bayesmix.em.methods import METHODS, Settings
 from bayesmix.em.problem import Problem
-from bayesmix.em.runs import climbs
+from bayesmix.em.runs import climbed, climbs
 from bayesmix.em.starts import hierarchical
 from bayesmix.errors import Collapse
 from bayesmix.model.mixture import checked_table
@@ -68,3 +68,13 @@ def test_a_borrower_keeps_to_the_structure(matrix):
     shared = volumes if matrix == "EVV" else matrices / volumes[:, None, None]
     assert fit.loans.any()
     assert np.ptp(shared, axis=0).max() < 0.01 * abs(shared).max()
+
+
+@pytest.mark.parametrize("max_iter", [4, 5])
+def test_a_stochastic_climb_gives_the_objective_of_the_estimate_that_it_gives(max_iter):
+    model, rng = bm.Mixture("gaussian", 2), np.random.default_rng(0)
+    problem = Problem(model, checked_table(model, rng.normal(size=(200, 2))))
+    start = hierarchical(problem, rng)
+    for seed in range(20):
+        end = climbed(problem, Settings("sem", max_iter=max_iter), start, seed)
+        assert end.objective == pytest.approx(problem.sums(end.estimate).objective)
