@@ -48,9 +48,9 @@ def changed_options(instance: Any) -> dict[str, object]:
     }
 
 
-def table_html(table: pd.DataFrame, max_rows: int | None = MOST_ROWS) -> str:
+def table_html(table: pd.DataFrame) -> str:
     """A table as HTML, with all text escaped."""
-    return table.to_html(float_format=number, max_rows=max_rows, na_rep="", border=0, escape=True)
+    return table.to_html(float_format=number, max_rows=MOST_ROWS, na_rep="", border=0, escape=True)
 
 
 class Printable(ABC):

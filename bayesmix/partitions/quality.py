@@ -8,12 +8,11 @@ from ..effort import SILHOUETTE_ROWS
 from .strata import stratified
 
 
-def silhouette(points: Array, labels: Array, frequencies: Array | None = None) -> float:
+def silhouette(points: Array, labels: Array, frequencies: Array) -> float:
     """The mean silhouette. Of more than 2,000 rows, it is estimated from a fixed subsample of every cluster.
 
     It is NaN when there is only one cluster, or a cluster for each row.
     """
-    frequencies = np.ones(len(labels)) if frequencies is None else frequencies
     rows, times, stands_for = stratified(labels, frequencies, SILHOUETTE_ROWS)
     clusters, labels = np.unique(labels[rows], return_inverse=True)
     if not 1 < len(clusters) < frequencies.sum():

@@ -81,7 +81,7 @@ def agreement(comparison: Comparison) -> Finding:
     return Finding(question, "No", sentences, True, advice)
 
 
-def _title(comparison: Comparison, name: str) -> str:
+def _title(name: str) -> str:
     """What a sentence calls a fit: its method, unless the user has named it."""
     if name == "posterior":
         return "the posterior"
@@ -96,23 +96,23 @@ def _moved(comparison: Comparison, name: str) -> Array:
 
 def _difference(comparison: Comparison, name: str) -> str:
     moved, n_rows = int(_moved(comparison, name).sum()), int(comparison._frequencies.sum())
-    pair = f"{_title(comparison, name)} and {_title(comparison, comparison.reference)}"
+    pair = f"{_title(name)} and {_title(comparison.reference)}"
     if not moved:
         return f"The clusters of {pair} are the same for all {n_rows:,} rows"
     return f"The clusters of {pair} differ on {moved:,} of {n_rows:,} rows"
 
 
 def _on_hard_methods(comparison: Comparison, hard: list[str]) -> str:
-    reference = _title(comparison, comparison.reference)
+    reference = _title(comparison.reference)
     moved = {name: _moved(comparison, name) for name in hard}
     opening = (
         "The so-called hard methods give each row wholly to one cluster while they fit, as k-means does."
     )
     if not any(rows.any() for rows in moved.values()):
-        names = " and ".join(_title(comparison, name) for name in hard)
+        names = " and ".join(_title(name) for name in hard)
         return f"{opening} Here that changes nothing: the clusters of {names} are those of {reference}."
     counts = " and ".join(
-        f"{count(int(rows.sum()), 'row')} under {_title(comparison, name)}" for name, rows in moved.items()
+        f"{count(int(rows.sum()), 'row')} under {_title(name)}" for name, rows in moved.items()
     )
     in_sequence = comparison.fits[comparison.reference].table.recipe.transitions != "none"
     unordered = [name for name in hard if in_sequence and comparison.point_fits[name].method == "dynamic"]

@@ -185,11 +185,7 @@ def write_results(
 
 
 def _write_assignments(
-    comparison: Comparison,
-    folder: Path,
-    rows: pd.DataFrame,
-    overwrite: bool,
-    context: Background | None = None,
+    comparison: Comparison, folder: Path, rows: pd.DataFrame, overwrite: bool, context: Background | None
 ) -> None:
     ours = pd.concat(
         [

@@ -104,9 +104,8 @@ class Judge:
         )
 
 
-def odd_rows(typicality: Array, frequencies: Array | None = None) -> Array:
+def odd_rows(typicality: Array, frequencies: Array) -> Array:
     """The positions of the rows that fit no cluster, by Bonferroni's rule, the oddest first."""
-    frequencies = np.ones(len(typicality)) if frequencies is None else frequencies
     odd = np.flatnonzero((typicality < FALSE_ALARM / frequencies.sum()) & (frequencies > 0))
     return odd[np.argsort(typicality[odd], kind="stable")]
 

@@ -101,4 +101,4 @@ def test_the_silhouette_of_a_large_table_sees_a_rare_cluster():
     labels = (np.arange(200_000) < 3).astype(int)
     points = np.random.default_rng(0).uniform(size=(len(labels), 1)) + 100 * labels[:, None]
     # Two uniform points are a third apart, on average.
-    assert silhouette(points, labels) == pytest.approx(1 - 1 / 300, abs=1e-4)
+    assert silhouette(points, labels, np.ones(len(labels))) == pytest.approx(1 - 1 / 300, abs=1e-4)

@@ -6,7 +6,6 @@ import pytest
 from scipy import stats
 
 import bayesmix as bm
-from bayesmix.results.typicality import odd_rows
 from tests.cases import EVERY_FAMILY, TRUTH, point_fit, posterior, simulated, with_gaps
 
 
@@ -83,7 +82,7 @@ def test_a_row_near_a_tight_cluster_is_odd_although_its_density_is_high():
 def test_a_fitted_stray_cannot_hide_by_widening_its_cluster():
     data = np.random.default_rng(0).normal(size=(24, 8))
     data[5] += 12
-    assert odd_rows(bm.fit(bm.Mixture("gaussian", 1), data).typicality()).tolist() == [5]
+    assert bm.fit(bm.Mixture("gaussian", 1), data)._odd_rows.tolist() == [5]
 
 
 def test_a_censored_cell_counts_against_a_cluster_that_lies_far_above_its_limit():
@@ -107,7 +106,7 @@ def test_a_cluster_of_one_row_does_not_make_every_row_typical():
     data = np.vstack([np.random.default_rng(0).normal(size=(80, 3)), np.full((1, 3), 200.0)])
     fit = bm.fit(bm.Mixture("student_t", 2), data, init=np.arange(81) // 80)
     assert fit.typicality(np.full((1, 3), -50.0))[0] < 1e-4
-    assert odd_rows(fit.typicality()).tolist() == [80]
+    assert fit._odd_rows.tolist() == [80]
 
 
 def test_fresh_rows_are_uniform_under_a_t_fitted_to_three_rows_for_each_column():
