@@ -12,7 +12,7 @@ from typing import Any
 import pandas as pd
 
 from ..arrays import Array
-from ..data.cells import MISSING
+from ..data.cells import MISSING, MISSING_WORDS
 from ..data.censoring import SMALLEST, Limits
 from ..data.inference import infer_kind
 from ..data.kinds import KINDS, Kind, kind_of
@@ -21,7 +21,6 @@ from ..data.new_rows import like
 from ..data.observations import Observations
 from ..data.recipe import Side
 from ..data.totals import units_of, with_total
-from ..data.words import MISSING_WORDS
 from ..data.zeros import replace_zeros
 from ..errors import DataError, listing, one_of
 from ..families.base import FAMILIES, Family, names_for

@@ -169,8 +169,9 @@ class Comparison(Printable):
         """The point fits' remarks, each after the names of the fits that make it."""
         makers: dict[str, list[str]] = {}
         for name, fit in self.point_fits.items():
-            for remark in fit._renamed_remarks([self._short_name(k) for k in self.alignment[name].tolist()]):
-                makers.setdefault(remark, []).append(name)
+            clusters = [self._short_name(k) for k in self.alignment[name].tolist()]
+            for remark in fit.remark_records:
+                makers.setdefault(remark.words(clusters), []).append(name)
         return [f"{', '.join(names)}: {remark}" for remark, names in makers.items()]
 
     @property

@@ -9,7 +9,6 @@ import pyarrow.compute as pc
 
 from ..arrays import Array
 from ..errors import DataError
-from .words import MISSING_WORDS, NO_LIMIT_WORDS, NOT_DETECTED_WORDS
 
 MAX_CELLS = 50_000_000  # bounds the memory that classifying them takes
 BLANK, MISSING, TEXT, FAULT, NO_LIMIT, NOT_DETECTED, BELOW, NUMBER = range(8)  # from FAULT on, a value
@@ -19,11 +18,12 @@ _PLAIN = r"-?\d+(?:\.\d+)?(?:[eE][+-]?\d+)?"
 _NUMBER = (
     r"[+-]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{group} '’]\d{{3}})+)(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][+-]?\d+)?"  # noqa: RUF001
 )
+MISSING_WORDS = r"na|NA|<NA>|(?i:nan|#?n/a|n\.a\.?|null|none)"
 _WORDS = {
     FAULT: r"(?i)[>≥~≈]=? ?[\d.,]+%?|[+-]?inf(inity)?|#[A-Z/0_]+[!?]|#{3,}"
     r"|[$€£¥] ?[+-]?[\d.,]+|[+-]?[\d.,]+ [^\d\s]\S*|[+-]?\d+[.,]\d+[^\d\s.,]\S*",
-    NO_LIMIT: NO_LIMIT_WORDS,
-    NOT_DETECTED: NOT_DETECTED_WORDS,
+    NO_LIMIT: r"(?i)b\.?d\.?l\.?|b\.?d\.?|bl[oq]?[dq]|lo[dq]|(<|≤|below) ?(l?lo[dqr]|[mi]?d\.?l\.?|m?rl|pql)",
+    NOT_DETECTED: r"nd|ND|(?i:n\. ?d\.?|n/d|not detected)",  # Na and Nd are elements, so case counts
     MISSING: MISSING_WORDS,
 }
 

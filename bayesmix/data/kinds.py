@@ -57,10 +57,6 @@ def _root_shares(counts: Array) -> Array:
     return np.sqrt(closed(counts))
 
 
-def _unchanged(values: Array) -> Array:
-    return values
-
-
 COMPOSITIONAL = Kind(
     name="compositional",
     has_parts=True,
@@ -86,7 +82,7 @@ CONTINUOUS = Kind(
     cell_noun="a measurement",
     column_noun="column",
     column_dim="feature",
-    embed=_unchanged,
+    embed=np.asarray,  # the values as they stand
     embedded_noun="value",
 )
 COUNTS = Kind(

@@ -1,7 +1,7 @@
 """How a table becomes observations. A fit keeps its recipe, so that new rows are read alike."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -54,13 +54,9 @@ class Recipe:
         limits = self.least | self.fallback_limits | self.limits
         return np.array([limits.get(name, np.nan) for name in columns]) * self.scales_of(columns)
 
-    def as_record(self) -> dict[str, object]:
-        """As plain JSON values."""
-        return asdict(self)
-
     @classmethod
     def from_record(cls, record: dict) -> "Recipe":
-        """The inverse of `as_record`."""
+        """Rebuild a recipe from its fields, as a saved fit holds them in JSON."""
         covariates = tuple(
             Covariate(saved["name"], tuple(saved["categories"]), tuple(saved["centres"]), saved["unit"])
             for saved in record.get("covariates", ())

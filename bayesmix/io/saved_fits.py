@@ -1,7 +1,7 @@
 """The saved-file format."""
 
 import json
-from dataclasses import fields
+from dataclasses import asdict, fields
 from importlib.metadata import version
 from os import PathLike
 from pathlib import Path
@@ -97,7 +97,7 @@ def encoded(
     }
     about_rows |= {
         "detection_limit": table.detection_limit,
-        "recipe": table.recipe.as_record(),
+        "recipe": asdict(table.recipe),
         "chosen": table.chosen,
         "units": table.column_units,
     }

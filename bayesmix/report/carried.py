@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from ..comparison.result import Comparison
+from ..data.cells import MISSING_WORDS
 from ..data.codes import FEW_VALUES
 from ..data.tally import UNASSIGNED, copies, unassigned, weighted_median
-from ..data.words import MISSING_WORDS
 from ..partitions.agreement import cross_table
 from .exhibits import Exhibit, table_exhibit
 

@@ -80,6 +80,7 @@ class Fit(Printable, Predicting, InSequence):
 
     @cached_property
     def _own_rows(self) -> tuple[Array, ...]:
+        require_all_rows(self)
         return tuple(map(frozen, self._assess(self.table)))
 
     @property

@@ -1,7 +1,6 @@
 """The result of a point method."""
 
 from dataclasses import asdict, dataclass, replace
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -23,7 +22,7 @@ from ..model.estimate import Estimate
 from ..model.exchangeability import prior_conflicts
 from ..model.mixture import Mixture, declared, labels_of
 from ..parameters import renumbered
-from .base import Fit, require_all_rows
+from .base import Fit
 from .criteria import information_criteria
 from .printing import closing_remarks, estimates_by_component, headline
 from .refitting import Components, measured_share
@@ -133,11 +132,6 @@ class PointFit(Fit):
         hit = starts["objective"] >= starts["objective"].max() - SAME_OBJECTIVE
         return hit[~starts["init"].isin(DERIVED)]
 
-    @cached_property
-    def _own_rows(self) -> tuple[Array, ...]:
-        require_all_rows(self)
-        return super()._own_rows
-
     def _assess(self, table: Observations) -> tuple[Array, Array, Array]:
         family, estimate, method, pieces = self.model.family, self._estimate, METHODS[self.method], []
         for block in blocks_of(family, table):
@@ -178,10 +172,6 @@ class PointFit(Fit):
         remarks = tuple(remark.renumbered(np.argsort(order).tolist()) for remark in self.remark_records)
         params, loans = renumbered(self.params, order), self.loans[order]
         return replace(self, weights=self.weights[order], params=params, loans=loans, remark_records=remarks)
-
-    def _renamed_remarks(self, names: list[int | str]) -> tuple[str, ...]:
-        """The remarks, with `names[k]` for component k."""
-        return tuple(remark.words(names) for remark in self.remark_records)
 
     def require_rows(self, table: Observations, option: str, n_rows: float | None = None) -> None:
         """Refuse unless this is a fit of `table`, or of the `n_rows` rows of which `table` is a sample."""
