@@ -9,7 +9,7 @@ import threading
 import time
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, fields
 from functools import lru_cache
@@ -37,6 +37,12 @@ def short(value: float) -> str:
 def count(n: int, noun: str) -> str:
     """``1 row``, ``2 rows``."""
     return f"{n:,} {noun}" + ("" if n == 1 else "s")
+
+
+def joined_with_and(items: Iterable[object]) -> str:
+    """Write the items as a sentence lists them: "a, b and c"."""
+    *others, last = [*map(str, items)] or [""]
+    return f"{', '.join(others)} and {last}" if others else last
 
 
 def changed_options(instance: Any) -> dict[str, object]:

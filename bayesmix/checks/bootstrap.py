@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.special import xlog1py
 
 from ..arrays import Array, Params, Seed, frozen
-from ..data.tally import copies, members, unassigned
+from ..data.tally import assigned_weights, copies, members
 from ..display import Printable, Section, progress
 from ..em.methods import Settings, labels_by
 from ..em.problem import Problem
@@ -205,7 +205,7 @@ def _stability(fit: PointFit, estimates: dict[int, Params], seed: int) -> tuple[
     table, n_components = fit.table, fit.model.n_components
     block, in_cluster = Block(fit.model.family, table), np.eye(n_components, dtype=bool)[fit.labels]
     overlaps, kept, total = [], np.zeros(len(table)), np.zeros((len(table), n_components))
-    weights, chance = table.counted * ~unassigned(table), 1 / np.maximum(copies(table), 1)
+    weights, chance = assigned_weights(table), 1 / np.maximum(copies(table), 1)
     for number, params in estimates.items():
         estimate = Estimate.of(fit.model.family, params)
         labels = labels_by(fit.method, block, estimate)

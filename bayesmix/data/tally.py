@@ -37,6 +37,11 @@ def members(table: Observations) -> Array:
     return copies(table) * ~unassigned(table)
 
 
+def assigned_weights(table: Observations) -> Array:
+    """Return what each row (n_rows,) counts for in the clusters: its weight, or zero if it is unassigned."""
+    return table.counted * ~unassigned(table)
+
+
 def weighted_median(values: Array, weights: Array) -> float:
     """The median of `values` (n_rows,), each repeated by its weight. It is NaN if there are none."""
     if not weights.any():

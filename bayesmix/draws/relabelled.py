@@ -16,7 +16,7 @@ from ..model.estimate import Estimate
 from ..model.exchangeability import exchangeable_sets
 from ..model.mixture import Mixture, declared
 from ..parameters import centres, take
-from ..partitions.relabelling import stephens
+from ..partitions.relabelling import permuted, stephens
 from . import batches as over
 from .diagnostics import Diagnostics, Relabelled, diagnose
 from .empty import without_traces
@@ -93,7 +93,7 @@ def relabelled(
         block.e_step(Estimate.of(model.family, pivot))[0],
         sets,
     )
-    alike = {name: _permuted(value, permutations) for name, value in raw.items()}
+    alike = {name: permuted(value, permutations) for name, value in raw.items()}
     order = Estimate.of(model.family, centres(declared(model, table), alike)).order(sets)
     if like is not None:
         overlaps = np.where(sets[:, None] == sets, (like.T * table.counted) @ mean.T, -np.inf)
@@ -125,7 +125,7 @@ def relabelled(
             pointwise if block.mixing.independent else over.held_out(block, raw).reshape(pointwise.shape)
         )
         groups["log_likelihood"] = group({OBSERVED: ((*SAMPLE_DIMS, "row"), held_out)}, coords)
-    sizes = _permuted(sweeps.sizes, permutations).reshape(*shape, -1)
+    sizes = permuted(sweeps.sizes, permutations).reshape(*shape, -1)
     probes = pointwise[:, :, spread_evenly(len(sweeps.kept), CONVERGENCE_ROWS)]
     found = Relabelled(model, table, flat_draws(model, table, posterior), mean, sizes, probes, stats)
     verdict = diagnose(found) if judge else Diagnostics({}, {}, np.nan, np.nan, 0, [], [])
@@ -151,10 +151,6 @@ def groups_of(idata: xr.DataTree) -> dict[str, xr.Dataset]:
             }
         )
     return groups
-
-
-def _permuted(value: Array, permutations: Array) -> Array:
-    return value[np.arange(len(value))[:, None], permutations]
 
 
 def _relabel(variable: xr.DataArray, picker: xr.DataArray) -> xr.Variable:

@@ -60,3 +60,8 @@ def match_components(memberships: Array, reference: Array) -> Array:
     overlap = np.zeros((memberships.shape[1], max(memberships.shape[1], reference.shape[1])))
     overlap[:, : reference.shape[1]] = memberships.T @ reference + 1e-9
     return linear_sum_assignment(overlap, maximize=True)[1]
+
+
+def permuted(values: Array, orders: Array) -> Array:
+    """Put the components of each draw in `values` (n_draws, K, ...) in that draw's own order (n_draws, K)."""
+    return values[np.arange(len(values))[:, None], orders]

@@ -15,7 +15,7 @@ from scipy.special import softmax
 from ..arrays import Array, Params
 from ..data.kinds import kind_of
 from ..data.observations import Observations
-from ..data.tally import as_expanded, copies, members, unassigned
+from ..data.tally import as_expanded, assigned_weights, copies, members, unassigned
 from ..effort import PLOTTED_ROWS
 from ..families.base import Family
 from ..families.elliptical.family import Elliptical
@@ -39,7 +39,7 @@ class Canvas(ABC):
 
     def __init__(self, family: Family, table: Observations, partitions: Array) -> None:
         self.family, self.partitions = family, partitions
-        self.frequencies, self.weights = members(table), table.counted * ~unassigned(table)
+        self.frequencies, self.weights = members(table), assigned_weights(table)
         strata = pd.DataFrame(partitions.T).groupby(list(range(len(partitions)))).ngroup().to_numpy()
         self.shown, times, stands_for = stratified(strata, self.frequencies, PLOTTED_ROWS)
         self.masses = times * stands_for * (table.counted / np.maximum(copies(table), 1))[self.shown]

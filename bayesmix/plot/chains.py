@@ -4,11 +4,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from ..arrays import spread_evenly
+from ..arrays import Array, spread_evenly
 from ..checks.predictive import PredictiveCheck, predictive_check
 from ..errors import DataError
 from ..model.mixture import declared
@@ -16,10 +17,9 @@ from ..results.base import scalars
 from .style import colour, legend, panels, require, styled, text
 
 if TYPE_CHECKING:
-    from ..results.posterior import PosteriorFit
-
-if TYPE_CHECKING:
     import xarray as xr
+
+    from ..results.posterior import PosteriorFit
 
 
 def _require_posterior(result: object) -> None:
@@ -82,6 +82,11 @@ def _on_one_scale(quantiles: pd.DataFrame) -> pd.DataFrame:
     return scaled.assign(inside=quantiles["inside"])
 
 
+def _draw_observed(axes: Axes, bands: pd.DataFrame, heights: Array | pd.Series) -> None:
+    """Mark each observed statistic, coloured by whether it lies inside its simulated range."""
+    axes.scatter(bands["observed"], heights, 9, np.where(bands["inside"], colour(0), colour(1)), zorder=3)
+
+
 @styled
 def predictive(check: "PredictiveCheck | xr.DataTree") -> Figure:
     """A `predictive_check` or `prior_predictive`: the quantiles and correlations, against the simulated ones."""
@@ -105,25 +110,19 @@ def predictive(check: "PredictiveCheck | xr.DataTree") -> Figure:
         quantiles, unit = _on_one_scale(quantiles), "distance from the median, in 5 to 95% ranges"
     heights = np.repeat(np.arange(len(parts)), 5) + np.tile(np.linspace(-0.28, 0.28, 5), len(parts))
     left.hlines(heights, quantiles["lower"], quantiles["upper"], color="0.7", lw=2.5)
-    left.scatter(
-        quantiles["observed"], heights, 9, np.where(quantiles["inside"], colour(0), colour(1)), zorder=3
-    )
+    _draw_observed(left, quantiles, heights)
     left.set(yticks=range(len(parts)), yticklabels=[text(name, 20) for name in parts], xlabel=unit)
     left.set(title="5, 25, 50, 75 and 95% quantiles", ylim=(len(parts) - 0.5, -0.5))
     for last, ((title, label), serial) in zip(all_axes[1 + free :], serials.items()):
         places = np.arange(len(parts))
         last.hlines(places, serial["lower"], serial["upper"], color="0.7", lw=2.5)
-        last.scatter(
-            serial["observed"], places, 9, np.where(serial["inside"], colour(0), colour(1)), zorder=3
-        )
+        _draw_observed(last, serial, places)
         last.set(yticks=places, yticklabels=[text(name, 20) for name in parts], ylim=left.get_ylim())
         last.set(title=title, xlabel=label)
     for right in all_axes[1 : 1 + free]:
         right.axline((0, 0), slope=1, color="0.4", lw=0.6)
         right.vlines(pairs["observed"], pairs["lower"], pairs["upper"], color="0.7", lw=1.2)
-        right.scatter(
-            pairs["observed"], pairs["observed"], 9, np.where(pairs["inside"], colour(0), colour(1)), zorder=3
-        )
+        _draw_observed(right, pairs, pairs["observed"])
         right.set(title="Correlations", xlabel="observed", ylabel="simulated")
         right.set_box_aspect(1)
     for axes in all_axes:

@@ -5,7 +5,8 @@ from itertools import pairwise
 import numpy as np
 from matplotlib.figure import Figure
 
-from ..selection.merging import MergeTree, row_weights
+from ..data.tally import assigned_weights
+from ..selection.merging import MergeTree
 from ..selection.result import Selection
 from ..selection.words import shared_rows
 from .style import caption, colour, marker, panels, require, styled, text
@@ -46,7 +47,7 @@ def splits(result: Selection) -> Figure:
     require(result, Selection, "select")
     by_size = result.by_size
     fits = [result.fits[family, k] for k, family in by_size["family"].items()]
-    total = row_weights(fits[0]).sum()
+    total = assigned_weights(fits[0].table).sum()
     sizes = [shared_rows(fit, fit).diagonal() / total for fit in fits]
     flows = [shared_rows(left, right) / total for left, right in pairwise(fits)]
     tops = [_stacked(sizes[0], np.arange(len(sizes[0])))]

@@ -12,7 +12,7 @@ from ..data.kinds import kind_of
 from ..data.observations import Observations
 from ..data.tally import copies
 from ..data.units import common_unit
-from ..display import count
+from ..display import count, joined_with_and
 from ..em.methods import METHODS
 from ..em.remarks import on_rounding
 from ..errors import listing
@@ -214,8 +214,8 @@ def _point_fits(comparison: Comparison) -> Iterator[str]:
     sources = {"em": " (Dempster et al. 1977)", "cem": " (Celeux and Govaert 1992)"}
     methods = dict.fromkeys(fit.method for fit in comparison.point_fits.values())
     if methods:
-        *others, last = [METHODS[method].title + sources.get(method, "") for method in methods]
-        yield f"Point estimates were found by {', '.join(others)}{' and ' if others else ''}{last}."
+        titles = [METHODS[method].title + sources.get(method, "") for method in methods]
+        yield f"Point estimates were found by {joined_with_and(titles)}."
     if any(fit.loans.any() for fit in comparison.point_fits.values()):
         yield "In those, a component whose rows were too few or too alike for a shape of its own borrowed the others'."
     table = comparison.fits[comparison.reference].table

@@ -10,7 +10,7 @@ from ..arrays import Array, Params
 from ..data.compositions import closed, clr
 from ..data.kinds import kind_of
 from ..data.observations import Observations
-from ..data.tally import unassigned, weighted_median
+from ..data.tally import assigned_weights, weighted_median
 from ..display import Printable, Section
 from ..effort import PROFILE_ROWS
 from ..errors import DataError, listing, whole_number
@@ -280,7 +280,7 @@ def _total(table: Observations) -> float | None:
 
 def _means(table: Observations, values: Array, memberships: Array) -> Array:
     """Each cluster's mean (K, n_columns) of the `values`, by `memberships` (n_rows, K). NaN if it has no row."""
-    weights = memberships.T * (table.counted * ~unassigned(table))
+    weights = memberships.T * assigned_weights(table)
     with np.errstate(invalid="ignore"):
         return closed(weights) @ values
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..arrays import Array, Params
 from ..data.observations import Observations
+from ..data.remainders import missing_cells
 from ..data.tally import copies
 from ..effort import HELD_OUT_STEPS
 from ..em.problem import Problem
@@ -43,9 +44,7 @@ def bare(table: Observations) -> Observations:
 
 def measured_share(table: Observations) -> Array:
     """What each row is worth to a spread (n_rows,): the share of its pairs of cells that are not missing."""
-    missing = np.isnan(table.values)
-    if table.limits is not None:
-        missing &= np.isnan(table.limits)
+    missing = missing_cells(table.values, table.limits)
     return (1 - missing.mean(axis=1)) ** 2
 
 

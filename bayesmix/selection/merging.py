@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.special import entr
 
 from ..arrays import Array
-from ..data.tally import unassigned
+from ..data.tally import assigned_weights
 from ..display import Printable, Section, count
 from ..errors import DataError, whole_number
 from ..results.base import Fit
@@ -74,7 +74,7 @@ def merge_tree(fit: Fit) -> MergeTree:
             f"merge_tree takes a fit, not a {type(fit).__name__}. Give it the result of fit or sample, or a "
             "selection's best."
         )
-    memberships, weights = np.array(fit.memberships), row_weights(fit)
+    memberships, weights = np.array(fit.memberships), assigned_weights(fit.table)
     groups: list[tuple[int, ...]] = [(k,) for k in range(fit.model.n_components)]
     joins = []
     while len(groups) > 1:
@@ -87,11 +87,6 @@ def merge_tree(fit: Fit) -> MergeTree:
         groups[a] = tuple(sorted(groups[a] + groups.pop(b)))
     table = pd.DataFrame(joins, columns=["n_groups", "first", "second", "overlap", "entropy"])
     return MergeTree(fit, table.set_index("n_groups"))
-
-
-def row_weights(fit: Fit) -> Array:
-    """What each row (n_rows,) counts for. An unassigned one says nothing of how far the clusters overlap."""
-    return fit.table.counted * ~unassigned(fit.table)
 
 
 def relative_entropy(memberships: Array, weights: Array) -> float:

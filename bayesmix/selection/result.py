@@ -9,11 +9,12 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
+from ..data.tally import assigned_weights
 from ..display import Printable, Section
 from ..em.optima import SAME_OBJECTIVE
 from ..results.base import Fit
 from . import words as say
-from .merging import relative_entropy, row_weights
+from .merging import relative_entropy
 from .ranking import SAMPLED, ModelName
 from .size_probabilities import resampled_probabilities, supported
 from .standings import CLOSE
@@ -91,7 +92,7 @@ class Selection(Printable):
         exact = self.criterion == "evidence"
         return leaders.filter(["family", "transitions", self.measure]).assign(
             probability=softmax(log_odds) if exact else resampled_probabilities(fits, log_odds.to_numpy()),
-            entropy=[relative_entropy(fitted.memberships, row_weights(fitted)) for fitted in fits],
+            entropy=[relative_entropy(fitted.memberships, assigned_weights(fitted.table)) for fitted in fits],
         )
 
     def _on_sizes(self) -> list[str]:

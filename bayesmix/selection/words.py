@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Array
-from ..display import count
+from ..data.tally import assigned_weights
+from ..display import count, joined_with_and
 from ..errors import listing
 from ..families.base import Family
 from ..families.elliptical.family import Elliptical
 from ..results.base import Fit
 from .dips import pairs_without_dip
-from .merging import row_weights
 
 NEAR_TIE = 3  # odds under which a lead is barely worth a mention, on Kass and Raftery's scale
 # The share of a cluster's rows that must lie in a cluster of another fit for it to be called a part of that.
@@ -109,7 +109,7 @@ def on_sizes(best: Fit, rivals: list[Fit], tied: list[int]) -> list[str]:
         ]
     if tied:
         words.append(
-            f"This is a near tie: the data do not decide between {_joined(sorted([k, *tied]))} clusters."
+            f"This is a near tie: the data do not decide between {joined_with_and(sorted([k, *tied]))} clusters."
         )
     return words
 
@@ -135,7 +135,7 @@ def span(sizes: list[int]) -> str:
 def on_probabilities(probabilities: pd.Series, sizes: list[int]) -> str:
     """The probabilities of these numbers of clusters, if there are several."""
     shares = [f"{chance(probabilities[k])} for {k}" for k in sorted(sizes)]
-    return f"The probabilities are {_joined(shares)}." if len(sizes) > 1 else ""
+    return f"The probabilities are {joined_with_and(shares)}." if len(sizes) > 1 else ""
 
 
 def on_the_largest(k: int, rivals: list[int], largest: int) -> str:
@@ -164,7 +164,7 @@ def on_dips(fit: Fit) -> str:
 def shared_rows(one: Fit, other: Fit) -> Array:
     """How many rows each cluster of `one` shares with each of the `other`, (n_components, n_components)."""
     shared = np.zeros((one.model.n_components, other.model.n_components))
-    np.add.at(shared, (one.labels, other.labels), row_weights(one))
+    np.add.at(shared, (one.labels, other.labels), assigned_weights(one.table))
     return shared
 
 
@@ -180,14 +180,9 @@ def _change(best: Fit, rival: Fit) -> str:
     changes = [f"split {_clusters(best, split)}"] if len(split) else []
     changes += [f"join {_clusters(best, group)}" for group in joined]
     changes += [f"regroup the rows of {_clusters(best, regrouped)}"] if len(regrouped) else []
-    return f"would {_joined(changes) or 'leave most rows of each cluster together'}"
+    return f"would {joined_with_and(changes) or 'leave most rows of each cluster together'}"
 
 
 def _clusters(fit: Fit, numbers: Iterable[int]) -> str:
     names = [fit.component_names[k] for k in numbers]
-    return f"cluster{'s' if len(names) > 1 else ''} {_joined(names)}"
-
-
-def _joined(items: Iterable[object]) -> str:
-    *others, last = [*map(str, items)] or [""]
-    return f"{', '.join(others)} and {last}" if others else last
+    return f"cluster{'s' if len(names) > 1 else ''} {joined_with_and(names)}"

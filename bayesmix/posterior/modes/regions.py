@@ -15,6 +15,7 @@ from scipy.optimize import linear_sum_assignment
 from ...arrays import Array
 from ...draws.centres import Centre, same_mode
 from ...model.exchangeability import exchangeable_sets
+from ...partitions.relabelling import permuted
 from ..pymc.simplex import zero_sum_coordinates, zero_sum_values
 from ..target import Target
 
@@ -111,7 +112,7 @@ class Regions:
         spread = np.broadcast_to(features.std(axis=(0, 1)) + _LEAST_SPREAD, last.shape)
         centre = Centre(last, spread, np.zeros_like(last))
         for _ in range(2):
-            centre = _centre(_ordered(features, self._matched(features, centre)[0]))
+            centre = _centre(permuted(features, self._matched(features, centre)[0]))
         return centre
 
     def _numbered_as(self, centre: Centre, other: Centre) -> Centre:
@@ -129,21 +130,17 @@ class Regions:
         free, moved = self.target.split(points), {}
         for name, role in self._roles().items():
             if role in (_Role.CONTRASTS, _Role.PAIRS):
-                rows = _ordered(free[name], orders) if role is _Role.PAIRS else free[name]
+                rows = permuted(free[name], orders) if role is _Role.PAIRS else free[name]
                 values = np.moveaxis(zero_sum_values(rows), -1, 1)
-                moved[name] = zero_sum_coordinates(np.moveaxis(_ordered(values, orders), 1, -1))
+                moved[name] = zero_sum_coordinates(np.moveaxis(permuted(values, orders), 1, -1))
             else:
-                moved[name] = _ordered(free[name], orders) if role is _Role.PER_COMPONENT else free[name]
+                moved[name] = permuted(free[name], orders) if role is _Role.PER_COMPONENT else free[name]
         return region_of, self.target.joined(self.half.relabelled(free, orders, moved))
 
 
 def _centre(features: Array) -> Centre:
     centre = Centre.of(features)
     return replace(centre, spread=np.maximum(centre.spread, _LEAST_SPREAD))
-
-
-def _ordered(values: Array, orders: Array) -> Array:
-    return values[np.arange(len(values))[:, None], orders]
 
 
 def _sides(points: Array) -> list[Array]:
