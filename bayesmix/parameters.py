@@ -10,7 +10,7 @@ import numpy as np
 
 from .arrays import Array, Params
 
-NEARLY_GAUSSIAN = 1e4  # the largest nu at which the likelihood's slope in nu can be resolved
+NEARLY_GAUSSIAN = 1e4  # the largest nu at which the likelihood's derivative in nu can be resolved
 SMALLEST_NU = 0.1
 
 

@@ -32,9 +32,9 @@ def invert(matrices: Array, result: Array, log_determinants: Array) -> None:
                 inverse[a, c] /= pivot
             for b in range(len(inverse)):
                 if b != a:
-                    slope, inverse[b, a] = inverse[b, a], 0.0
+                    multiple, inverse[b, a] = inverse[b, a], 0.0
                     for c in range(len(inverse)):
-                        inverse[b, c] -= slope * inverse[a, c]
+                        inverse[b, c] -= multiple * inverse[a, c]
 
 
 @kernel
@@ -70,9 +70,9 @@ def invert_lower(factor: Array, inverse: Array) -> None:
             row[a] = 0.0
         row[j] = 1.0
         for b in range(j):
-            earlier, slope = inverse[b], factor[j, b]
+            earlier, multiple = inverse[b], factor[j, b]
             for a in range(b + 1):
-                row[a] -= slope * earlier[a]
+                row[a] -= multiple * earlier[a]
         for a in range(j + 1):
             row[a] /= factor[j, j]
 
@@ -93,9 +93,9 @@ def write_product(left: Array, right: Array, result: Array) -> None:
         for b in range(row.size):
             row[b] = 0.0
         for c in range(len(right)):
-            slope, other = left[a, c], right[c]
+            multiple, other = left[a, c], right[c]
             for b in range(row.size):
-                row[b] += slope * other[b]
+                row[b] += multiple * other[b]
 
 
 @kernel

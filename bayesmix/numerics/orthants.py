@@ -77,9 +77,9 @@ def _bounds(whiten: Array, room: float, a: int, draws: Array, root: Array, out: 
     for i in range(out.size):
         out[i] = root[i] * scaled
     for b in range(a + 1, len(whiten)):
-        slope, later = whiten[b, a] / whiten[a, a], draws[b]
+        multiple, later = whiten[b, a] / whiten[a, a], draws[b]
         for i in range(out.size):
-            out[i] -= slope * later[i]
+            out[i] -= multiple * later[i]
 
 
 @kernel
@@ -133,7 +133,7 @@ def t_orthant(
         scales[0, node] = nodes[0, node] / tilted
         scales[1, node] = math.log(nodes[1, node]) + of_tilt + (tilted - rate) * scales[0, node]
     log_mass = orthant(whiten, room, first, scales, nodes.shape[1] == 1, mean, square)
-    # Less the rule's own errors in the untruncated moments, which would swamp the slope in a large nu.
+    # Less the rule's own errors in the untruncated moments, which would swamp the derivative in a large nu.
     mean_log = psi(shape, 0) - math.log(tilted) + (dot(nodes[0], nodes[1]) - shape) / tilted
     for node in range(nodes.shape[1]):
         mean_log += (scales[1, node] - nodes[1, node]) * math.log(scales[0, node])

@@ -31,7 +31,7 @@ class Factors(NamedTuple):
     precisions: Array
     shifts: Array
     pulls: Array  # the covariance times its normal
-    pushes: Array  # the slope of the log probability in the limit
+    gradient: Array  # the derivative of the log probability in the limit
     skews: Array
     kurtoses: Array
 
@@ -59,14 +59,14 @@ def _shape(z: float) -> tuple[float, float, float]:
 
 
 @kernel
-def _bound(normals: Array, limits: Array, pushes: Array) -> float:
-    """Chernoff's upper bound on the log probability, which holds for any `pushes` that are not negative."""
+def _bound(normals: Array, limits: Array, gradient: Array) -> float:
+    """Chernoff's upper bound on the log probability, which holds for any `gradient` that are not negative."""
     reach = squared = 0.0
     for b in range(limits.size):
         along = 0.0
         for a in range(limits.size):
-            along += pushes[a] * normals[a, b]
-        reach, squared = reach + pushes[b] * limits[b], squared + along * along
+            along += gradient[a] * normals[a, b]
+        reach, squared = reach + gradient[b] * limits[b], squared + along * along
     return -0.5 * min(reach, 0.0) ** 2 / squared
 
 
@@ -77,7 +77,7 @@ def _sweep(normals: Array, limits: Array, factors: Factors, pace: float) -> tupl
     At a `pace` of 0 it updates nothing, and returns the limits' part of the log probability instead. One that finds the
     probability hopeless returns a move of -1 and a bound on its log, or NaN if the limits are all but dependent.
     """
-    centre, covariance, precisions, shifts, pulls, pushes, skews, kurtoses = factors
+    centre, covariance, precisions, shifts, pulls, gradient, skews, kurtoses = factors
     m, moved, total, growth = limits.size, 0.0, 0.0, 1.0
     for a in range(m):
         middle = variance = own = 0.0
@@ -89,7 +89,7 @@ def _sweep(normals: Array, limits: Array, factors: Factors, pace: float) -> tupl
             middle, variance = middle + normals[a, b] * centre[b], variance + normals[a, b] * pull
         widening = 1.0 / (1.0 - precisions[a] * variance)  # without this limit's own factor
         if not (variance > _LEAST_VARIANCE * own and widening > 0.0):
-            bound = _bound(normals, limits, pushes)
+            bound = _bound(normals, limits, gradient)
             return -1.0, bound if bound < -0.5 * _FAR**2 else np.nan
         cavity, sd = (middle - shifts[a] * variance) * widening, math.sqrt(variance * widening)
         z = (limits[a] - cavity) / sd
@@ -99,9 +99,9 @@ def _sweep(normals: Array, limits: Array, factors: Factors, pace: float) -> tupl
             growth *= widening
         else:
             hazard, narrowing = _truncated(z)
-            pushes[a] = hazard / sd
-            if z < _FAR and _bound(normals, limits, pushes) < _HOPELESS:
-                return -1.0, _bound(normals, limits, pushes)
+            gradient[a] = hazard / sd
+            if z < _FAR and _bound(normals, limits, gradient) < _HOPELESS:
+                return -1.0, _bound(normals, limits, gradient)
             wanted, new_variance = cavity - sd * hazard, sd * sd * narrowing
             moved = max(moved, abs(wanted - middle) / sd, abs(new_variance - variance) / (2 * sd * sd))
             inverse, new_precision = 1.0 / variance, 1.0 / new_variance

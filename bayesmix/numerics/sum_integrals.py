@@ -37,7 +37,7 @@ def _misfit(log_sum: float, remainder: Array) -> float:
 
 
 @kernel
-def _height(log_sum: float, shape: Shape, remainder: Array) -> float:
+def _log_density(log_sum: float, shape: Shape, remainder: Array) -> float:
     kind, a, b, nu = shape
     if kind == BETA:
         return a * log_sum - (a + b) * softplus(log_sum) - _misfit(log_sum, remainder)
@@ -51,15 +51,15 @@ def _peak(shape: Shape, remainder: Array) -> float:
     told = math.log(max(remainder[0], 1e-3 * remainder[1]))
     step, best, top = (expected - told) / 8, told, -np.inf
     for place in range(9):  # there may be a peak near each
-        height = _height(told + place * step, shape, remainder)
-        if height > top:
-            best, top = told + place * step, height
+        log_density = _log_density(told + place * step, shape, remainder)
+        if log_density > top:
+            best, top = told + place * step, log_density
     far, near = best + step, best - step
     for _ in range(64):  # golden sections, down to the scatter of a table that is closed exactly
         trial = best + (1.0 - _GOLDEN) * ((far if abs(far - best) > abs(near - best) else near) - best)
-        height = _height(trial, shape, remainder)
-        if height > top:
-            best, trial, top = trial, best, height
+        log_density = _log_density(trial, shape, remainder)
+        if log_density > top:
+            best, trial, top = trial, best, log_density
         if (trial - best) * (far - best) > 0:
             far = trial
         else:
@@ -70,10 +70,10 @@ def _peak(shape: Shape, remainder: Array) -> float:
 @kernel
 def _width(peak: float, side: float, shape: Shape, remainder: Array) -> float:
     """How far to one `side` of its peak the integrand falls as a normal density does at `_REACH`."""
-    level, low, high = _height(peak, shape, remainder) - 0.5 * _REACH**2, 1e-13, 1e4
+    level, low, high = _log_density(peak, shape, remainder) - 0.5 * _REACH**2, 1e-13, 1e4
     for _ in range(30):
         middle = math.sqrt(low * high)
-        if _height(peak + side * middle, shape, remainder) > level:
+        if _log_density(peak + side * middle, shape, remainder) > level:
             low = middle
         else:
             high = middle
@@ -109,30 +109,30 @@ def _linearised(at: Array, centre: Array, whiten: Array) -> tuple[Array, Array]:
     The first is the log sum. Then each part, from the last, has its log-ratio to the sum of those before it.
     """
     g = at.size
-    slopes, mean, log_sum = np.zeros((g, g)), np.empty(g), at[0]
+    jacobian, mean, log_sum = np.zeros((g, g)), np.empty(g), at[0]
     for a in range(1, g):
-        mean[g - a], slopes[g - a, a] = at[a] - log_sum, 1.0
+        mean[g - a], jacobian[g - a, a] = at[a] - log_sum, 1.0
         for b in range(a):
-            slopes[g - a, b] = -math.exp(at[b] - log_sum)
+            jacobian[g - a, b] = -math.exp(at[b] - log_sum)
         log_sum += softplus(at[a] - log_sum)
     mean[0] = log_sum
     for b in range(g):
-        slopes[0, b] = math.exp(at[b] - log_sum)
+        jacobian[0, b] = math.exp(at[b] - log_sum)
     factor = np.zeros((g, g))
-    for a in range(g):  # Gram-Schmidt on the rows of slopes whiten'
+    for a in range(g):  # Gram-Schmidt on the rows of jacobian whiten'
         for b in range(g):
-            mean[a] += slopes[a, b] * (centre[b] - at[b])
+            mean[a] += jacobian[a, b] * (centre[b] - at[b])
         for b in range(g - 1, -1, -1):
-            slopes[a, b] *= whiten[b, b]
+            jacobian[a, b] *= whiten[b, b]
             for c in range(b):
-                slopes[a, b] += slopes[a, c] * whiten[b, c]
+                jacobian[a, b] += jacobian[a, c] * whiten[b, c]
         for b in range(a + 1):
             for c in range(g):
-                factor[a, b] += slopes[a, c] * slopes[b, c]
+                factor[a, b] += jacobian[a, c] * jacobian[b, c]
             factor[a, b] = factor[a, b] if b < a else math.sqrt(factor[a, a])
             for c in range(g):
-                slopes[a, c] = (
-                    slopes[a, c] - factor[a, b] * slopes[b, c] if b < a else slopes[a, c] / factor[a, a]
+                jacobian[a, c] = (
+                    jacobian[a, c] - factor[a, b] * jacobian[b, c] if b < a else jacobian[a, c] / factor[a, a]
                 )
     return mean, factor
 

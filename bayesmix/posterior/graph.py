@@ -49,7 +49,7 @@ class Graph:
         priors = [term.sum() for term in built.logp(free, jacobian=False, sum=False)]
         values = built.replace_rvs_by_values([*recorded.values(), *free])
         logp = pm.pytensorf.rewrite_pregrad(built.logp())
-        gradient = pt.concatenate([slope.ravel() for slope in pt.grad(logp, built.value_vars)])
+        gradient = pt.concatenate([part.ravel() for part in pt.grad(logp, built.value_vars)])
         outputs = graph_replace([logp, gradient, pt.stack(priors), *values], pieces)
         givens = {x: x.type(x.name) for x in graph_inputs(outputs) if isinstance(x, SharedVariable)}
         self.arguments = [layout, *givens.values()]

@@ -91,9 +91,9 @@ def conditional(
     invert_lower(factor, whiten)
     pull = np.zeros(g)
     for b in range(g):
-        derivative = dot(precision[gaps[b]], offset)
+        weighted = dot(precision[gaps[b]], offset)
         for a in range(b, g):
-            pull[a] += whiten[a, b] * derivative
+            pull[a] += whiten[a, b] * weighted
     for a in range(g):
         for b in range(a, g):
             offset[gaps[a]] -= whiten[b, a] * pull[b]

@@ -61,20 +61,23 @@ def _loss(
 def _score(
     scatter: Array, sizes: Array, loadings: Array, noise: Array, precisions: Array
 ) -> tuple[Array, Array]:
-    """The slope and the lower triangle of Fisher's information: in the log noise, and then in each factor."""
+    """The gradient and the lower triangle of Fisher's information: in the log noise, and then in each factor."""
     (width, rank), cut = loadings.shape, noise.size
-    slope, information = np.zeros(cut + loadings.size), np.zeros((cut + loadings.size, cut + loadings.size))
+    gradient, information = (
+        np.zeros(cut + loadings.size),
+        np.zeros((cut + loadings.size, cut + loadings.size)),
+    )
     factors = transposed(loadings)
     for k in range(len(noise)):
         precision, size, variances, at = precisions[k], sizes[k], noise[k], k * width
         weighted, along = product(precision, scatter[k]), product(factors, precision)
         for j in range(width):
-            slope[at + j] = variances[j] * (dot(weighted[j], precision[j]) - size * precision[j, j]) / 2
+            gradient[at + j] = variances[j] * (dot(weighted[j], precision[j]) - size * precision[j, j]) / 2
             for b in range(j + 1):
                 information[at + j, at + b] = size / 2 * precision[j, b] ** 2 * variances[j] * variances[b]
         for r in range(rank):
             for j in range(width):
-                slope[cut + r * width + j] += dot(weighted[j], along[r]) - size * along[r, j]
+                gradient[cut + r * width + j] += dot(weighted[j], along[r]) - size * along[r, j]
                 row = information[cut + r * width + j]
                 for b in range(width):
                     row[at + b] = size * precision[j, b] * along[r, b] * variances[b]
@@ -84,7 +87,7 @@ def _score(
                     row = information[cut + r * width + j, cut + s * width :]
                     for b in range(width):
                         row[b] += size * (precision[j, b] * between + along[s, j] * along[r, b])
-    return slope, information
+    return gradient, information
 
 
 @kernel
@@ -126,16 +129,16 @@ def _hold(aim: Array, response: Array, at: int) -> None:
 
 
 @kernel
-def _bounded_step(information: Array, slope: Array, lowest: Array, width: int) -> Array:
+def _bounded_step(information: Array, gradient: Array, lowest: Array, width: int) -> Array:
     """Newton's step, with each noise's relative change from `lowest` to _MOST_GROWTH.
 
     It goes as far as the first bound, holds that noise, and aims again. Merely clipping a step would spoil it.
     Each is held by a Lagrange multiplier, so that the information is factored once.
     """
-    n, cut = slope.size, lowest.size
-    change, aim, held = np.zeros(n), slope.copy(), np.zeros(n, np.bool_)
+    n, cut = gradient.size, lowest.size
+    change, aim, held = np.zeros(n), gradient.copy(), np.zeros(n, np.bool_)
     for at in range(cut):
-        if lowest[at] > -_DAMPING and slope[at] < 0.0:
+        if lowest[at] > -_DAMPING and gradient[at] < 0.0:
             held[at], aim[at] = True, 0.0
     factor = _cholesky(information, held, cut, width)
     _solve(factor, aim)
@@ -164,15 +167,15 @@ def step(scatter: Array, sizes: Array, basis: Array, loadings: Array, noise: Arr
     """The loadings and the noise after one step, which is halved until it is no worse."""
     (width, rank), cut, precisions = loadings.shape, noise.size, np.zeros(scatter.shape)
     loss = _loss(scatter, sizes, basis, loadings, noise, precisions)
-    slope, information = _score(scatter, sizes, loadings, noise, precisions)
+    gradient, information = _score(scatter, sizes, loadings, noise, precisions)
     lowest = np.empty(cut)
     for k in range(len(noise)):
         for j in range(width):
             floor = _LEAST_NOISE * scatter[k, j, j] / sizes[k]
             lowest[k * width + j] = min(max(floor / noise[k, j] - 1.0, -_MOST_SHRINKAGE), 0.0)
-    change, length = _bounded_step(information, slope, lowest, width), 1.0
+    change, length = _bounded_step(information, gradient, lowest, width), 1.0
     moved, scaled = np.empty(loadings.shape), np.empty(noise.shape)
-    for _ in range(_HALVINGS if dot(change, slope) > _NO_GAIN else 0):
+    for _ in range(_HALVINGS if dot(change, gradient) > _NO_GAIN else 0):
         for j in range(width):
             for r in range(rank):
                 moved[j, r] = loadings[j, r] + length * change[cut + r * width + j]

@@ -20,6 +20,6 @@ def elliptical_margins(family: Elliptical, params: Params, stretch: Array) -> Ma
             return Margins(mean, (above - below) / 2, family.to_space(mean), sd**2, np.ones(mean.shape))
         return Margins(mean, sd, mean, sd**2, np.ones(mean.shape))
     of_logs = basis.T @ as_matrices(matrices) @ basis * stretch[:, None, None] ** 2
-    slopes = np.eye(mean.shape[1]) - mean[:, None]  # of each log share in the log parts
-    sd = mean * np.sqrt(((slopes @ of_logs) * slopes).sum(axis=2))
+    jacobian = np.eye(mean.shape[1]) - mean[:, None]  # of each log share in the log parts
+    sd = mean * np.sqrt(((jacobian @ of_logs) * jacobian).sum(axis=2))
     return Margins(mean, sd, np.log(mean), of_logs, np.ones(mean.shape))

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...arrays import Array, Params
+from ...display import joined_with_and
 from ...errors import Collapse
 from ...numerics.compiling import Kernel
 from ..state import named_state, state_matrix
@@ -117,9 +118,9 @@ class Eigen(Structure):
         same, varying = ([name for name, letter in letters.items() if letter == wanted] for wanted in "EV")
         phrases = {"I": ["spherical"]}.get(self.shape, ["uncorrelated"] if self.diagonal else [])
         if same:
-            phrases.append(f"one {_joined(same)}")
+            phrases.append(f"one {joined_with_and(same)}")
         if varying:
-            phrases.append(f"{_joined(varying)} {'varies' if len(varying) == 1 else 'vary'}")
+            phrases.append(f"{joined_with_and(varying)} {'varies' if len(varying) == 1 else 'vary'}")
         return "; ".join(phrases)
 
     @property
@@ -136,7 +137,3 @@ class Eigen(Structure):
 
     def state_shapes(self, dim: int) -> dict[str, tuple[int, ...]]:
         return {"axes": (dim, dim)} if self.code[1:] == "VE" else {}
-
-
-def _joined(names: list[str]) -> str:
-    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))

@@ -18,7 +18,9 @@ from .regions import Regions
 # The effective share of the draws from which two regions are one mode. Less would trust chains that seldom cross,
 # and more would report the two sides of one mode.
 _FREE = 0.1
-_GUESS_ERROR = 5.0  # of a log mass that is taken from the height alone: wide enough that it gets more draws
+_GUESS_ERROR = (
+    5.0  # of a log mass that is taken from the log density alone: wide enough that it gets more draws
+)
 _WIDTH = 2.0  # how many times as wide, and as narrow, the other priors are; further off, reweighting fails
 _FEWEST_EFFECTIVE = 20  # draws or crossings behind an estimate: fewer give noise, and more give no answer
 
@@ -49,8 +51,10 @@ def weigh(target: Target, chains: Array, rng: np.random.Generator) -> tuple[Weig
             log_masses[region] = log_masses[best] + np.log(visits[region] / visits[best])
             errors[region], joined[best, region] = errors[best], True
             continue
-        height, best_height = (target.many(points[region_of == r][-50:])[0].mean() for r in (region, best))
-        log_masses[region], errors[region] = log_masses[best] + height - best_height, _GUESS_ERROR
+        log_density, best_log_density = (
+            target.many(points[region_of == r][-50:])[0].mean() for r in (region, best)
+        )
+        log_masses[region], errors[region] = log_masses[best] + log_density - best_log_density, _GUESS_ERROR
     n_modes, mode_of = connected_components(joined)
     totals = np.array([logsumexp(log_masses[mode_of == mode]) for mode in range(n_modes)])
     rank = np.argsort(np.argsort(-totals))

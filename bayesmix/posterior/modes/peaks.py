@@ -32,13 +32,13 @@ class Peak:
     """A local maximum. `root` (n_dim, n_dim) takes standard normals to the Gaussian that fits there."""
 
     point: Array
-    height: float
+    log_density: float
     root: Array
 
     @property
     def log_mass(self) -> float:
         """Of this one copy, by Laplace's approximation."""
-        return self.height + np.linalg.slogdet(self.root)[1] + len(self.point) / 2 * np.log(2 * np.pi)
+        return self.log_density + np.linalg.slogdet(self.root)[1] + len(self.point) / 2 * np.log(2 * np.pi)
 
 
 def log_copies(target: Target) -> float:
@@ -64,7 +64,7 @@ def _climbed(density: Density, start: Peak) -> Array:
         (value,), (gradient,) = density((start.point + start.root @ offset)[None])
         if not np.isfinite(value + gradient.sum()):
             return 1e6 + float(offset @ offset), 2 * offset
-        return start.height - value, -gradient @ start.root
+        return start.log_density - value, -gradient @ start.root
 
     options = {"maxiter": 150, "gtol": 0.01, "ftol": 1e-8}
     return (
@@ -95,12 +95,12 @@ def peaks_from(target: Target, density: Density, estimates: Sequence[Params]) ->
     densities: list[Array] = []
     peak_of = []
     for estimate in estimates:
-        start, slope = quadratic(density, target.point(estimate))
-        if not np.isfinite(start.height + slope.sum()):
+        start, gradient = quadratic(density, target.point(estimate))
+        if not np.isfinite(start.log_density + gradient.sum()):
             peak_of.append(-1)
             continue
-        is_near = slope @ slope < 0.01  # one Newton step then reaches the peak
-        point = start.point + start.root @ slope if is_near else _climbed(density, start)
+        is_near = gradient @ gradient < 0.01  # one Newton step then reaches the peak
+        point = start.point + start.root @ gradient if is_near else _climbed(density, start)
         at_peak = Estimate.of(family, take(target.expand(point[None]).params, 0))
         memberships, pointwise = block.e_step(at_peak)
         # Peaks that give one density differ if their clusters have other names.
@@ -109,16 +109,16 @@ def peaks_from(target: Target, density: Density, estimates: Sequence[Params]) ->
         known = [same_optimum(reached, other) for other in densities]
         peak_of.append(known.index(True) if any(known) else len(peaks))
         if not any(known):
-            near = Peak(point, start.height + slope @ slope / 2, start.root)
+            near = Peak(point, start.log_density + gradient @ gradient / 2, start.root)
             peaks.append(near if is_near else quadratic(density, point)[0])
             densities.append(reached)
     return peaks, peak_of
 
 
-def worth_climbing(heights: Array, n_dim: int) -> Array:
+def worth_climbing(log_densities: Array, n_dim: int) -> Array:
     """Which of these log densities (n,) may lead to a peak whose mass matters."""
     # A lower peak can have more mass only by being wider, which is worth a few nats in each direction at most.
-    return heights > heights.max() - 4 * NEGLIGIBLE_MASS - n_dim / 2
+    return log_densities > log_densities.max() - 4 * NEGLIGIBLE_MASS - n_dim / 2
 
 
 def worth_sampling(peaks: Sequence[Peak], most: int) -> list[Peak]:

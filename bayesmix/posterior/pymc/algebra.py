@@ -53,12 +53,12 @@ class Inverse(Op):
         return [shape, shape[:1]]
 
     def pullback(self, inputs: list, outputs: list, cotangents: list) -> list:
-        transposed, (of_inverse, of_log), slope = outputs[0].mT, cotangents, 0
+        transposed, (of_inverse, of_log), gradient = outputs[0].mT, cotangents, 0
         if not isinstance(of_inverse.type, DisconnectedType):
-            slope -= product(product(transposed, of_inverse), transposed)
+            gradient -= product(product(transposed, of_inverse), transposed)
         if not isinstance(of_log.type, DisconnectedType):
-            slope += of_log[:, None, None] * transposed
-        return [slope]
+            gradient += of_log[:, None, None] * transposed
+        return [gradient]
 
 
 inverse = Inverse()

@@ -82,13 +82,13 @@ class Compressed(Transform):
 
     def log_jac_det(self, value: Tensor, *inputs: Tensor) -> Tensor:
         """The log Jacobian of `backward`, with the density of the total."""
-        logs, slopes = (pt.exp(value) - pt.exp(-value)) / 2, (pt.exp(value) + pt.exp(-value)) / 2
+        logs, derivatives = (pt.exp(value) - pt.exp(-value)) / 2, (pt.exp(value) + pt.exp(-value)) / 2
         exact, floored = pt.special.log_softmax(logs, axis=-1), pt.log(self.backward(value))
         log_total = (logs - exact).mean(axis=-1)
         of_total = -((log_total / _TOTAL_SD) ** 2) / 2 - np.log(_TOTAL_SD * np.sqrt(2 * np.pi))
         # The Dirichlet density sees the floored parts, and this gives back what it misses.
         missed = inputs[-1] * (exact - floored)
-        return (floored + missed + pt.log(slopes)).sum(axis=-1) + of_total
+        return (floored + missed + pt.log(derivatives)).sum(axis=-1) + of_total
 
 
 def simplex(name: str, concentration: Tensor, dims: tuple[str, ...], sparse: bool = False) -> Tensor:

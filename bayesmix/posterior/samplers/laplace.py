@@ -90,16 +90,18 @@ def _at_peaks(
     density = partial(_density, target, found.problem.blocks)
     with np.errstate(all="ignore"):
         if len(optima) > 1:
-            heights = np.nan_to_num(density(points)[0], nan=-np.inf)
-            optima = [optima[i] for i in np.flatnonzero(worth_climbing(heights, points.shape[1]))]
+            log_densities = np.nan_to_num(density(points)[0], nan=-np.inf)
+            optima = [optima[i] for i in np.flatnonzero(worth_climbing(log_densities, points.shape[1]))]
         peaks = worth_sampling(peaks_from(target, density, optima)[0], len(optima))
         if not peaks:
             raise FitError("The posterior has no density at EM's optima. Try fewer components.")
         noise = rng.standard_normal((len(peaks), n_ratios, points.shape[1]))
         drawn = np.array([peak.point + peak_noise @ peak.root.T for peak, peak_noise in zip(peaks, noise)])
-        heights = np.nan_to_num(density(np.concatenate(drawn))[0], nan=-np.inf).reshape(len(peaks), -1)
+        log_densities = np.nan_to_num(density(np.concatenate(drawn))[0], nan=-np.inf).reshape(len(peaks), -1)
     # Each ratio is of the posterior to its approximation, and their mean corrects Laplace's mass.
-    ratios = heights + (noise**2).sum(axis=2) / 2 + [[peak.log_mass - peak.height] for peak in peaks]
+    ratios = (
+        log_densities + (noise**2).sum(axis=2) / 2 + [[peak.log_mass - peak.log_density] for peak in peaks]
+    )
     log_masses = logsumexp(ratios, axis=1) - np.log(n_ratios) + log_copies(target)
     efficiency = 1 / (n_ratios * (softmax(ratios, axis=1) ** 2).sum(axis=1))
     order = np.argsort(-log_masses)
@@ -145,7 +147,7 @@ def _drawn(
     modes = rng.choice(len(peaks), shape[0] * shape[1], p=masses)
     points, level = rng.standard_normal((len(modes), len(peaks[0].point))), np.empty(len(modes))
     for mode, peak in enumerate(peaks):
-        level[modes == mode] = peak.height - (points[modes == mode] ** 2).sum(axis=1) / 2
+        level[modes == mode] = peak.log_density - (points[modes == mode] ** 2).sum(axis=1) / 2
         points[modes == mode] = peak.point + points[modes == mode] @ peak.root.T
     groups = groups_at(target, points, {"lp": level.reshape(shape), "mode": modes.reshape(shape)}, rng)
     if all_rows and len(table) <= RELABELLED_ROWS:

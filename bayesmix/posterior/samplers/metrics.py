@@ -18,15 +18,15 @@ def coloured(positions: Array, root: Array) -> Array:
     return positions @ root if len(root) > 1 else positions * root[0]
 
 
-def learnt_root(root: Array, offsets: Array, slopes: Array) -> Array:
+def learnt_root(root: Array, offsets: Array, gradients: Array) -> Array:
     """A better root, from centred draws and gradients (n, n_dim) in the density's coordinates."""
     if len(root) == 1:
         with np.errstate(all="ignore"):
-            scales = np.sqrt(offsets.std(axis=0) / slopes.std(axis=0))
+            scales = np.sqrt(offsets.std(axis=0) / gradients.std(axis=0))
         return np.where(np.isfinite(scales) & (scales > 0), scales, root)
     former = _FORMER_DRAWS * np.eye(len(root))
-    positions, slopes = np.linalg.solve(root.T, offsets.T), root @ slopes.T
-    covariance = balanced_covariance(positions @ positions.T + former, slopes @ slopes.T + former)
+    positions, gradients = np.linalg.solve(root.T, offsets.T), root @ gradients.T
+    covariance = balanced_covariance(positions @ positions.T + former, gradients @ gradients.T + former)
     try:
         return np.linalg.cholesky(covariance).T @ root
     except np.linalg.LinAlgError:  # gradients so large that rounding swamps the rest

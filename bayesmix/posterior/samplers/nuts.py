@@ -143,13 +143,13 @@ class Nuts:
         visited = []
         with progress(label, len(chains) * self.tune) as bar:
             for window, length in enumerate(lengths, 1):
-                points, slopes, stats = self._run(chains, length, self.target_accept, bar)
+                points, whitened, stats = self._run(chains, length, self.target_accept, bar)
                 visited.append(points)
                 steps = stats[:, length // 2 :, list(_STATS).index("step_size")]
                 for together in _neighbours(points):
                     members, root = [chains[c] for c in together], chains[together[0]].root
                     if window < len(lengths):
-                        gradients = [_gradients(slopes[c], chains[c].root) for c in together]
+                        gradients = [_gradients(whitened[c], chains[c].root) for c in together]
                         root = learnt_root(root, _centred(points[together]), _centred(np.array(gradients)))
                         for chain in members:
                             chain.root = root
@@ -197,9 +197,9 @@ def _neighbours(points: Array) -> list[Array]:
     return [np.flatnonzero(group_of == group) for group in range(n_groups)]
 
 
-def _gradients(slopes: Array, root: Array) -> Array:
-    """Whitened `slopes` (n, n_dim), in the density's coordinates."""
-    return np.linalg.solve(root, slopes.T).T if len(root) > 1 else slopes / root
+def _gradients(whitened: Array, root: Array) -> Array:
+    """The `whitened` gradients (n, n_dim), in the density's coordinates."""
+    return np.linalg.solve(root, whitened.T).T if len(root) > 1 else whitened / root
 
 
 def _centred(chains: Array) -> Array:

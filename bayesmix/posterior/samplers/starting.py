@@ -24,7 +24,7 @@ from ..modes.peaks import (
 from ..pymc.public import prior_draws
 from ..target import Target
 
-_HEIGHT_GAP = 5.0  # in log density; it stands in for mass where the peaks cannot be measured
+_LOG_DENSITY_GAP = 5.0  # in log density; it stands in for mass where the peaks cannot be measured
 
 
 def optima_to_start_from(
@@ -51,9 +51,9 @@ def optima_to_start_from(
 def first_points(target: Target, optima: list[Params], n_chains: int) -> tuple[Array, list[Peak]]:
     """The first point of each chain, with at least one for each peak whose mass may matter; and those peaks."""
     points = np.array([target.point(estimate) for estimate in optima])
-    heights = np.nan_to_num(target.many(points)[0], nan=-np.inf)
-    order, n_dim = np.argsort(-heights), points.shape[1]
-    hopeful = order[worth_climbing(heights[order], n_dim)]
+    log_densities = np.nan_to_num(target.many(points)[0], nan=-np.inf)
+    order, n_dim = np.argsort(-log_densities), points.shape[1]
+    hopeful = order[worth_climbing(log_densities[order], n_dim)]
     model, most = target.definition.model, MOST_MODES
     if np.ndim(model.weight_concentration) or model.family.component_options():
         most = MOST_ASSIGNMENTS  # each way to name the clusters is a mode
@@ -64,4 +64,6 @@ def first_points(target: Target, optima: list[Params], n_chains: int) -> tuple[A
             peaks = worth_sampling(peaks_from(target, target.many, [optima[i] for i in hopeful])[0], most)
         if peaks:
             return np.resize([peak.point for peak in peaks], (max(n_chains, len(peaks)), n_dim)), peaks
-    return points[np.resize(order[heights[order] >= heights[order[0]] - _HEIGHT_GAP], n_chains)], []
+    return points[
+        np.resize(order[log_densities[order] >= log_densities[order[0]] - _LOG_DENSITY_GAP], n_chains)
+    ], []
