@@ -2,15 +2,20 @@
 UV := $(or $(shell command -v uv),.tools/bin/uv)
 BIN := .venv/bin
 READY := .venv/.ready
+INSTALL := $(UV) pip install --quiet --python .venv -c constraints.txt
 
-.PHONY: demo test check notebooks lab wheel docs bench validate
+.PHONY: demo test test-quick check notebooks lab wheel docs bench validate
 
-demo: $(READY)
+demo: .venv/.package
 	$(BIN)/bayesmix demo
 
 # Each worker has one core, so more threads or processes would only wait. Tests of those ask for them.
+PYTEST := OPENBLAS_NUM_THREADS=1 LOKY_MAX_CPU_COUNT=1 $(BIN)/pytest -q -n 2 --dist loadgroup
 test: $(READY)
-	OPENBLAS_NUM_THREADS=1 LOKY_MAX_CPU_COUNT=1 $(BIN)/pytest -q -n 2 --dist loadgroup
+	$(PYTEST)
+
+test-quick: $(READY)
+	$(PYTEST) @tests/quick.txt
 
 check: $(READY)
 	$(BIN)/ruff check .
@@ -47,9 +52,14 @@ bench: $(READY) .peers/.ready
 validate: $(READY)
 	$(BIN)/python -m benchmarks.calibration
 
-$(READY): pyproject.toml constraints.txt | $(UV)
+# The demo needs only the package. The other targets add the extras and the tools.
+.venv/.package: pyproject.toml constraints.txt | $(UV)
 	$(UV) venv --quiet --allow-existing .venv
-	$(UV) pip install --quiet --compile-bytecode --python .venv -c constraints.txt -e ".[dask,notebooks]" --group dev
+	$(INSTALL) -e .
+	touch $@
+
+$(READY): .venv/.package
+	$(INSTALL) --compile-bytecode -e ".[dask,notebooks]" --group dev
 	touch $@
 
 .peers/.ready: benchmarks/peers.txt | $(UV)

@@ -47,3 +47,9 @@ def test_links_lead_to_headings(page):
             r"^#+ (.*)", (page.parent / (file or page.name)).read_text(encoding="utf-8"), re.M
         )
         assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+def test_the_quick_tests_come_from_every_folder():
+    listed = [ROOT / line.partition("::")[0] for line in (ROOT / "tests/quick.txt").read_text().split()]
+    assert all(file.is_file() for file in listed)
+    assert {file.parent for file in listed} == {file.parent for file in (ROOT / "tests").rglob("test_*.py")}
