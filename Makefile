@@ -6,8 +6,9 @@ INSTALL := $(UV) pip install --quiet --python .venv -c constraints.txt
 
 .PHONY: demo test test-quick check notebooks lab wheel docs bench validate
 
+# Python keeps the bytecode of just the modules that the demo imports, which is quicker than compiling them all.
 demo: .venv/.package
-	$(BIN)/bayesmix demo
+	PYTHONDONTWRITEBYTECODE= $(BIN)/bayesmix demo
 
 # Each worker has one core, so more threads or processes would only wait. Tests of those ask for them.
 PYTEST := OPENBLAS_NUM_THREADS=1 LOKY_MAX_CPU_COUNT=1 $(BIN)/pytest -q -n 2 --dist loadgroup
