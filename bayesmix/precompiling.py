@@ -3,6 +3,7 @@
 Run as a program, this module compiles the kernels that are named on its input into Numba's cache on disk.
 """
 
+import gc
 import os
 import pkgutil
 import subprocess
@@ -24,7 +25,7 @@ class _Compiler(event.Listener):
     """Hears Numba begin and end each function that it did not find in its cache. It compiles one at a time."""
 
     def __init__(self) -> None:
-        self.lock, self.asides = threading.RLock(), ExitStack()
+        self.lock, self.while_compiling = threading.RLock(), ExitStack()
         self.depth = 0  # of compilations inside one another
         self.n_open = 0  # calls of `compiling_ahead`
         self.unsent: list[Wanted] = []
@@ -34,14 +35,19 @@ class _Compiler(event.Listener):
         if _is_ours(started):
             self.depth += 1
             if self.depth == 1:
-                self.asides.enter_context(aside("compiling, which happens only once"))
+                self.while_compiling.enter_context(aside("compiling, which happens only once"))
+                if (
+                    gc.isenabled()
+                ):  # Numba makes many objects, and searching them for garbage would only slow it
+                    gc.disable()
+                    self.while_compiling.callback(gc.enable)
                 self.send()
 
     def on_end(self, ended: event.Event) -> None:
         if _is_ours(ended):
             self.depth -= 1
             if self.depth == 0:
-                self.asides.close()
+                self.while_compiling.close()
 
     def send(self) -> None:
         """Give the helper what is wanted, the innermost stage's first. If it cannot run, we only take longer."""

@@ -122,6 +122,11 @@ def summing_kernel[F: Callable](source: F) -> F:
     return Kernel(source, reorders_sums=True)  # type: ignore[return-value]
 
 
+def inlined[F: Callable](source: F) -> F:
+    """Write a function out in each kernel that calls it: so that a loop vectorises, or to compile it only there."""
+    return njit(inline="always", error_model="numpy")(source)
+
+
 def typed_kernel(source: Callable) -> Kernel:
     """Compile a function for the one signature that its annotations give."""
     return Kernel(source, signature_of(source))

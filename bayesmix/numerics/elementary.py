@@ -4,8 +4,10 @@ import math
 
 import numpy as np
 from llvmlite import ir
-from numba import njit, types
+from numba import types
 from numba.extending import intrinsic
+
+from .compiling import inlined
 
 _LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
 _EXP_TERMS = tuple(1 / math.factorial(n) for n in range(13, -1, -1))
@@ -36,7 +38,7 @@ def polynomial(_: object, terms: types.UniTuple, x: object) -> tuple:
     return types.float64(terms, types.float64), written_out
 
 
-@njit(inline="always")
+@inlined
 def exp(x: float) -> float:
     """exp(x) for x under 700."""
     held = -700.0 if x < -700.0 else x
@@ -47,19 +49,19 @@ def exp(x: float) -> float:
     return 0.0 if x < -700.0 else total * _as_float((_as_bits(shifted) + 1023) << 52)
 
 
-@njit(inline="always")
+@inlined
 def log(y: float) -> float:
     """log(y) for y over 1e-307."""
     return _log(y, y - 1.0)
 
 
-@njit(inline="always")
+@inlined
 def log1p(x: float) -> float:
     """log(1 + x) for x >= 0."""
     return _log(1.0 + x, x)
 
 
-@njit(inline="always")
+@inlined
 def _log(y: float, x: float) -> float:
     """Of y = 1 + x, which is the more exact near one."""
     exponent = (_as_bits(y) - 0x3FE6A09E667F3BCD) >> 52  # leaves a mantissa within sqrt(2) of one

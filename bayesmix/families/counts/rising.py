@@ -6,10 +6,9 @@ and `counts` (n_pairs,) of some pairs, which are sorted by count.
 """
 
 import numpy as np
-from numba import njit
 
 from ...arrays import Array
-from ...numerics.compiling import kernel
+from ...numerics.compiling import inlined, kernel
 from ...numerics.elementary import log1p, polynomial
 
 _SHORT = 8  # factors, after which the series is exact to rounding
@@ -19,13 +18,13 @@ _DIGAMMA_TERMS = tuple(number / n for n, number in _BERNOULLI.items())
 _TRIGAMMA_TERMS = tuple(_BERNOULLI.values())
 
 
-@njit(inline="always")
+@inlined
 def _log(x: float) -> float:
     size = log1p((1.0 / x if x < 1.0 else x) - 1.0)
     return -size if x < 1.0 else size
 
 
-@njit(inline="always")
+@inlined
 def _later_factors(alpha: float, count: float) -> tuple[float, float]:
     """The log of the product of the short factors after the first, and its derivative."""
     product, derivative = 1.0, 0.0
@@ -36,7 +35,7 @@ def _later_factors(alpha: float, count: float) -> tuple[float, float]:
     return log1p(product - 1.0), derivative / product
 
 
-@njit(inline="always")
+@inlined
 def _remainders(inverse: float) -> tuple[float, float]:
     """Log Gamma(x) less Stirling's formula, and psi(x) less log(x), from the `inverse` of x."""
     square = inverse * inverse

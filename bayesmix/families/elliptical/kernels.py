@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from ...arrays import Array
-from ...numerics.compiling import implements, kernel
+from ...numerics.compiling import implements, inlined, kernel
 from ...numerics.elementary import log1p
 from ...numerics.flat import matrix, next_matrix, vector
 from ...numerics.matrices import inverse_cholesky, product, transposed
@@ -114,7 +114,7 @@ def _centre(rows: Array, lo: int, m: int, mean: Array, out: Array) -> None:
             target[i] = source[i] - centre
 
 
-@kernel
+@inlined
 def add_squared_distances(rows: Array, lo: int, mean: Array, whiten: Array, out: Array) -> None:
     """Add squared Mahalanobis distances to `out` (K, m), given the inverse Cholesky factors `whiten`.
 
@@ -145,7 +145,7 @@ def add_squared_distances(rows: Array, lo: int, mean: Array, whiten: Array, out:
                         target[i] += (white[i] - centre) * (white[i] - centre)
 
 
-@kernel
+@inlined
 def _add_moments(rows: Array, lo: int, mean: Array, weight: Array, first: Array, second: Array) -> None:
     """Add moments about `mean`, under each `weight` (K, m), to `first` (K, d) and the lower triangles of `second`."""
     n_components, d, width = second.shape
@@ -163,7 +163,7 @@ def _add_moments(rows: Array, lo: int, mean: Array, weight: Array, first: Array,
                 project(scratch[:m], centred[j if width == 1 else 0 :], 0, second[k, j, : min(j + 1, width)])
 
 
-@kernel
+@inlined
 def _add_pooled_moments(
     rows: Array, lo: int, mean: Array, weight: Array, first: Array, pooled: Array
 ) -> None:
@@ -203,7 +203,7 @@ def _add_pooled_moments(
             project(scratch[:m], centred, 0, pooled[j, : j + 1])
 
 
-@kernel
+@inlined
 def _t_weights(squared: Array, memberships: Array, nu: Array, d: int, sums: Array) -> Array:
     """The memberships (K, m) times u = (nu + d) / (nu + q), for the `squared` distances q.
 

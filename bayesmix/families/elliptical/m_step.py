@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...arrays import Array
-from ...numerics.compiling import implements, kernel
+from ...numerics.compiling import implements, inlined
 from ...numerics.flat import matrix, next_matrix, number, vector
 from ...numerics.vectors import add_up, overwrite
 from ..absence import absent_and_measured, lost_a_column
@@ -32,7 +32,7 @@ class Options(NamedTuple):
     step_nu: int  # that of `nu_kernels.step_nu`
 
 
-@kernel
+@inlined
 def _options_in(flat: Array) -> Options:
     parts = layout_in(vector(flat, 0)), form_in(vector(flat, 1)), tails_in(vector(flat, 2))
     addresses = int(number(flat, 5)), int(number(flat, 6)), int(number(flat, 7))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...arrays import Array
-from ...numerics.compiling import implements, kernel
+from ...numerics.compiling import implements, inlined, kernel
 from ...numerics.signatures import Function, Integers, Matrix, Vector, interface
 from ...numerics.special import psi, trigamma
 from ...numerics.vectors import add_up
@@ -69,7 +69,7 @@ def nu_bound(tails: Tails, size: float, copies: float) -> float:
     return least_nu(size if tails.one_volume else size / copies, tails.dim)
 
 
-@kernel
+@inlined
 def _em_step(tails: Tails, sizes: Array, sums: Array, loans: Array, nu: Array) -> None:
     """Move `nu` by EM's step. A falling nu sharpens the peak as a falling scale does, so a borrower's is held."""
     all_tails = 0.0
@@ -89,7 +89,7 @@ def _em_step(tails: Tails, sizes: Array, sums: Array, loans: Array, nu: Array) -
         nu[k] = max(min(max(2 * half, SMALLEST_NU), NEARLY_GAUSSIAN), tails.floor)
 
 
-@kernel
+@inlined
 def _leap_divisors(tails: Tails, nu: Array, sizes: Array, sums: Array) -> Array:
     """What to divide the scatter by (K,), in place of the sizes, for a longer step to the same optimum.
 
@@ -104,7 +104,7 @@ def _leap_divisors(tails: Tails, nu: Array, sizes: Array, sums: Array) -> Array:
     return divisors
 
 
-@kernel
+@inlined
 def _scoring_step(tails: Tails, sizes: Array, sums: Array, nu: Array) -> Array:
     """Move `nu` by a scoring step in its inverse. Returns the factors (K,) by which the scales follow it.
 

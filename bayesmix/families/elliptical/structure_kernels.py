@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...arrays import Array
-from ...numerics.compiling import implements, kernel
+from ...numerics.compiling import implements, inlined, kernel
 from ...numerics.flat import matrix, number
 from ...numerics.matrices import eigen, inverse_cholesky, invert, product, transposed, write_product
 from ...numerics.signatures import Function, Matrix, Stack, Vector, interface
@@ -50,7 +50,7 @@ def call_fit(
     return kernel(form, scatter, sizes, previous, state)
 
 
-@kernel
+@inlined
 def form_in(flat: Array) -> Form:
     """Read a `Form` that was flattened."""
     volume, shape, orientation = int(number(flat, 0)), int(number(flat, 1)), int(number(flat, 2))
@@ -116,7 +116,7 @@ def _diagonals(matrices: Array) -> Array:
     return result
 
 
-@kernel
+@inlined
 def _volumes(matrices: Array) -> Array:
     """The d-th roots of the determinants."""
     volumes = whitened(matrices)[1]
@@ -178,7 +178,7 @@ def _along(axes: Array, lengths: Array) -> Array:
     return result
 
 
-@kernel
+@inlined
 def _last_volumes(form: Form, previous: Array, sizes: Array) -> Array:
     """The volumes from which `_scaled` goes on, where it reads them at all."""
     return _volumes(previous) if form.volume == VARIABLE and form.shape != VARIABLE else sizes
@@ -242,7 +242,7 @@ def _chosen(stack: Array, places: Array) -> Array:
     return result
 
 
-@kernel
+@inlined
 def fitted_under_loans(
     fit: int,
     form: Form,
