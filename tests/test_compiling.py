@@ -1,12 +1,14 @@
 """Kernels are compiled once, kept on disk until their code changes, and compiled ahead by a second process."""
 
 import shutil
+from typing import NamedTuple
 
 import numba
 import numpy as np
 import pytest
 
 from bayesmix.numerics.compiling import implements, kernel
+from bayesmix.numerics.fingerprints import fingerprint
 from bayesmix.numerics.flat import flatten, indices, matrix, number, vector
 from bayesmix.numerics.signatures import Function, Vector, interface
 from tests.cases import ROOT, run_python
@@ -80,6 +82,18 @@ def test_kernels_work_where_no_folder_can_be_written(doubled, monkeypatch):
 
     monkeypatch.setattr("numba.core.caching._CacheLocator.ensure_cache_path", read_only)
     assert [doubled(), doubled()] == [(42, False), (42, False)]
+
+
+def test_a_kernel_is_compiled_again_if_its_named_tuple_changes_its_order():
+    def reading(fields):
+        inner = NamedTuple("Inner", [(name, float) for name in fields])
+
+        def first(outer: NamedTuple("Outer", [("inner", inner)])):
+            return outer.inner.a
+
+        return fingerprint(kernel(first))
+
+    assert reading("ab") == reading("ab") != reading("ba")
 
 
 def test_flat_fields_are_read_back():

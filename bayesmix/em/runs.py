@@ -203,6 +203,7 @@ def _widened(averaged: Problem, narrow: Estimate) -> Estimate:
 
 
 def _widened_sums(narrow: Estimate, guess: Estimate, block: Block) -> Sums:
+    assert block.exact is not None
     return block.statistics(block.exact.e_step(narrow)[0], guess)
 
 

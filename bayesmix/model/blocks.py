@@ -16,6 +16,7 @@ from ..families.compiled import require_density
 from ..families.gaps import gaps_of
 from ..families.interface import Need
 from ..families.terms import Statistics
+from ..interrupts import off_the_main_thread
 from ..mixing.base import ruled_out
 from ..mixing.choosing import mixing_for
 from ..mixing.interface import Allocation
@@ -90,7 +91,7 @@ class Block:
     ) -> None:
         self.family, self.table, self.mixing = family, table, mixing_for(table)
         self.position = position  # seeds the stochastic methods
-        self.exact = self  # the same rows without any rounding
+        self.exact: Block | None = None  # for an averaged block, the same rows without the rounding
         self.terms = TermList.of(family, table.columns)
         if rounding is None:
             self.prepared = self.terms.prepared(table)
@@ -168,11 +169,11 @@ class Block:
             self.terms.no_statistics(n_components),
         )
         task = self.task(n_components, allocation, need, compiled)
-        run = one_pass if compiled else one_pass.source
-        return Sums(
-            *run(task._replace(e_step=e_step) if e_step else task, mixing_params, term_params, statistics),
-            self.terms,
-        )  # type: ignore[call-arg]
+        task = task._replace(e_step=e_step) if e_step else task
+        run = partial(one_pass if compiled else one_pass.source, task, mixing_params, term_params, statistics)
+        # Many rows with gaps can take seconds, which Ctrl-C should not wait for.
+        is_slow = self.terms.are_compiled and task.rows.ranks.size > 2 * TILE_ROWS
+        return Sums._make((*(off_the_main_thread(run) if is_slow else run()), self.terms))
 
     def evaluate(self, estimate: Estimate) -> tuple[Array, Callable[[Array], Sums]]:
         """Log densities (K, n_rows), and the function that gives the sums under any memberships. Raises Collapse."""

@@ -34,7 +34,8 @@ class Kernel:
     def __init__(self, source: Callable, signature: Signature = None, reorders_sums: bool = False) -> None:
         update_wrapper(self, source)
         self.source, self.signature = source, signature
-        self.options = ("contract", "reassoc") if reorders_sums else ("contract",)  # of LLVM's fast maths
+        fastmath = ("contract", "reassoc") if reorders_sums else ("contract",)
+        self.options: dict[str, Any] = {"error_model": "numpy", "nogil": True, "fastmath": fastmath}
 
     def __repr__(self) -> str:
         return f"{self.source.__module__}:{self.source.__name__}"
@@ -86,15 +87,10 @@ class Kernel:
             dispatcher.compile(self.signature)
         return dispatcher
 
-    def _jit(self, function: Callable, **options: bool) -> Any:
+    def _jit(self, function: Callable, **options: Any) -> Any:
         has_address = self.signature is not None and "no_cpython_wrapper" not in options
-        return njit(
-            error_model="numpy",
-            fastmath=set(self.options),
-            nogil=True,
-            no_cfunc_wrapper=not has_address,
-            **options,
-        )(function)
+        options |= {"fastmath": set(self.options["fastmath"]), "no_cfunc_wrapper": not has_address}
+        return njit(**self.options | options)(function)
 
     def _filed_by_fingerprint(self) -> Callable:
         """A copy of the source that Numba caches under its fingerprint.

@@ -39,8 +39,10 @@ def _described(value: object) -> tuple[str, list]:
         return hashlib.sha256(value.tobytes()).hexdigest(), []
     if isinstance(value, EnumType):
         return repr(list(value)), []
-    if hasattr(value, "__name__"):  # a class, or a library's function
-        return value.__name__ + repr(getattr(value, "_fields", "")), []
+    if isinstance(value, type) and hasattr(value, "_fields"):  # a named tuple, whose fields compile to positions
+        return repr(value._fields), list(value.__annotations__.values())
+    if hasattr(value, "__name__"):  # another class, or a library's function
+        return value.__name__, []
     return repr(value), []
 
 
@@ -59,7 +61,8 @@ def _described_function(function: FunctionType) -> tuple[str, list]:
         value for value in used if isinstance(value, ModuleType) and value.__name__.startswith(_PACKAGE)
     ]
     used += [vars(module)[name] for module in modules for name in names if name in vars(module)]
-    used += [cell.cell_contents for cell in function.__closure__ or ()] + list(vars(function).values())
+    used += [cell.cell_contents for cell in function.__closure__ or ()]
+    used += [*vars(function).values(), *function.__annotations__.values()]
     return repr(([code.co_code for code in codes], names, constants)), used
 
 

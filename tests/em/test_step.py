@@ -1,20 +1,25 @@
 """The one step gives the same climb compiled and from its Python source, for every family and mixing."""
 
 import pickle
+import pkgutil
 
 import numpy as np
 import pytest
 
 import bayesmix as bm
+from bayesmix.data.checks import check_table
 from bayesmix.em import stepping
 from bayesmix.em.links import Links, to_point, to_values
 from bayesmix.em.methods import METHODS, Settings
+from bayesmix.em.needed_kernels import kernels_to_fit
 from bayesmix.em.problem import Problem
 from bayesmix.em.runs import climbed
 from bayesmix.em.starts import hierarchical
 from bayesmix.model import blocks
 from bayesmix.model.mixture import checked
 from bayesmix.parameters import Degrees, Location, Parameter, Positive, Probability, Simplex, Symmetric
+from bayesmix.posterior import sampler_kernels
+from bayesmix.selection.candidates import Candidates
 from tests.cases import TRUTH, simulated, with_gaps
 
 CASES = [(name, feature) for name in TRUTH for feature in ("plain", "covariates", "persistent", "full")]
@@ -59,6 +64,25 @@ def test_the_compiled_step_is_its_source_over_any_blocks(name, feature, method, 
     np.testing.assert_allclose(plain.trace, compiled.trace[: len(plain.trace)], rtol=1e-9)
     for parameter, value in compiled.estimate.params.items():
         np.testing.assert_allclose(plain.estimate.params[parameter], value, rtol=1e-5, atol=1e-8)
+
+
+@pytest.mark.parametrize(("name", "feature"), CASES)
+def test_the_kernels_to_compile_ahead_are_those_that_a_climb_calls(name, feature):
+    problem = problem_with(name, feature)[0]
+    ahead, readers = kernels_to_fit([problem.family], problem.table), problem.block.prepared.rows.readers
+    assert {reader.log_density for reader in readers} <= set(ahead)
+    assert {problem.family.maximise_kernel, problem.mixing.e_step_kernel} <= set(ahead)
+    assert [pkgutil.resolve_name(repr(kernel)) for kernel in ahead] == ahead
+
+
+def test_a_search_and_the_sampler_compile_ahead_only_what_they_can_use(lake):
+    candidates = Candidates(
+        check_table(bm.Observations(lake), "compositional"), [bm.Dirichlet(), bm.LogisticT()]
+    )
+    names = {kernel.__name__ for kernel in candidates.kernels()}
+    assert {"fit_whole", "fit_own_axes", "fit_shared_axes", "step_nu"} <= names
+    assert "fit_factors" not in names  # three parts have no room for a factor
+    assert all(pkgutil.resolve_name(name).signature for name in sampler_kernels())
 
 
 def test_a_problem_takes_no_address_to_another_process():
