@@ -64,10 +64,8 @@ class Packing:
 
     def values(self, estimate: Estimate) -> Array:
         """Pack an estimate into a new vector."""
-        term_params, state = (
-            self.terms.flat(estimate.components),
-            self.terms.state(estimate.components, self.n_components),
-        )
+        term_params = self.terms.flat(estimate.components)
+        state = self.terms.state(estimate.components, self.n_components)
         return np.concatenate([self.mixing.flat(estimate.mixing), term_params, state])
 
     def parameters_in(self, values: Array) -> tuple[Array, Array]:

@@ -150,10 +150,8 @@ def _evidence(problem: Problem, estimate: Estimate, sums: Sums, k: int) -> float
 
 def _by_leaving_out(problem: Problem, estimate: Estimate, sums: Sums, k: int) -> int:
     """The same question for a family with no marginal likelihood: each row is predicted by the others."""
-    block, alone = (
-        problem.block,
-        Estimate(problem.mixing.from_weights(np.ones(1)), estimate.take([k]).components),
-    )
+    block = problem.block
+    alone = Estimate(problem.mixing.from_weights(np.ones(1)), estimate.take([k]).components)
     log_density, memberships = block.log_density(estimate), block.e_step(estimate)[0]
     inside, own_density = memberships.argmax(axis=0) == k, (memberships * log_density).sum(axis=0)
     if not inside.any() or inside.all() or own_density[inside].mean() < own_density[~inside].max():

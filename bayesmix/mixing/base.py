@@ -154,10 +154,8 @@ class IndependentRows(Mixing):
         return log_weights + ruled_out(table.labels, log_weights.shape[-2])
 
     def e_step(self, log_density: Array, table: Observations, params: Params) -> tuple[Array, Array]:
-        memberships, log_priors = (
-            np.ascontiguousarray(log_density, dtype=float),
-            self._log_priors(table, params),
-        )
+        memberships = np.ascontiguousarray(log_density, dtype=float)
+        log_priors = self._log_priors(table, params)
         shape = memberships.shape
         pointwise, log_priors = np.zeros((*shape[:-2], shape[-1])), np.ascontiguousarray(log_priors)
         normalise_each(

@@ -38,11 +38,9 @@ def weights_at(rows: Array, params: Array, first: int, n_components: int, m: int
 def e_step(rows: Array, params: Array, allocation: int, tile: Tile, statistics: Array) -> None:
     """Allocate rows that each have their own weights."""
     first, weights, log_density, pointwise, scores = tile
-    (n_components, m), labels, no_offset = (
-        log_density.shape,
-        np.empty(0, np.int64),
-        np.zeros(len(log_density)),
-    )
+    n_components, m = log_density.shape
+    labels = np.empty(0, np.int64)
+    no_offset = np.zeros(len(log_density))
     shares, log_shares = weights_at(rows, params, first, n_components, m)
     if allocation == Allocation.HARD_UNWEIGHTED:
         labels = likeliest(log_density, no_offset, scores)

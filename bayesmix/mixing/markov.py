@@ -100,10 +100,8 @@ class Markov(Mixing):
 
     def _smoothed(self, log_density: Array, table: Observations, params: Params) -> tuple[Array, Array]:
         """The logs of the weights that `smooth` gives, shaped as `log_density`, and the gradients (n_draws, any)."""
-        likelihoods, chains = (
-            self._likelihoods(log_density.copy(), table)[0],
-            np.atleast_2d(self.chain(params)),
-        )
+        likelihoods = self._likelihoods(log_density.copy(), table)[0]
+        chains = np.atleast_2d(self.chain(params))
         log_weights, gradients = np.empty(likelihoods.shape), np.empty(chains.shape)
         kernels.smooth_each(likelihoods, chains, *self.links(table), log_weights, gradients)
         return log_weights.reshape(log_density.shape), gradients

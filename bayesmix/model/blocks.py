@@ -124,12 +124,10 @@ class Block:
         """Set up a pass over these rows, for the `compiled` form of `one_pass` or for its Python source."""
         key = n_components, allocation, need, compiled
         if key not in self._passes:
-            table, mixing, rows, nothing = (
-                self.table,
-                self.mixing,
-                self.prepared.rows,
-                np.empty((n_components, 0)),
-            )
+            table = self.table
+            mixing = self.mixing
+            rows = self.prepared.rows
+            nothing = np.empty((n_components, 0))
             tile = max(TILE_ROWS // rows.n_copies, self.prepared.least_tile, 1)
             self._passes[key] = Pass(
                 rows._replace(readers=as_records(rows.readers, READER)) if compiled else rows,
@@ -164,10 +162,8 @@ class Block:
     ) -> Sums:
         """Take one pass at these two vectors of parameters. A Python `e_step` takes the place of the mixing's."""
         n_components = term_params.size // self.terms.params_spans[-1][1]
-        compiled, statistics = (
-            self.terms.are_compiled and e_step is None,
-            self.terms.no_statistics(n_components),
-        )
+        compiled = self.terms.are_compiled and e_step is None
+        statistics = self.terms.no_statistics(n_components)
         task = self.task(n_components, allocation, need, compiled)
         task = task._replace(e_step=e_step) if e_step else task
         run = partial(one_pass if compiled else one_pass.source, task, mixing_params, term_params, statistics)

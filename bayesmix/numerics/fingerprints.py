@@ -39,7 +39,9 @@ def _described(value: object) -> tuple[str, list]:
         return hashlib.sha256(value.tobytes()).hexdigest(), []
     if isinstance(value, EnumType):
         return repr(list(value)), []
-    if isinstance(value, type) and hasattr(value, "_fields"):  # a named tuple, whose fields compile to positions
+    if isinstance(value, type) and hasattr(
+        value, "_fields"
+    ):  # a named tuple, whose fields compile to positions
         return repr(value._fields), list(value.__annotations__.values())
     if hasattr(value, "__name__"):  # another class, or a library's function
         return value.__name__, []

@@ -49,10 +49,8 @@ def problem_with(name, feature):
 @pytest.mark.parametrize("method", ["em", "cem", "dynamic"])
 @pytest.mark.parametrize(("name", "feature"), CASES)
 def test_the_compiled_step_is_its_source_over_any_blocks(name, feature, method, monkeypatch):
-    settings, (problem, start) = (
-        Settings(method, tol=0, max_iter=4, accelerate=False),
-        problem_with(name, feature),
-    )
+    settings = Settings(method, tol=0, max_iter=4, accelerate=False)
+    problem, start = problem_with(name, feature)
     assert stepping.is_compiled(problem, METHODS[method])
     compiled = climbed(problem, settings, start)
 
@@ -110,10 +108,8 @@ def test_a_problem_takes_no_address_to_another_process():
 def test_the_compiled_links_are_those_that_the_constraints_declare(constraint, shape):
     rng, name = np.random.default_rng(0), "matrix" if len(shape) == 3 else "value"
     reference = {"value": np.array([[5.0, -2]]), "matrix": np.array([[[4.0, 1], [1, 9]]])}
-    links, free = (
-        Links.of([Parameter(constraint=constraint).segment(shape, name, reference)]),
-        rng.random(shape),
-    )
+    links = Links.of([Parameter(constraint=constraint).segment(shape, name, reference)])
+    free = rng.random(shape)
     value = constraint.from_free(free, name, reference)
     np.testing.assert_allclose(to_values(links, free.ravel(), np.zeros(free.size)), value.ravel())
     np.testing.assert_allclose(

@@ -44,11 +44,9 @@ class DirichletMultinomial(AlphaFamily):
 
     name = "dirichlet_multinomial"
     kind = "counts"
-    maximise_kernel, gradient_kernel, log_prior_kernel = (
-        m_step.maximise,
-        kernels.gradient,
-        shrinkage.log_prior,
-    )
+    maximise_kernel = m_step.maximise
+    gradient_kernel = kernels.gradient
+    log_prior_kernel = shrinkage.log_prior
 
     shrinkage: bool = True
 

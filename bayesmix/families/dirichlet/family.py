@@ -126,10 +126,8 @@ class AlphaFamily(CompiledFamily):
         uniform = np.ones(len(table.columns))
         if self.typical is None:
             return spread_out("mean_concentration", self.mean_concentration, uniform, table.columns)
-        concentrations, sds = (
-            np.tile(uniform, (len(self.typical), 1)),
-            spread_out("within", self.within, np.array(_WITHIN)),
-        )
+        concentrations = np.tile(uniform, (len(self.typical), 1))
+        sds = spread_out("within", self.within, np.array(_WITHIN))
         for k, (parts, sd) in enumerate(zip(self.typical, np.broadcast_to(sds, len(self.typical)))):
             if parts is None:
                 continue

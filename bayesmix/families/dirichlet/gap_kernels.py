@@ -254,10 +254,8 @@ def accumulate(
 ) -> None:
     """Add the weighted sums of the expected log parts, and count the gaps."""
     (n_components, m), width = memberships.shape, params.size // len(memberships)
-    log_parts, sums = (
-        next_stack(saved, n_components, m, width)[0],
-        log_part_sums(statistics, n_components, width),
-    )
+    log_parts = next_stack(saved, n_components, m, width)[0]
+    sums = log_part_sums(statistics, n_components, width)
     for k in range(n_components):
         for i in range(m):
             for j in range(width):

@@ -71,10 +71,8 @@ def maximise(
 ) -> int:
     """Solve for each alpha. A borrower keeps its precision, and an absent part its own alpha."""
     n_components, n_parts = sizes.size, params.size // sizes.size
-    unmeasured, sums = (
-        next_matrix(statistics, n_components, n_parts)[0],
-        log_part_sums(statistics, n_components, n_parts),
-    )
+    unmeasured = next_matrix(statistics, n_components, n_parts)[0]
+    sums = log_part_sums(statistics, n_components, n_parts)
     if lost_a_column(absent_and_measured(sizes, unmeasured)[0], held.absent):
         return Outcome.LOST_COLUMN.value
     mean_log, outcome = np.empty(n_parts), Outcome.SOLVED.value

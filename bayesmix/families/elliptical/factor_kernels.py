@@ -63,10 +63,8 @@ def _score(
 ) -> tuple[Array, Array]:
     """The gradient and the lower triangle of Fisher's information: in the log noise, and then in each factor."""
     (width, rank), cut = loadings.shape, noise.size
-    gradient, information = (
-        np.zeros(cut + loadings.size),
-        np.zeros((cut + loadings.size, cut + loadings.size)),
-    )
+    gradient = np.zeros(cut + loadings.size)
+    information = np.zeros((cut + loadings.size, cut + loadings.size))
     factors = transposed(loadings)
     for k in range(len(noise)):
         precision, size, variances, at = precisions[k], sizes[k], noise[k], k * width

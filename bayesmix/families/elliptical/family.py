@@ -180,10 +180,8 @@ class Elliptical(EllipticalOptions):
         if only_volumes:  # its shape is the others' already
             loans = np.where(loans == Loan.SHAPE, Loan.NONE, loans)
         if len(loans) > 1 or statistics["unmeasured"].any():
-            least, measured = (
-                reference["least_variance"],
-                absent_and_measured(moments.sizes, statistics["unmeasured"])[1],
-            )
+            least = reference["least_variance"]
+            measured = absent_and_measured(moments.sizes, statistics["unmeasured"])[1]
             form, scatter = structure.form(len(least)), as_stack(moments.scatter)
             loans = np.maximum(loans, loans_needed(form, scatter, moments.sizes, measured, least))
         if held.absent.any():

@@ -38,10 +38,8 @@ class EllipticalGaps(RawGaps):
     def _in_raw(self, params: Params) -> tuple[Array, Array, Array]:
         """The raw means, the precisions (K, D, D) or their diagonals (K, D, 1), and nu."""
         params = self.family.to_kernel(params)
-        means, whiten = (
-            np.array(params["mean"], float, order="C"),
-            whitening(params[self.family.matrix_name])[0],
-        )
+        means = np.array(params["mean"], float, order="C")
+        whiten = whitening(params[self.family.matrix_name])[0]
         return *gap_kernels.in_raw(means, whiten, self.values.shape[1]), params["nu"]
 
     def completed(self, params: Params) -> Array:

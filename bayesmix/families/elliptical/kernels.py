@@ -69,10 +69,8 @@ def gradient(rows: Array, params: Array, statistics: Array, sizes: Array, out: A
     The gradient in a matrix that all share goes to the first component's copy.
     """
     layout = layout_in(vector(rows, 2))
-    (_, matrices, nu), (in_means, in_matrices, in_nu) = (
-        parameters_in(params, layout),
-        parameters_in(out, layout),
-    )
+    _, matrices, nu = parameters_in(params, layout)
+    in_means, in_matrices, in_nu = parameters_in(out, layout)
     _, t_sums, first, second = statistics_in(statistics, sizes.size, layout)
     d, whiten = layout.dim, whitened(matrices)[0]
     precision = whiten[0]

@@ -61,10 +61,8 @@ class Structure(ABC):
         """The structure, as kernels see it."""
         forms = vars(self).setdefault("_forms", {})
         if dim not in forms:
-            basis, flags = (
-                np.array(self.basis(dim), order="C"),
-                (self.shared, self.needs_full_rank, self.own_volume),
-            )
+            basis = np.array(self.basis(dim), order="C")
+            flags = (self.shared, self.needs_full_rank, self.own_volume)
             forms[dim] = Form(*self._letters(), self.rank, basis, *flags, self.rows_needed(dim))
         return forms[dim]
 

@@ -80,11 +80,9 @@ def _arguments(shapes: Array, pointers: Array) -> Arguments:
 @kernel
 def _evaluate(given: Arguments) -> None:
     """Write the outputs. By Fisher's identity, the gradient follows from the statistics of the E-step."""
-    readers, n_components, n_rows = (
-        vector(given.rows, 0).copy().view(READER),
-        len(given.offsets),
-        given.weights.size,
-    )
+    readers = vector(given.rows, 0).copy().view(READER)
+    n_components = len(given.offsets)
+    n_rows = given.weights.size
     for at in range(readers.size):
         own = given.addresses[2 + _READER_KERNELS * at :]
         readers[at].log_density, readers[at].accumulate = int(own[0]), int(own[1])

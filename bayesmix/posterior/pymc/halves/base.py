@@ -169,10 +169,8 @@ class KernelHalf[F: CompiledFamily](Half[F]):
     @cached_property
     def kernels(self) -> tuple[Kernel, ...]:
         """The log density, the accumulation and the gradient, for complete rows and then for any with gaps."""
-        readers, gradient = (
-            self._prepared(self.table.take(slice(1))).rows.readers,
-            self.family.gradient_kernel,
-        )
+        readers = self._prepared(self.table.take(slice(1))).rows.readers
+        gradient = self.family.gradient_kernel
         return tuple(each for reader in readers for each in (reader.log_density, reader.accumulate, gradient))
 
     def arrays(self, table: Observations) -> Params:
