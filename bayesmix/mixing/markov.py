@@ -3,11 +3,12 @@
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from scipy.special import softmax
 
 from ..arrays import Array, Params, spread_evenly
 from ..data.observations import Observations
@@ -18,7 +19,6 @@ from ..numerics.flat import flatten
 from ..parameters import Link, Parameter, Probability, Segment, Simplex
 from . import markov_kernels as kernels
 from .base import Mixing, log_weights_of, ruled_out
-from .kernels import normalise_each
 
 _FIRST_PERSISTENCE = 0.5  # of a start. Nearer 0 or 1, EM is slow to leave it
 _MOST_HALF_LIFE = 100  # of a start's labels, over the longest time scale. EM goes on from there by itself
@@ -33,6 +33,13 @@ def _logs(probabilities: Array) -> Array:
 def _joined(log_initial: Array, log_matrix: Array, log_persistence: Array) -> Array:
     flat = log_matrix.reshape(*log_initial.shape[:-1], -1)
     return np.concatenate([log_initial, flat, log_persistence], axis=-1)
+
+
+class _Smoothed(NamedTuple):
+    memberships: Array
+    pointwise: Array
+    weights: Array  # each row's, given all the others, up to a factor
+    statistics: Array
 
 
 @dataclass(frozen=True)
@@ -89,47 +96,37 @@ class Markov(Mixing):
         kept = (np.exp(self.chain(params)[..., -1:]) ** distances).mean(axis=-1, keepdims=True)
         return (1 - kept) * (1 - self.matrix(params, np.inf).diagonal(axis1=-2, axis2=-1))
 
-    def _likelihoods(self, log_density: Array, table: Observations) -> tuple[Array, Array]:
-        """Each row's densities (n_draws, K, n_rows) over their sum, given any known label, and the log of that sum."""
-        likelihoods = np.ascontiguousarray(log_density, dtype=float).reshape(-1, *log_density.shape[-2:])
-        n_draws, n_components, n_rows = likelihoods.shape
-        known = np.zeros((n_components, 1)) if table.labels is None else ruled_out(table.labels, n_components)
-        log_sums = np.zeros((n_draws, n_rows))
-        normalise_each(likelihoods, np.tile(known, (n_draws, 1, 1)), log_sums)
-        return likelihoods, log_sums
-
-    def _smoothed(self, log_density: Array, table: Observations, params: Params) -> tuple[Array, Array]:
-        """The logs of the weights that `smooth` gives, shaped as `log_density`, and the gradients (n_draws, any)."""
-        likelihoods = self._likelihoods(log_density.copy(), table)[0]
-        chains = np.atleast_2d(self.chain(params))
-        log_weights, gradients = np.empty(likelihoods.shape), np.empty(chains.shape)
-        kernels.smooth_each(likelihoods, chains, *self.links(table), log_weights, gradients)
-        return log_weights.reshape(log_density.shape), gradients
-
-    def _under(self, log_weights: Array, log_density: Array, table: Observations) -> tuple[Array, Array]:
-        """The memberships and log-likelihoods of independent rows with these weights."""
-        log_weights += log_density
-        memberships, terms = self._likelihoods(log_weights, table)
-        return memberships.reshape(log_density.shape), terms.reshape(*log_density.shape[:-2], -1)
+    def _smoothed(self, log_density: Array, table: Observations, params: Params) -> _Smoothed:
+        """Take the E-step for one estimate, or for each draw along a first axis."""
+        memberships, shape = _given_labels(log_density, table), log_density.shape
+        by_draw, pointwise = memberships.reshape(-1, *shape[-2:]), np.zeros((*shape[:-2], shape[-1]))
+        chains, statistics = (
+            np.atleast_2d(self.chain(params)),
+            np.zeros((len(by_draw), self.n_statistics(shape[-2]))),
+        )
+        rows = self.kernel_rows(table)
+        weights = kernels.smooth_each(rows, chains, by_draw, pointwise.reshape(len(by_draw), -1), statistics)
+        return _Smoothed(memberships, pointwise, weights.reshape(shape), statistics)
 
     def e_step(self, log_density: Array, table: Observations, params: Params) -> tuple[Array, Array]:
-        return self._under(self._smoothed(log_density, table, params)[0], log_density, table)
+        return self._smoothed(log_density, table, params)[:2]
 
     def log_weights_given_others(self, log_density: Array, table: Observations, params: Params) -> Array:
-        log_weights = self._smoothed(log_density, table, params)[0]
-        return log_weights - np.logaddexp.reduce(log_weights, axis=-2, keepdims=True)
+        weights = self._smoothed(log_density, table, params).weights
+        return np.log(weights / weights.sum(axis=-2, keepdims=True) + 1e-300)
 
     def held_out(self, log_density: Array, table: Observations, params: Params) -> Array:
-        return self._under(self.log_weights_given_others(log_density, table, params), log_density, table)[1]
+        found = self._smoothed(log_density, table, params)
+        return found.pointwise - np.log(found.weights.sum(axis=-2))
 
     def filtered(self, log_density: Array, table: Observations, params: Params) -> Array:
         """Memberships (K, n_rows) given each row and those before it."""
-        links, (likelihoods,) = self.links(table), self._likelihoods(log_density.copy(), table)[0]
+        links, likelihoods = self.links(table), _likelihoods(log_density, table)
         return kernels.forward(likelihoods, self.chain(params), *links)[1][np.argsort(links.rows)].T
 
     def stays(self, log_density: Array, table: Observations, params: Params) -> Array:
         """The probability (K, n_rows) that a row and the one before it both have each label; 0 for a first row."""
-        (rows, distances), (likelihoods,) = self.links(table), self._likelihoods(log_density.copy(), table)[0]
+        (rows, distances), likelihoods = self.links(table), _likelihoods(log_density, table)
         predicted, filtered, _ = kernels.forward(likelihoods, self.chain(params), rows, distances)
         kept = np.exp(self.chain(params)[-1]) ** distances[1:, None]
         unmoved = kept + (1 - kept) * self.matrix(params, np.inf).diagonal()
@@ -152,25 +149,23 @@ class Markov(Mixing):
     def drawn_labels(
         self, log_density: Array, table: Observations, params: Params, rng: np.random.Generator
     ) -> Array:
+        by_draw = _likelihoods(log_density, table).reshape(-1, *log_density.shape[-2:])
         labels = [
             kernels.draw_paths(likelihoods, chain, *self.links(table), 1, rng)[0].argmax(axis=0)
-            for likelihoods, chain in zip(
-                self._likelihoods(log_density, table)[0], np.atleast_2d(self.chain(params))
-            )
+            for likelihoods, chain in zip(by_draw, np.atleast_2d(self.chain(params)))
         ]
         return np.reshape(labels, (*log_density.shape[:-2], -1))
 
     def drawn_shares(
         self, log_density: Array, table: Observations, params: Params, n_draws: int, rng: np.random.Generator
     ) -> tuple[Array, Array]:
-        (likelihoods,), links = self._likelihoods(log_density, table)[0], self.links(table)
+        likelihoods, links = _likelihoods(log_density, table), self.links(table)
         counts, gradient = kernels.draw_paths(likelihoods, self.chain(params), *links, n_draws, rng)
         return counts / n_draws, np.append(gradient, links.distances.sum())
 
     def statistics(self, table: Observations, memberships: Array, params: Params) -> Array:
         # For a path these are exact. Other memberships only make starts.
-        gradient = self._smoothed(np.log(memberships + 1e-300), table, params)[1][0]
-        return np.append(gradient, self.links(table).distances.sum())
+        return self._smoothed(np.log(memberships + 1e-300), table, params).statistics[0]
 
     def pieces(self, table: Observations, most: int) -> list[slice]:
         if table.sequences is None:
@@ -195,9 +190,15 @@ class Markov(Mixing):
         return table.take(np.sort(np.concatenate([stretches[number] for number in chosen])))
 
 
+def _likelihoods(log_density: Array, table: Observations) -> Array:
+    """Each row's densities over their sum, given any known label."""
+    return softmax(_given_labels(log_density, table), axis=-2)
+
+
 def _given_labels(log_density: Array, table: Observations) -> Array:
-    known = 0 if table.labels is None else ruled_out(table.labels, len(log_density))
-    return np.ascontiguousarray(log_density + known)
+    """A copy of the log densities, with minus infinity where a known label rules a component out."""
+    known = 0 if table.labels is None else ruled_out(table.labels, log_density.shape[-2])
+    return np.add(log_density, known, order="C", dtype=float)
 
 
 class Persistent(Markov):

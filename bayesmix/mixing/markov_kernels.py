@@ -105,25 +105,6 @@ def smooth(
 
 
 @kernel
-def smooth_each(
-    likelihoods: Array, chains: Array, rows: Array, distances: Array, log_weights: Array, gradient: Array
-) -> None:
-    """`smooth` along a first axis, with the weights as logs. One of the `chains` may serve all."""
-    for draw in range(len(likelihoods)):
-        smooth(
-            likelihoods[draw], chains[draw % len(chains)], rows, distances, log_weights[draw], gradient[draw]
-        )
-    to_logs(log_weights.ravel())
-
-
-@kernel
-def to_logs(weights: Array) -> None:
-    """Replace a vector of weights by their logs, which stay finite."""
-    for at in range(weights.size):
-        weights[at] = log(weights[at] + 1e-300)
-
-
-@kernel
 def best_path(log_density: Array, chain: Array, rows: Array, distances: Array) -> tuple[Array, Array]:
     """The likeliest labels (n_rows,), and each row's term of their joint log probability with the rows."""
     n_components, n = log_density.shape
@@ -220,6 +201,18 @@ def smooth_in_place(
     for at in range(chain.size):
         statistics[at] += gradient[at]
     statistics[chain.size] += add_up(distances)
+    return weights
+
+
+@kernel
+def smooth_each(rows: Array, chains: Array, log_density: Array, pointwise: Array, statistics: Array) -> Array:
+    """Call `smooth_in_place` for each draw along a first axis. One of the `chains` may serve all."""
+    weights = np.empty(log_density.shape)
+    for draw in range(len(log_density)):
+        found = smooth_in_place(
+            rows, chains[draw % len(chains)], log_density[draw], pointwise[draw], statistics[draw]
+        )
+        overwrite(weights[draw].ravel(), found.ravel())
     return weights
 
 

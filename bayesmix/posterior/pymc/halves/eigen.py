@@ -15,6 +15,7 @@ from ....families.elliptical.borrowing import whitening
 from ....families.elliptical.structures import Eigen
 from ....families.priors import LOG_SD_CENTRE
 from ....parameters import variances
+from ....partitions.relabelling import permuted
 from ..algebra import inverse, product
 from ..simplex import zero_sum, zero_sum_coordinates, zero_sum_values
 from .base import Tensor, Tensors, located
@@ -161,7 +162,7 @@ class Oriented(Scaled):
     def relabelled(self, free: Params, orders: Array, moved: Params) -> Params:
         axes = self._axes_at(free["angles"])
         if self.eigen.own_axes:
-            axes = axes[np.arange(len(axes))[:, None], orders]
+            axes = permuted(axes, orders)
         return moved | self._nearest_variables(axes, moved["log_shape"])
 
     def in_default_axes(self, free: Params) -> Params:
