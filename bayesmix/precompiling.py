@@ -35,7 +35,7 @@ class _Compiler(event.Listener):
         if _is_ours(started):
             self.depth += 1
             if self.depth == 1:
-                self.while_compiling.enter_context(aside("compiling, which happens only once"))
+                self.while_compiling.enter_context(aside("compiling, only this once"))
                 if (
                     gc.isenabled()
                 ):  # Numba makes many objects, and searching them for garbage would only slow it

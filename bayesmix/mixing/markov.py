@@ -104,8 +104,8 @@ class Markov(Mixing):
             np.atleast_2d(self.chain(params)),
             np.zeros((len(by_draw), self.n_statistics(shape[-2]))),
         )
-        rows = self.kernel_rows(table)
-        weights = kernels.smooth_each(rows, chains, by_draw, pointwise.reshape(len(by_draw), -1), statistics)
+        weights, by_row = np.empty(by_draw.shape), pointwise.reshape(len(by_draw), -1)
+        kernels.smooth_each(self.kernel_rows(table), chains, by_draw, by_row, statistics, weights)
         return _Smoothed(memberships, pointwise, weights.reshape(shape), statistics)
 
     def e_step(self, log_density: Array, table: Observations, params: Params) -> tuple[Array, Array]:
@@ -122,16 +122,19 @@ class Markov(Mixing):
     def filtered(self, log_density: Array, table: Observations, params: Params) -> Array:
         """Memberships (K, n_rows) given each row and those before it."""
         links, likelihoods = self.links(table), _likelihoods(log_density, table)
-        return kernels.forward(likelihoods, self.chain(params), *links)[1][np.argsort(links.rows)].T
+        return kernels.forward(likelihoods, self.chain(params), *links, np.empty((0, 0)))[0][
+            np.argsort(links.rows)
+        ].T
 
     def stays(self, log_density: Array, table: Observations, params: Params) -> Array:
         """The probability (K, n_rows) that a row and the one before it both have each label; 0 for a first row."""
         (rows, distances), likelihoods = self.links(table), _likelihoods(log_density, table)
-        predicted, filtered, _ = kernels.forward(likelihoods, self.chain(params), rows, distances)
+        predicted = np.empty(likelihoods.shape)
+        filtered = kernels.forward(likelihoods, self.chain(params), rows, distances, predicted)[0]
         kept = np.exp(self.chain(params)[-1]) ** distances[1:, None]
         unmoved = kept + (1 - kept) * self.matrix(params, np.inf).diagonal()
         from_same = np.zeros(filtered.shape)
-        from_same[rows[1:]] = filtered[:-1] * unmoved / predicted[1:] * (distances[1:, None] > 0)
+        from_same[rows[1:]] = filtered[:-1] * unmoved / predicted.T[rows[1:]] * (distances[1:, None] > 0)
         return self.e_step(log_density, table, params)[0] * from_same.T
 
     def best_labels(

@@ -42,11 +42,16 @@ def _kept(chain: Array, distances: Array) -> Array:
 
 
 @kernel
-def forward(likelihoods: Array, chain: Array, rows: Array, distances: Array) -> tuple[Array, Array, Array]:
-    """In sequence: each label's probability (n_rows, K) before its row is seen and after, and the row's likelihood."""
+def forward(
+    likelihoods: Array, chain: Array, rows: Array, distances: Array, predicted: Array
+) -> tuple[Array, Array]:
+    """In sequence: each label's probability (n_rows, K) once its row is seen, and the row's likelihood (n_rows,).
+
+    Its probability before that is written to `predicted` (K, n_rows), in the table's order, unless that is empty.
+    """
     n_components, n = likelihoods.shape
     initial, matrix = _probabilities(chain, n_components)
-    predicted, filtered, scales = np.empty((n, n_components)), np.empty((n, n_components)), np.empty(n)
+    filtered, scales = np.empty((n, n_components)), np.empty(n)
     kept = _kept(chain, distances)
     for t in range(n):
         total, i = 0.0, np.uint64(rows[t])
@@ -58,34 +63,38 @@ def forward(likelihoods: Array, chain: Array, rows: Array, distances: Array) -> 
                 chance = kept[t] * filtered[last, k] + (1.0 - kept[t]) * moved
             else:
                 chance = initial[k]
-            predicted[t, k], filtered[t, k] = chance, chance * likelihoods[k, i]
+            filtered[t, k] = chance * likelihoods[k, i]
+            if predicted.size:
+                predicted[k, i] = chance
             total += chance * likelihoods[k, i]
         scales[t] = total
         for k in range(n_components):
             filtered[t, k] /= total
-    return predicted, filtered, scales
+    return filtered, scales
 
 
 @kernel
 def smooth(
-    likelihoods: Array, chain: Array, rows: Array, distances: Array, weights: Array, gradient: Array
+    links: Array, chain: Array, joint: Array, pointwise: Array, statistics: Array, weights: Array
 ) -> None:
-    """Write the `gradient`, and each row's `weights` (K, n_rows) given all the other rows.
+    """Take the soft E-step of the log densities in `joint`, as `call_e_step` does. `links` are flattened.
 
-    The weights are scaled so that their sum with a row's likelihoods is its likelihood given the rows before it.
-    Under them a mixture of independent rows has the chain's likelihood, its memberships and its gradient.
+    Unless `weights` (K, n_rows) is empty, it gets each row's weights given all the other rows. Those are scaled so
+    that their sum with the row's densities is its likelihood given the rows before it.
     """
-    n_components, n = likelihoods.shape
-    predicted, filtered, scales = forward(likelihoods, chain, rows, distances)
+    (n_components, n), rows, distances = joint.shape, indices(links, 0), vector(links, 1)
+    normalise(joint, np.zeros(n_components), pointwise)
+    filtered, scales = forward(joint, chain, rows, distances, weights)
     matrix, kept = _probabilities(chain, n_components)[1], _kept(chain, distances)
     backward, onward = np.ones(n_components), np.empty(n_components)
-    firsts, moves, of_persistence = np.zeros(n_components), np.zeros(matrix.shape), 0.0
+    moves, of_persistence = np.zeros(matrix.shape), 0.0
     for back in range(n):
         t = np.uint64(n - 1 - back)
         i, inverse = np.uint64(rows[t]), 1.0 / scales[t]
         for k in range(n_components):
-            weights[k, i] = predicted[t, k] * backward[k]
-            onward[k] = likelihoods[k, i] * inverse * backward[k]
+            onward[k], joint[k, i] = joint[k, i] * inverse * backward[k], filtered[t, k] * backward[k]
+            if weights.size:
+                weights[k, i] *= backward[k]
         for j in range(n_components):
             if distances[t] > 0.0:
                 moved, before = 0.0, filtered[np.uint64(n - 2 - back), j]
@@ -95,13 +104,17 @@ def smooth(
                 backward[j] = kept[t] * onward[j] + (1.0 - kept[t]) * moved
                 of_persistence += distances[t] * kept[t] * before * (onward[j] - moved)
             else:
-                firsts[j] += predicted[t, j] * onward[j]
+                statistics[j] += joint[j, i]
                 backward[j] = 1.0
+    for at in range(n):
+        scales[at] = log(scales[at])
+    for at in range(n):
+        pointwise[rows[at]] += scales[at]
     for j in range(n_components):
-        gradient[j] = firsts[j]
         for k in range(n_components):
-            gradient[(j + 1) * n_components + k] = moves[j, k] * matrix[j, k]
-    gradient[-1] = of_persistence
+            statistics[(j + 1) * n_components + k] += moves[j, k] * matrix[j, k]
+    statistics[chain.size - 1] += of_persistence
+    statistics[chain.size] += add_up(distances)
 
 
 @kernel
@@ -155,7 +168,10 @@ def draw_paths(
     Paths that have one label at a row are dealt out together, so many paths cost little more than one.
     """
     n_components, n = likelihoods.shape
-    filtered, kept = forward(likelihoods, chain, rows, distances)[1], _kept(chain, distances)
+    filtered, kept = (
+        forward(likelihoods, chain, rows, distances, np.empty((0, 0)))[0],
+        _kept(chain, distances),
+    )
     matrix, gradient = _probabilities(chain, n_components)[1], np.zeros(chain.size)
     counts, dealt = np.zeros((n_components, n), np.int64), np.empty(n_components, np.int64)
     chances = np.empty(n_components)
@@ -181,67 +197,43 @@ def draw_paths(
 
 
 @kernel
-def smooth_in_place(
-    rows: Array, chain: Array, log_density: Array, pointwise: Array, statistics: Array
-) -> Array:
-    """Take the soft E-step, as `call_e_step` describes it. Returns the weights that `smooth` gives."""
-    (n_components, n), distances = log_density.shape, vector(rows, 1)
-    normalise(log_density, np.zeros(n_components), pointwise)
-    weights, totals, gradient = np.empty((n_components, n)), np.zeros(n), np.empty(chain.size)
-    smooth(log_density, chain, indices(rows, 0), distances, weights, gradient)
-    for k in range(n_components):
-        for i in range(n):
-            log_density[k, i] *= weights[k, i]
-            totals[i] += log_density[k, i]
-    for i in range(n):
-        pointwise[i], totals[i] = pointwise[i] + log(totals[i]), 1.0 / totals[i]
-    for k in range(n_components):
-        for i in range(n):
-            log_density[k, i] *= totals[i]
-    for at in range(chain.size):
-        statistics[at] += gradient[at]
-    statistics[chain.size] += add_up(distances)
-    return weights
-
-
-@kernel
-def smooth_each(rows: Array, chains: Array, log_density: Array, pointwise: Array, statistics: Array) -> Array:
-    """Call `smooth_in_place` for each draw along a first axis. One of the `chains` may serve all."""
-    weights = np.empty(log_density.shape)
-    for draw in range(len(log_density)):
-        found = smooth_in_place(
-            rows, chains[draw % len(chains)], log_density[draw], pointwise[draw], statistics[draw]
+def smooth_each(
+    links: Array, chains: Array, joint: Array, pointwise: Array, statistics: Array, weights: Array
+) -> None:
+    """Call `smooth` for each draw along a first axis. One of the `chains` may serve all."""
+    for draw in range(len(joint)):
+        smooth(
+            links, chains[draw % len(chains)], joint[draw], pointwise[draw], statistics[draw], weights[draw]
         )
-        overwrite(weights[draw].ravel(), found.ravel())
-    return weights
 
 
 @implements(call_e_step)
 def e_step(rows: Array, params: Array, allocation: int, tile: Tile, statistics: Array) -> None:
     """Allocate whole sequences, by the forward-backward algorithm or along the best path."""
     _, _, log_density, pointwise, scores = tile
-    chain = params[len(log_density) :]
+    chain, no_weights = params[len(log_density) :], np.empty((0, 0))
     if allocation == Allocation.SOFT:
-        smooth_in_place(rows, chain, log_density, pointwise, statistics)
+        smooth(rows, chain, log_density, pointwise, statistics, no_weights)
         return
     if allocation == Allocation.HARD:
         labels, terms = best_path(log_density, chain, indices(rows, 0), vector(rows, 1))
         overwrite(scores, terms)
     else:
         labels = likeliest(log_density, np.zeros(len(log_density)), scores)
-    smooth_in_place(rows, chain, log_density, pointwise, np.zeros(statistics.size))
+    smooth(rows, chain, log_density, pointwise, np.zeros(statistics.size), no_weights)
     # Densities that allow only this path give its memberships and its counts.
     for k in range(len(log_density)):
         for i in range(labels.size):
             log_density[k, i] = 0.0 if labels[i] == k else -np.inf
-    smooth_in_place(rows, chain, log_density, np.zeros(labels.size), statistics)
+    smooth(rows, chain, log_density, np.zeros(labels.size), statistics, no_weights)
 
 
 @implements(call_e_step)
 def held_out_e_step(rows: Array, params: Array, allocation: int, tile: Tile, statistics: Array) -> None:
     """Take the soft E-step, but give each row its log-likelihood given all the other rows, and not only the earlier."""
     log_density, pointwise = tile.joint, tile.pointwise
-    given_others = smooth_in_place(rows, params[len(log_density) :], log_density, pointwise, statistics)
+    given_others = np.empty(log_density.shape)
+    smooth(rows, params[len(log_density) :], log_density, pointwise, statistics, given_others)
     for i in range(pointwise.size):
         total = 0.0
         for k in range(len(log_density)):

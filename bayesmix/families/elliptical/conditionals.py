@@ -17,7 +17,7 @@ from ...numerics.orthants import orthant, t_orthant, to_shares
 from ...numerics.quadrature import EVEN_RULE, NARROW_SCALE, RULE_STARTS, RULES, WIDE_SCALE
 from ...numerics.special import gammaincinv, psi
 from ...numerics.sum_integrals import log_ratio_points
-from ...numerics.vectors import add_up, dot
+from ...numerics.vectors import add_up, dot, fill
 from ...parameters import NEARLY_GAUSSIAN
 from ...tails.density import t_constant
 from ..cell_states import CENSORED, MEASURED, MISSING
@@ -89,7 +89,8 @@ def conditional(
             factor[a, b] = left / factor[b, b] if b < a else math.sqrt(left)
         log_determinant += 2.0 * math.log(factor[a, a])
     invert_lower(factor, whiten)
-    pull = np.zeros(g)
+    pull = factor.ravel()[:g]  # which is free now. Allocating would take much of the time
+    fill(pull, 0.0)
     for b in range(g):
         weighted = dot(precision[gaps[b]], offset)
         for a in range(b, g):

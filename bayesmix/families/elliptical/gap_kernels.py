@@ -49,19 +49,23 @@ def _expected_in(saved: Array, n_components: int, m: int, most: int, layout: Lay
 def _to_raw(
     whiten: Array, shift: Array, square: Array, weight: float, gaps: Array, offset: Array, spread: Array
 ) -> None:
-    """Move the gaps' `offset` to its mean under the weights w, and write their weighted `spread` about it."""
+    """Move the gaps' `offset` to its mean under the weights w, and write their weighted `spread` about it.
+
+    It overwrites `square`.
+    """
     g = shift.size
-    right = np.zeros((g, g))
     for a in range(g):
         for b in range(g):
             offset[gaps[a]] += whiten[b, a] * shift[b] / weight
+            total = 0.0
             for c in range(b, g):
-                right[a, b] += (square[a, c] - shift[a] * shift[c] / weight) * whiten[c, b]
+                total += (square[a, c] - shift[a] * shift[c] / weight) * whiten[c, b]
+            square[a, b] = total
     for a in range(g):
         for b in range(g):
             spread[a, b] = 0.0
             for c in range(a, g):
-                spread[a, b] += whiten[c, a] * right[c, b]
+                spread[a, b] += whiten[c, a] * square[c, b]
 
 
 @implements(call_log_density)
