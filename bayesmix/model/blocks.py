@@ -30,7 +30,8 @@ from .term_list import TermList
 # Rows that a pass takes at a time. More would leave the processor's cache, and fewer would not repay each call.
 TILE_ROWS = 2048
 # Rows in a block. A compiled pass cuts its block into tiles, but NumPy's methods take the whole of it.
-_COMPILED_BLOCK_ROWS, _PYTHON_BLOCK_ROWS = 65_536, 4096
+# The first is no power of two, or all the columns would compete for the same lines of the cache.
+_COMPILED_BLOCK_ROWS, _PYTHON_BLOCK_ROWS = 60_000, 4096
 
 
 class Sums(NamedTuple):

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..arrays import Array
 from .compiling import kernel
+from .vectors import CACHE_LINE
 
 
 def flatten(*fields: object) -> Array:
@@ -20,7 +21,12 @@ def flatten(*fields: object) -> Array:
             array = np.concatenate([array, np.zeros(array.size % 2, np.uint32)]).view(float)
         pieces.append(array)
         start += array.size
-    return np.concatenate([header, *pieces], axis=None, dtype=float)
+    # The first field, which holds the rows, begins on a cache line.
+    memory = np.empty(start + CACHE_LINE)
+    skipped = -(memory.ctypes.data // memory.itemsize + len(header)) % CACHE_LINE
+    return np.concatenate(
+        [header, *pieces], axis=None, out=memory[skipped : skipped + start], casting="unsafe"
+    )
 
 
 @kernel

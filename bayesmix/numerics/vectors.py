@@ -10,7 +10,7 @@ from ..arrays import Array
 from .compiling import kernel, summing_kernel
 
 TILE = 512  # rows at a time: more would leave the fastest cache, and fewer would not repay each loop's setup
-_LINE = 8  # floats in a cache line
+CACHE_LINE = 8  # in floats
 
 
 @summing_kernel
@@ -37,9 +37,9 @@ def scratch_rows(n_rows: int, n_columns: int) -> Array:
 
     Loops that read it many times are up to a fifth slower if their wide loads straddle two lines.
     """
-    width = (n_columns + _LINE - 1) // _LINE * _LINE
-    memory = np.empty(n_rows * width + _LINE)
-    start = -(np.int64(memory.ctypes.data) // memory.itemsize) % _LINE
+    width = (n_columns + CACHE_LINE - 1) // CACHE_LINE * CACHE_LINE
+    memory = np.empty(n_rows * width + CACHE_LINE)
+    start = -(np.int64(memory.ctypes.data) // memory.itemsize) % CACHE_LINE
     return memory[start : start + n_rows * width].reshape((n_rows, width))
 
 
