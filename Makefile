@@ -59,8 +59,9 @@ validate: $(READY)
 	$(INSTALL) -e .
 	touch $@
 
+# uv compiles the bytecode only of what it installs, so it installs everything again.
 $(READY): .venv/.package
-	$(INSTALL) --compile-bytecode -e ".[dask,notebooks]" --group dev
+	$(INSTALL) --compile-bytecode --reinstall -e ".[dask,notebooks]" --group dev
 	touch $@
 
 .peers/.ready: benchmarks/peers.txt | $(UV)
