@@ -117,7 +117,7 @@ def test_drawn_paths_have_the_exact_distribution_and_statistics(transitions):
         (paths[:, :, None] == paths[:, None]).mean(axis=0), together, atol=2.5 / n_draws**0.5
     )
     shares, drawn = mixing.drawn_shares(log_density.copy(), fit.table, fit.estimate, 10**6, rng)
-    exact = Problem(fit.model, fit.table).sums(fit._estimate).mixing_statistics
+    exact = Problem(fit.model, fit.table).sums(fit._estimate).of_mixing[: len(drawn)]
     np.testing.assert_allclose(shares, mixing.e_step(log_density, fit.table, fit.estimate)[0], atol=0.003)
     np.testing.assert_allclose(drawn, exact, atol=0.02)
 

@@ -176,7 +176,7 @@ def _replicate(fit: PointFit, n_init: int, seed: int, number: int) -> Params | N
     table, rows, _ = resampled(fit, seed, number)
     problem = Problem(fit.model, table)
     settings, own_seed = Settings(fit.method), seed + number
-    held = replace(problem.held_by(fit._estimate), loans=fit.loans)
+    held = problem.held_by(fit._estimate)._replace(loans=fit.loans)
     runs = [
         run(
             problem,

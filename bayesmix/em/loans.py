@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..effort import MOST_REVISIONS
-from ..errors import Collapse
+from ..maximising import Outcome, failure
 from ..model.blocks import Sums
 from ..model.estimate import Estimate
 from .methods import Method
@@ -36,7 +36,7 @@ class Lender:
         problem = self.problem
         needed = lent(problem, end, problem.sums(end, self.method, self.seed, n_iterations))
         if same_constraints(problem, needed, end):
-            raise Collapse("a component's rows are too few or too alike")
+            raise failure(Outcome.TOO_FEW_ROWS)
         if not self.revised_loans.any():
             return needed
         # The spike may come from a released loan, and have spoilt the other components. So rewind.
@@ -79,7 +79,7 @@ class Lender:
         changed = (loans != held.loans).any() or (absent != held.absent).any()
         if not changed and not (lend_again and held.borrows):
             return None
-        start = lent(problem, replace(end, held=replace(held, loans=loans, absent=absent)), sums)
+        start = lent(problem, replace(end, held=held._replace(loans=loans, absent=absent)), sums)
         if not held.borrows and not start.loans.any():
             return None  # the structure has no such loan to make
         return start

@@ -125,4 +125,5 @@ def _drawing_e_step(
     mixing, log_density = block.mixing, tile.joint.copy()
     mixing.e_step_kernel(rows, params, allocation, tile, statistics)
     if np.isfinite(tile.weights @ tile.pointwise):
-        tile.joint[:], statistics[:] = draw(log_density, block.table, mixing.named(params, len(log_density)))
+        tile.joint[:], drawn = draw(log_density, block.table, mixing.named(params, len(log_density)))
+        statistics[: drawn.size] = drawn

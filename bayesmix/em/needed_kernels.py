@@ -20,11 +20,10 @@ def kernels_to_fit(families: Iterable[Family], table: Observations) -> list[Kern
     of_climbs, of_starts = [climb, step, mixing_for(table).e_step_kernel, one_pass], []
     for terms in (TermList.of(family, table.columns) for family in families):
         if terms.are_compiled:
-            readers = terms.prepared(
-                table.take(slice(1)), with_gaps=bool(table.incomplete.any())
-            ).rows.readers
-            of_climbs += [reader.log_density for reader in readers] + [
-                each.accumulate for each in readers[1:]
+            first_row = terms.prepared(table.take(slice(1)), with_gaps=bool(table.incomplete.any()))
+            of_climbs += [reader.log_density for reader in first_row.readers]
+            of_climbs += [reader.accumulate for reader in first_row.readers[1:]]
+            of_starts += [
+                kernel for term in terms if term.compiled for kernel in term.compiled.m_step_kernels
             ]
-            of_starts += [kernel for term in terms.terms for kernel in term.family.m_step_kernels]  # type: ignore[attr-defined]
     return list(dict.fromkeys([*of_climbs, *reversed(dict.fromkeys(of_starts))]))

@@ -5,13 +5,14 @@ from functools import cached_property
 import numpy as np
 
 from ..arrays import Array, Params
-from ..families.protocols import Held
+from ..maximising import Held
 from ..mixing.base import Mixing
 from ..model.estimate import Estimate
 from ..model.term_list import TermList, spans
 from ..numerics.signatures import as_records
+from ..parameters import size_of
 from .links import Links
-from .step import TERM_SOLVER, Solvers, TermSolver
+from .step import PLACED_SOLVER, PlacedSolver, Solvers
 
 
 class Packing:
@@ -25,48 +26,39 @@ class Packing:
         self, terms: TermList, mixing: Mixing, reference: Params, n_components: int, with_absent: bool
     ) -> None:
         self.terms, self.mixing, self.reference, self.n_components = terms, mixing, reference, n_components
-        k = self.n_components
+        k = n_components
         self.n_mixing = sum(segment.size for segment in mixing.segments(k))
-        self.n_parameters = self.n_mixing + k * terms.params_spans[-1][1]
-        solvers = [term.solver(term.own(reference), k, with_absent) for term in terms.terms]
+        self.n_parameters = self.n_mixing + k * terms.width
+        solvers = [*(term.solver(reference, k, with_absent) for term in terms), mixing.solver(k)]
+        options = [solver.options for solver in solvers]
         places = np.hstack(
             [
-                spans([solver.options.size for solver in solvers]),
-                self.n_mixing + k * np.array(terms.params_spans),
-                self.n_parameters + k * np.array(terms.state_spans),
-                spans([k * len(term.columns) for term in terms.terms]),
+                spans([each.size for each in options]),
+                [*spans([k * term.width for term in terms], self.n_mixing), (0, self.n_mixing)],
+                spans([*(k * size_of(term.state_shapes) for term in terms), 0], self.n_parameters),
+                spans([*(len(term.columns) for term in terms), 0]),
             ]
         )
-        self.solvers = Solvers(
-            [TermSolver(each.maximise, each.log_prior, *own) for each, own in zip(solvers, places.tolist())],
-            np.concatenate([solver.options for solver in solvers]),
-            mixing.maximise_kernel,
-            mixing.log_prior_kernel,
-            mixing.kernel_options(),
-            k,
-            self.n_mixing,
-        )
+        placed = [PlacedSolver(*solver[:2], *own) for solver, own in zip(solvers, places.tolist())]
+        self.solvers = Solvers(placed, np.concatenate(options))
 
     @cached_property
     def compiled_solvers(self) -> Solvers:
         """The `solvers` as the compiled step takes them."""
-        return self.solvers._replace(
-            terms=as_records(self.solvers.terms, TERM_SOLVER),
-            mixing_maximise=self.mixing.maximise_kernel.address,
-            mixing_log_prior=self.mixing.log_prior_kernel.address,
-        )
+        return self.solvers._replace(each=as_records(self.solvers.each, PLACED_SOLVER))
 
     @cached_property
     def links(self) -> Links:
         """The links between the values and a point."""
         k = self.n_components
-        return Links.of(self.mixing.segments(k) + self.terms.segments(self.reference, k))
+        of_terms = [segment for term in self.terms for segment in term.segments(self.reference, k)]
+        return Links.of(self.mixing.segments(k) + of_terms)
 
     def values(self, estimate: Estimate) -> Array:
         """Pack an estimate into a new vector."""
-        term_params = self.terms.flat(estimate.components)
-        state = self.terms.state(estimate.components, self.n_components)
-        return np.concatenate([self.mixing.flat(estimate.mixing), term_params, state])
+        params = [term.flat(estimate.components) for term in self.terms]
+        state = [term.state(estimate.components, self.n_components) for term in self.terms]
+        return np.concatenate([self.mixing.flat(estimate.mixing), *params, *state])
 
     def parameters_in(self, values: Array) -> tuple[Array, Array]:
         """View the mixing's parameters and the terms', as a pass takes them."""
@@ -74,9 +66,9 @@ class Packing:
 
     def estimate(self, values: Array, held: Held | None) -> Estimate:
         """Unpack a vector into an estimate that has these constraints."""
-        (mixing_params, term_params), k = self.parameters_in(values), self.n_components
-        return Estimate(
-            self.mixing.named(mixing_params, k),
-            self.terms.named(term_params, values[self.n_parameters :], k),
-            held,
-        )
+        components: Params = {}
+        for term, at in zip(self.terms, self.solvers.each):
+            components |= term.named(
+                values[at.params_start : at.params_stop], values[at.state_start : at.state_stop]
+            )
+        return Estimate(self.mixing.named(values[: self.n_mixing], self.n_components), components, held)

@@ -13,9 +13,8 @@ from ..data.observations import Observations
 from ..data.rounding import Rounding
 from ..errors import Collapse
 from ..families.base import Family
-from ..families.compiled import require_solved
-from ..families.interface import Constraints, Need
-from ..families.protocols import Held
+from ..families.interface import Need
+from ..maximising import Held, Outcome, failure
 from ..mixing.choosing import mixing_for
 from ..model.blocks import Averaged, Block, Blocks, InMemory, Sums
 from ..model.estimate import Estimate
@@ -147,7 +146,7 @@ class Problem:
             return estimate
         shares = self.block.e_step(estimate)[0] * self.table.counted
         copies = np.array([np.bincount(self.copy_of, row).max() for row in shares])
-        return replace(estimate, held=replace(self.held_by(estimate), copies=np.fmax(copies, 1)))
+        return replace(estimate, held=self.held_by(estimate)._replace(copies=np.fmax(copies, 1)))
 
     @cached_property
     def has_copies(self) -> bool:
@@ -176,12 +175,6 @@ class Problem:
         if key not in self._packings:
             self._packings[key] = Packing(self.terms, self.mixing, self.reference, *key)
         return self._packings[key]
-
-    def constraints(self, estimate: Estimate) -> Constraints:
-        """The estimate's constraints as an M-step takes them, with each term's absent columns in turn."""
-        held = self.held_by(estimate)
-        absent = np.concatenate([held.absent[:, term.columns] for term in self.terms.terms], axis=None)
-        return Constraints(np.array(held.loans, np.int64), absent, np.array(held.copies, float))
 
     def log_prior(self, estimate: Estimate) -> float:
         """What EM adds to the log-likelihood of an estimate."""
@@ -214,6 +207,8 @@ class Problem:
         Raises Unbounded if a component must borrow more, and Collapse if nothing would help.
         """
         packing = self.packing(estimate)
-        values, held = packing.values(estimate), self.constraints(estimate)
-        require_solved(maximise(packing.solvers, sums, held, bold, values))
+        values, held = packing.values(estimate), self.held_by(estimate).on_columns(self.terms.columns)
+        outcome = maximise(packing.solvers, sums.statistics, sums.sizes, held, bold, values)
+        if outcome != Outcome.SOLVED:
+            raise failure(outcome)
         return packing.estimate(values, estimate.held)

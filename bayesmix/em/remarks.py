@@ -11,7 +11,7 @@ from ..data.observations import Observations
 from ..data.rounding import Rounding
 from ..display import count
 from ..errors import listing
-from ..families.loan import Loan
+from ..maximising import Loan
 from ..model.estimate import Estimate
 from .problem import Problem
 

@@ -248,7 +248,7 @@ def _with_fitted_mixing(problem: Problem, settings: Settings, estimate: Estimate
     estimate = problem.at_best_time_scale(estimate)
     for _ in range(100):
         sums = problem.sums(estimate, METHODS[settings.method])
-        mixing = problem.mixing.maximise(sums.mixing_statistics, sums.sizes, estimate.mixing, bold=True)
+        mixing = problem.mixing.maximise(sums.of_mixing, sums.sizes, estimate.mixing, bold=True)
         if all(np.allclose(estimate.mixing[name], value, 1e-9, 0) for name, value in mixing.items()):
             break
         estimate = replace(estimate, mixing=mixing)

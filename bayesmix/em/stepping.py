@@ -31,7 +31,10 @@ class Stepper:
 
     def __init__(self, problem: Problem, method: Method, start: Estimate, seed: int) -> None:
         self.problem, self.method, self.seed, self.held = problem, method, seed, start.held
-        self.packing, self.constraints = problem.packing(start), problem.constraints(start)
+        self.packing, self.constraints = (
+            problem.packing(start),
+            problem.held_by(start).on_columns(problem.terms.columns),
+        )
         self.first_values = self.packing.values(start)
         self.first_point = to_point(self.packing.links, self.first_values)
 
@@ -55,21 +58,22 @@ class Stepper:
         """Run the step's source, with a pass that adds up all the blocks. Each sets up its own task and statistics."""
 
         def over_blocks(task: None, mixing_params: Array, term_params: Array, statistics: Array) -> Totals:
-            return self.problem.add_up(
+            sums = self.problem.add_up(
                 mixing_params, term_params, self.method, Need.M_STEP, self.seed, iteration
-            ).totals
+            )
+            return sums.objective, sums.log_likelihood, sums.sizes, sums.statistics
 
         return step.source(
             self._fixed(over_blocks, None, (0, 0), self.packing.solvers), point, iteration, bold
         )
 
     def _compiled_climb(self, rule: Rule, path: Array) -> Ascent:
-        block, terms, n_components = self.problem.blocks.only, self.problem.terms, self.packing.n_components
+        block, n_components = self.problem.blocks.only, self.packing.n_components
         assert block is not None
         task = block.task(n_components, self.method.allocation, Need.M_STEP, compiled=True)
-        statistics_shape = len(terms.terms), n_components * terms.most_statistics
+        statistics_shape = block.no_statistics(n_components).shape
         fixed = self._fixed(one_pass.address, task, statistics_shape, self.packing.compiled_solvers)
-        run, rows = partial(climb, step.address, fixed, self.first_point), block.prepared.rows
+        run, rows = partial(climb, step.address, fixed, self.first_point), block.prepared
         n_values = block.table.values.size * rows.n_copies * n_components
         if n_values <= _QUICK_VALUES and not rows.ranks.size:  # rows with gaps, which have ranks, are slow
             return run(rule, path)

@@ -14,10 +14,8 @@ from scipy.special import betaln, xlogy
 from ..arrays import Array
 from ..effort import REFIT_STEPS
 from ..errors import Collapse, Unbounded
-from ..families.compiled import require_solved
-from ..families.interface import Outcome
-from ..families.loan import Loan
 from ..families.protocols import HasOptimism
+from ..maximising import Loan, Outcome, failure
 from ..model.blocks import Block, Sums
 from ..model.estimate import Estimate
 from .problem import Problem
@@ -37,16 +35,15 @@ def few_rows(problem: Problem) -> int:
 
 def lent(problem: Problem, estimate: Estimate, sums: Sums) -> Estimate:
     """An M-step in which each component borrows afresh what it holds, and anything more that it must."""
-    estimate = problem.with_copies(estimate)
     if not sums.sizes.min() > FEWEST_ROWS:
-        require_solved(Outcome.EMPTY)
-    held = problem.held_by(estimate)
-    held = replace(held, absent=held.absent | sums.absent)
+        raise failure(Outcome.EMPTY)
+    held = problem.held_by(problem.with_copies(estimate))
+    held = held._replace(absent=held.absent | sums.absent)
     params, loans = problem.terms.lend(
-        sums.term_statistics, sums.sizes, estimate.components, held, problem.reference
+        sums.statistics, sums.sizes, estimate.components, held, problem.reference
     )
-    mixing = problem.mixing.maximise(sums.mixing_statistics, sums.sizes, estimate.mixing)
-    return Estimate(mixing, params, replace(held, loans=loans))
+    mixing = problem.mixing.maximise(sums.of_mixing, sums.sizes, estimate.mixing)
+    return Estimate(mixing, params, held._replace(loans=loans))
 
 
 def stepped(problem: Problem, estimate: Estimate, sums: Sums, bold: bool = False) -> Estimate:
@@ -110,7 +107,7 @@ def _supported_loan(problem: Problem, estimate: Estimate, sums: Sums, k: int) ->
         # A real group can also gather strays that line up with it. With a borrowed shape it lets them go.
         loans = np.where(np.arange(len(held.loans)) == k, Loan.SHAPE, held.loans)
         with suppress(Collapse):
-            borrowing = lent(problem, replace(estimate, held=replace(held, loans=loans)), sums)
+            borrowing = lent(problem, replace(estimate, held=held._replace(loans=loans)), sums)
             if _evidence(problem, *_refitted(problem, borrowing), k) > evidence + STRONG:
                 return Loan.SHAPE
     return Loan.NONE

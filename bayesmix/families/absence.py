@@ -50,5 +50,5 @@ def lost_a_column(absent: Array, held_absent: Array) -> bool:
     lost = False
     for k in range(len(absent)):
         for j in range(absent.shape[1]):
-            lost |= absent[k, j] and not held_absent[k * absent.shape[1] + j]
+            lost |= absent[k, j] and not held_absent[k, j]
     return lost

@@ -8,35 +8,12 @@ from typing import ClassVar
 import numpy as np
 
 from ..arrays import Array, Params
-from ..errors import Collapse, Unbounded
+from ..maximising import Held, Outcome, failure, no_prior
 from ..numerics.compiling import Kernel
 from ..parameters import Declared, Shapes, from_vector, size_of, to_vector
 from .base import Family, Prepared
-from .interface import Constraints, Evaluator, Need, Outcome, no_prior
-from .protocols import Held
+from .interface import Evaluator, Need
 from .state import named_state, state_matrix
-
-_FAILURES = {
-    Outcome.FAILED: (Collapse, "the M-step has no solution"),
-    Outcome.EMPTY: (Collapse, "a component lost all its rows"),
-    Outcome.TOO_FEW_ROWS: (Unbounded, "a component's rows are too few or too alike"),
-    Outcome.LOST_COLUMN: (Unbounded, "a component has lost a column"),
-    Outcome.SINGULAR: (Collapse, "a component's matrix is not positive definite"),
-    Outcome.IDENTICAL_ROWS: (Collapse, "a component's rows are all the same"),
-}
-
-
-def require_solved(outcome: int) -> None:
-    """Raise Unbounded if an M-step needs a component to borrow more, and Collapse if nothing would help."""
-    if outcome != Outcome.SOLVED:
-        error, reason = _FAILURES[Outcome(outcome)]
-        raise error(reason)
-
-
-def require_density(has_density: bool) -> None:
-    """Raise Collapse unless the parameters give a density. Only a matrix can fail to."""
-    if not has_density:
-        require_solved(Outcome.SINGULAR)
 
 
 @dataclass(frozen=True, repr=False)
@@ -98,7 +75,8 @@ class CompiledFamily(Family):
         values, (n_components, n_columns) = self.flat(params), self._shape(params)
         log_density = np.zeros((n_components, evaluator.n_rows))
         has_density, saved = evaluator.log_density(evaluator.rows, values, 0, log_density)
-        require_density(has_density)
+        if not has_density:
+            raise failure(Outcome.SINGULAR)  # only a matrix can fail to give one
 
         def statistics(memberships: Array) -> Params:
             shapes, memberships = self.statistic_shapes(n_columns), np.array(memberships, float, order="C")
@@ -117,17 +95,21 @@ class CompiledFamily(Family):
         """Take the M-step with what is `held`, and any prior. Raises Collapse."""
         n_components, n_columns = self._shape(params)
         inner, state_shapes = self.to_kernel(params), self.state_shapes(n_columns)
-        values, state = self.flat(params), state_matrix(params, state_shapes, n_components)
+        values, state = (
+            to_vector(inner, self.kernel_parameters),
+            state_matrix(params, state_shapes, n_components),
+        )
         outcome = self.maximise_kernel(
             self.kernel_options(reference, n_components, n_columns, bool(held.absent.any())),
             to_vector(statistics, self.statistic_shapes(n_columns)),
             np.array(statistics["size"], float),
-            Constraints(np.array(held.loans, np.int64), held.absent.flatten(), np.array(held.copies, float)),
+            held.on_columns(slice(None)),
             bold,
             values,
             state.ravel(),
         )
-        require_solved(outcome)
+        if outcome != Outcome.SOLVED:
+            raise failure(outcome)
         shapes = {name: inner[name].shape[1:] for name in self.kernel_parameters}
         found = self.from_kernel(from_vector(values, shapes, n_components))
         return found | named_state(state, state_shapes)

@@ -6,9 +6,10 @@ import numpy as np
 
 from ..arrays import Array, Params
 from ..data.kinds import kind_of
-from ..errors import Collapse, Unbounded
+from ..errors import Collapse
+from ..maximising import Held, Outcome, failure
 from .base import Family
-from .protocols import Borrows, Held, Leaps, Regularises, Shrinks
+from .protocols import Borrows, Leaps, Regularises, Shrinks
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,7 @@ class ByProtocols:
         """Take the M-step with what is `held`, and any prior. Raises Collapse."""
         statistics = self._shrunk(statistics, params, reference)
         if (self.lender.loans_needed(statistics, params, reference) > held.loans).any():
-            raise Unbounded("a component's rows are too few or too alike")
+            raise failure(Outcome.TOO_FEW_ROWS)
         if held.borrows:
             return self.lender.maximise_held(statistics, params, held, reference)
         leapt = self._leap(statistics, params) if bold and self._leap else None

@@ -11,8 +11,8 @@ import numpy as np
 from scipy.special import fdtrc
 
 from ..arrays import Array
+from ..maximising import Loan
 from .base import Support
-from .loan import Loan
 
 _EXACT = 1e9  # degrees of freedom at which an F is a chi-squared
 

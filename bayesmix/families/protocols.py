@@ -1,39 +1,10 @@
 """What a family may define beyond `Family`. Each is found by the names of its methods, and needs no base class."""
 
-from dataclasses import dataclass
 from typing import Protocol, runtime_checkable
 
-import numpy as np
-
 from ..arrays import Array, Params
+from ..maximising import Held
 from .base import Margins, Prepared, Support
-
-
-@dataclass(frozen=True)
-class Held:
-    """The constraints of one climb. What they hold stays at the values with which the climb began."""
-
-    loans: Array  # (n_components,)
-    absent: Array  # (n_components, n_columns), the columns that none of a component's rows measures
-    copies: (
-        Array  # (n_components,), how many of its rows are its commonest one, on which heavy tails could spike
-    )
-
-    @classmethod
-    def nothing(cls, n_components: int, n_columns: int) -> "Held":
-        """No constraint at all."""
-        return cls(
-            np.zeros(n_components, int), np.zeros((n_components, n_columns), bool), np.ones(n_components)
-        )
-
-    @property
-    def borrows(self) -> bool:
-        """Whether any component has a shape or a column that is not its own."""
-        return bool(self.loans.any() or self.absent.any())
-
-    def take(self, chosen: Array | slice | int | list[int]) -> "Held":
-        """Those of some components."""
-        return Held(self.loans[chosen], self.absent[chosen], self.copies[chosen])
 
 
 @runtime_checkable

@@ -7,33 +7,25 @@ kernels. A `PythonTerm` wraps the NumPy methods of any other family in functions
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from ..arrays import Array, Params
 from ..data.observations import Observations
 from ..errors import Collapse, Unbounded
-from ..parameters import Shapes, from_vector, size_of, to_vector
+from ..maximising import Held, Outcome, Solver
+from ..parameters import Segment, Shapes, from_vector, size_of, to_vector
 from .base import Family, Gaps, Prepared
 from .compiled import CompiledFamily, runs_compiled
 from .gaps import RawGaps, gaps_of
-from .interface import Constraints, Evaluator, Outcome
+from .interface import Evaluator
 from .lenders import ByProtocols
-from .protocols import Held
 from .state import named_state, state_matrix
 
 _NOTHING = np.empty(0)
 
 type Statistics = Any  # a compiled term's vector, or a Python term's `NamedSums`
-
-
-class Solver(NamedTuple):
-    """A term's M-step and prior, with the options that both take."""
-
-    maximise: Callable
-    log_prior: Callable
-    options: Array
 
 
 class NamedSums(dict):
@@ -75,26 +67,34 @@ class Term(ABC):
         """Give the term's entries the names that they have in the mixture."""
         return {self.prefix + name: value for name, value in params.items()} if self.prefix else params
 
-    def held(self, held: Held) -> Held:
-        """The constraints on the term's columns."""
-        return Held(held.loans, held.absent[:, self.columns], held.copies)
+    def _in_kernel_coordinates(self, params: Params) -> Params:
+        return self.compiled.to_kernel(self.own(params)) if self.compiled else self.own(params)
 
-    def in_kernel_coordinates(self, params: Params) -> Params:
-        """Convert the family's parameters to the coordinates of `parameters`."""
-        return self.compiled.to_kernel(params) if self.compiled else params
+    def flat(self, components: Params) -> Array:
+        """The term's parameters, from among the mixture's `components`, as one vector."""
+        return to_vector(self._in_kernel_coordinates(components), self.parameters)
 
-    def flat(self, params: Params) -> Array:
-        """The family's parameters as one vector."""
-        return to_vector(self.in_kernel_coordinates(params), self.parameters)
+    def state(self, components: Params, n_components: int) -> Array:
+        """What its M-step hands on, as one vector."""
+        return state_matrix(self.own(components), self.state_shapes, n_components).ravel()
 
     def named(self, values: Array, state: Array = _NOTHING) -> Params:
-        """The family's parameters, from the vector of `flat`, with any `state` of its M-step."""
+        """Its entries among the mixture's components, from the vectors of `flat` and `state`."""
         n_components = values.size // self.width
         params = from_vector(values, self.shapes, n_components)
-        if not self.compiled:
-            return params
-        of_state = named_state(state.reshape(n_components, -1), self.state_shapes) if state.size else {}
-        return self.compiled.from_kernel(params) | of_state
+        if self.compiled:
+            params = self.compiled.from_kernel(params)
+        if state.size:
+            params |= named_state(state.reshape(n_components, -1), self.state_shapes)
+        return self.prefixed(params)
+
+    def segments(self, reference: Params, n_components: int) -> list[Segment]:
+        """How each stretch of `flat` is linked to the scale on which EM's steps are extrapolated."""
+        units = self._in_kernel_coordinates(reference)
+        return [
+            parameter.segment((n_components, *self.shapes[name]), name, units)
+            for name, parameter in self.parameters.items()
+        ]
 
     def evaluators(
         self, table: Observations, with_gaps: bool = False
@@ -123,7 +123,7 @@ class Term(ABC):
 
     @abstractmethod
     def solver(self, reference: Params, n_components: int, with_absent: bool) -> Solver:
-        """The M-step and the prior, given the family's `reference`. Only one `with_absent` can hold columns."""
+        """The M-step and the prior, given the mixture's `reference`. Only one `with_absent` can hold columns."""
 
     @abstractmethod
     def no_statistics(self, n_components: int) -> Statistics:
@@ -153,7 +153,7 @@ class CompiledTerm(Term):
 
     def solver(self, reference: Params, n_components: int, with_absent: bool) -> Solver:
         family = self.family
-        options = family.kernel_options(reference, n_components, len(self.columns), with_absent)
+        options = family.kernel_options(self.own(reference), n_components, len(self.columns), with_absent)
         return Solver(family.maximise_kernel, family.log_prior_kernel, options)
 
     def no_statistics(self, n_components: int) -> Array:
@@ -177,17 +177,18 @@ class PythonTerm(Term):
 
     def _log_density(self, evaluate: Callable, _: Array, values: Array, first: int, out: Array) -> tuple:
         try:
-            log_density, statistics = evaluate(self.named(values))
+            log_density, statistics = evaluate(self.own(self.named(values)))
         except Collapse:
             return False, None
         out += log_density
         return True, statistics
 
     def solver(self, reference: Params, n_components: int, with_absent: bool) -> Solver:
+        reference = self.own(reference)
         return Solver(partial(self._maximise, reference), partial(self._log_prior, reference), _NOTHING)
 
     def _log_prior(self, reference: Params, _: Array, values: Array) -> float:
-        return self.family.log_prior(self.named(values), reference)
+        return self.family.log_prior(self.own(self.named(values)), reference)
 
     def _maximise(
         self,
@@ -195,13 +196,12 @@ class PythonTerm(Term):
         _: Array,
         sums: NamedSums,
         sizes: Array,
-        constraints: Constraints,
+        held: Held,
         bold: bool,
         values: Array,
         state: Array,
     ) -> int:
-        statistics, params = self.named_statistics(sums, sizes), self.named(values, state)
-        held = Held(constraints.loans, constraints.absent.reshape(len(sizes), -1), constraints.copies)
+        statistics, params = self.named_statistics(sums, sizes), self.own(self.named(values, state))
         try:
             found = self.lender.maximise_under(statistics, params, held, reference, bold)
             if (
@@ -212,7 +212,7 @@ class PythonTerm(Term):
                 found = self.family.maximise(statistics, params)  # a subclass's own, now known to be bounded
         except Collapse as collapse:
             return Outcome.TOO_FEW_ROWS if isinstance(collapse, Unbounded) else Outcome.FAILED
-        values[:] = self.flat(params | found)
+        values[:] = self.flat(self.prefixed(params | found))
         state[:] = state_matrix(found, self.state_shapes, len(sizes)).ravel()
         return Outcome.SOLVED
 

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from ..arrays import Array, Params, spread_evenly
 from ..data.observations import Observations
+from ..maximising import Held, Solver, no_prior
 from ..numerics.compiling import Kernel
 from ..parameters import Declared, Link, Parameter, Segment, Simplex
 from . import kernels
@@ -22,14 +23,12 @@ class Mixing(ABC):
     """How rows come by their components: the E-step, its statistics, the M-step and the prior.
 
     It alone knows whether rows depend on each other, so it alone sums labels out, draws them, or cuts a table.
-    Log densities and memberships are (n_components, n_rows). EM uses its kernels, which `interface` describes.
+    Log densities and memberships are (n_components, n_rows). EM uses its `e_step_kernel` and its `solver`.
     """
 
     parameters: Declared  # the first is "weights"
     independent = True  # whether each row draws its label by itself
     e_step_kernel: ClassVar[Kernel]
-    maximise_kernel: ClassVar[Kernel]
-    log_prior_kernel: ClassVar[Kernel]
 
     @abstractmethod
     def flat(self, params: Params) -> Array:
@@ -47,9 +46,9 @@ class Mixing(ABC):
         """Flatten what its E-step needs to know of the rows."""
         return np.empty(0)
 
-    def kernel_options(self) -> Array:
-        """Flatten what its M-step needs beside the statistics."""
-        return np.empty(0)
+    @abstractmethod
+    def solver(self, n_components: int) -> Solver:
+        """The kernels of its M-step and its prior."""
 
     def n_statistics(self, n_components: int) -> int:
         """The length of its vector of statistics. The components' sizes are kept apart from it."""
@@ -126,8 +125,8 @@ class Mixing(ABC):
 
     def maximise(self, statistics: Array, sizes: Array, params: Params, bold: bool = False) -> Params:
         """Its parameters after a step that does not lower the objective or, if `bold`, a longer one that may."""
-        values = self.flat(params)
-        self.maximise_kernel(self.kernel_options(), statistics, sizes, bold, values)
+        (kernel, _, options), values = self.solver(len(sizes)), self.flat(params)
+        kernel(options, statistics, sizes, Held.nothing(len(sizes), 0), bold, values, np.empty(0))
         return self.named(values, len(sizes))
 
 
@@ -211,7 +210,10 @@ class ConstantWeights(IndependentRows):
     """The same weights for every row, unless the draws of a user's own model bring `ROW_WEIGHTS`."""
 
     parameters = {"weights": Parameter(constraint=Simplex())}  # noqa: RUF012
-    e_step_kernel, maximise_kernel, log_prior_kernel = kernels.e_step, kernels.maximise, kernels.no_prior
+    e_step_kernel = kernels.e_step
+
+    def solver(self, n_components: int) -> Solver:
+        return Solver(kernels.maximise, no_prior, np.empty(0))
 
     def flat(self, params: Params) -> Array:
         return log_weights_of(params)

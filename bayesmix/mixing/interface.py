@@ -1,4 +1,4 @@
-"""The kernels that a mixing supplies. Their signatures are the same for all, and they know no family.
+"""The kernel of a mixing's E-step, which knows no family. `maximising` has those of its M-step.
 
 A mixing's `params` are one vector, which begins with the logs of the K weights.
 """
@@ -33,17 +33,3 @@ def call_e_step(
 ) -> None:
     """Share out the rows of a `tile` by this `Allocation`, and add the mixing's own statistics to `sums`."""
     kernel(rows, params, allocation, tile, sums)
-
-
-@interface
-def call_maximise(
-    kernel: Function, options: Vector, statistics: Vector, sizes: Vector, bold: bool, params: Vector
-) -> None:
-    """Overwrite `params` with the M-step's. A `bold` step is longer, and may lower the objective."""
-    kernel(options, statistics, sizes, bold, params)
-
-
-@interface
-def call_log_prior(kernel: Function, params: Vector, n_components: int) -> float:
-    """Return what the point methods add to the log-likelihood."""
-    return kernel(params, n_components)

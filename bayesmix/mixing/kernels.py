@@ -5,10 +5,11 @@ import math
 import numpy as np
 
 from ..arrays import Array
+from ..maximising import Held, Outcome, call_maximise
 from ..numerics.compiling import implements, kernel
 from ..numerics.elementary import exp, log1p
 from ..numerics.vectors import add_up, fill
-from .interface import Allocation, Tile, call_e_step, call_log_prior, call_maximise
+from .interface import Allocation, Tile, call_e_step
 
 
 @implements(call_e_step)
@@ -26,15 +27,12 @@ def e_step(rows: Array, params: Array, allocation: int, tile: Tile, statistics: 
 
 
 @implements(call_maximise)
-def maximise(options: Array, statistics: Array, sizes: Array, bold: bool, params: Array) -> None:
+def maximise(
+    options: Array, statistics: Array, sizes: Array, held: Held, bold: bool, params: Array, state: Array
+) -> int:
     """Give each component its share of the rows."""
     write_log_shares(sizes, params)
-
-
-@implements(call_log_prior)
-def no_prior(params: Array, n_components: int) -> float:
-    """Leave the log-likelihood as it is."""
-    return 0.0
+    return Outcome.SOLVED.value
 
 
 @kernel

@@ -10,6 +10,7 @@ from ..arrays import Array, Params
 from ..data.known import Covariate
 from ..data.observations import Observations
 from ..effort import PROBED_ROWS
+from ..maximising import Solver
 from ..numerics.flat import flatten
 from ..parameters import Constraint, Declared, Link, Parameter, Segment, Simplex
 from . import logit_kernels as kernels
@@ -48,7 +49,7 @@ class Logit(IndependentRows):
     """
 
     covariates: tuple[Covariate, ...]
-    e_step_kernel, maximise_kernel, log_prior_kernel = kernels.e_step, kernels.maximise, kernels.log_prior
+    e_step_kernel = kernels.e_step
 
     @cached_property
     def units(self) -> Array:
@@ -100,6 +101,9 @@ class Logit(IndependentRows):
     def kernel_rows(self, table: Observations) -> Array:
         assert table.design is not None
         return flatten((table.design / self.units).T)
+
+    def solver(self, n_components: int) -> Solver:
+        return Solver(kernels.maximise, kernels.log_prior, np.array([n_components], float))
 
     def n_statistics(self, n_components: int) -> int:
         n_effects = n_components * len(self.units)

@@ -2,17 +2,18 @@
 
 The parameters are the log weights, and then the effects (K, n_terms) of a typical change in each term. The rows are
 those terms (n_terms, n_rows). The statistics are the gradient in the effects, the lower triangle of their
-information, and the sums of the terms' products.
+information, and the sums of the terms' products. The only option is K.
 """
 
 import numpy as np
 
 from ..arrays import Array
+from ..maximising import Held, Outcome, call_log_prior, call_maximise
 from ..numerics.compiling import implements, kernel
 from ..numerics.flat import matrix, next_matrix
 from ..numerics.matrices import inverse_cholesky
 from ..numerics.vectors import add_combination, dot, project
-from .interface import Allocation, Tile, call_e_step, call_log_prior, call_maximise
+from .interface import Allocation, Tile, call_e_step
 from .kernels import likeliest, normalise, write_log_shares, write_one_hot
 
 EFFECT_SD = 2.5  # in log odds: weak, but it keeps the effects finite where a covariate parts the clusters
@@ -110,7 +111,9 @@ def _centred_effects(params: Array, n_components: int) -> Array:
 
 
 @implements(call_maximise)
-def maximise(options: Array, statistics: Array, sizes: Array, bold: bool, params: Array) -> None:
+def maximise(
+    options: Array, statistics: Array, sizes: Array, held: Held, bold: bool, params: Array, state: Array
+) -> int:
     """Take Newton's step if `bold`, and otherwise one under Böhning's bound, which cannot lower the objective."""
     effects = _centred_effects(params, sizes.size)
     n, n_terms = effects.size, effects.size // sizes.size
@@ -133,10 +136,11 @@ def maximise(options: Array, statistics: Array, sizes: Array, bold: bool, params
     for a in range(n):
         params[sizes.size + a] = effects[a] + step[a] / longest
     write_log_shares(sizes, params)
+    return Outcome.SOLVED.value
 
 
 @implements(call_log_prior)
-def log_prior(params: Array, n_components: int) -> float:
+def log_prior(options: Array, params: Array) -> float:
     """Return the normal log prior of the effects."""
-    effects = _centred_effects(params, n_components)
+    effects = _centred_effects(params, int(options[0]))
     return -dot(effects, effects) / (2 * EFFECT_SD**2)

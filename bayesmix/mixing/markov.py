@@ -15,6 +15,7 @@ from ..data.observations import Observations
 from ..data.order import Links
 from ..effort import PROBED_ROWS, STRETCHES
 from ..errors import DataError
+from ..maximising import Solver
 from ..numerics.flat import flatten
 from ..parameters import Link, Parameter, Probability, Segment, Simplex
 from . import markov_kernels as kernels
@@ -49,7 +50,7 @@ class Markov(Mixing):
     least_step: float = 1.0  # over the typical step
     time_scales: tuple[float, ...] = (1.0,)  # as in `Order`
     independent = False
-    e_step_kernel, maximise_kernel, log_prior_kernel = kernels.e_step, kernels.maximise, kernels.log_prior
+    e_step_kernel = kernels.e_step
     persistence_link: ClassVar[Link]
 
     @abstractmethod
@@ -74,8 +75,8 @@ class Markov(Mixing):
         links = self.links(table)
         return flatten(links.rows.astype(np.uint32), links.distances)
 
-    def kernel_options(self) -> Array:
-        return np.array([self.least_step], float)
+    def solver(self, n_components: int) -> Solver:
+        return Solver(kernels.maximise, kernels.log_prior, np.array([n_components, self.least_step], float))
 
     def n_statistics(self, n_components: int) -> int:
         return n_components * (n_components + 1) + 2

@@ -4,7 +4,8 @@ A `chain` is one vector: the logs of the first row's weights (K,), of a matrix (
 distance d a row keeps the last one's label with probability persistence ** d, and otherwise moves by the matrix.
 The log-likelihood's `gradient` in these logs is, but for its last entry, a vector of expected counts.
 `likelihoods` are (K, n_rows), each row's in any scale of its own. `rows` and `distances` are those of `Links`.
-The mixing's parameters are the log weights and then the chain; its statistics, the gradient and the total distance.
+The mixing's parameters are the log weights and then the chain; its statistics, the gradient and the total distance;
+its options, K and the least step.
 """
 
 import math
@@ -12,11 +13,12 @@ import math
 import numpy as np
 
 from ..arrays import Array
+from ..maximising import Held, Outcome, call_log_prior, call_maximise
 from ..numerics.compiling import implements, kernel
 from ..numerics.elementary import log
 from ..numerics.flat import indices, next_matrix, vector
 from ..numerics.vectors import add_up, overwrite
-from .interface import Allocation, Tile, call_e_step, call_log_prior, call_maximise
+from .interface import Allocation, Tile, call_e_step
 from .kernels import likeliest, normalise, write_log_shares
 
 # The point methods add this many rows to each count, so that no probability is zero or undefined. It takes about
@@ -242,13 +244,15 @@ def held_out_e_step(rows: Array, params: Array, allocation: int, tile: Tile, sta
 
 
 @implements(call_maximise)
-def maximise(options: Array, statistics: Array, sizes: Array, bold: bool, params: Array) -> None:
+def maximise(
+    options: Array, statistics: Array, sizes: Array, held: Held, bold: bool, params: Array, state: Array
+) -> int:
     """Fit the chain to its expected counts. One that has no persistence is given none.
 
     The persistence is fitted by counting the moves that each distance would hold if it were cut into pieces of the
     least step. With equal steps that is the exact M-step, and otherwise it never lowers the objective.
     """
-    n_components, least_step, length = sizes.size, options[0], statistics[-1]
+    n_components, least_step = sizes.size, options[1]
     write_log_shares(sizes, params)
     chain, counts = params[n_components:], next_matrix(statistics, n_components + 1, n_components)[0]
     persists = chain[-1] > -np.inf
@@ -262,14 +266,16 @@ def maximise(options: Array, statistics: Array, sizes: Array, bold: bool, params
         for k in range(n_components):
             row[k] = math.log(max(row[k] / total, 1e-100))
     if persists:
-        derivative = statistics[-2] + PSEUDO_COUNT * (1 + math.exp(chain[-1]) / math.expm1(chain[-1]))
+        derivative, length = statistics[chain.size - 1], statistics[chain.size]
+        derivative += PSEUDO_COUNT * (1 + math.exp(chain[-1]) / math.expm1(chain[-1]))
         change = math.expm1(-least_step * chain[-1]) * derivative / (length + 2 * PSEUDO_COUNT)
         chain[-1] += math.log1p(change) / least_step
+    return Outcome.SOLVED.value
 
 
 @implements(call_log_prior)
-def log_prior(params: Array, n_components: int) -> float:
+def log_prior(options: Array, params: Array) -> float:
     """Return what the pseudo-counts add to the objective."""
     if params[-1] > -np.inf:
         return PSEUDO_COUNT * (params[-1] + math.log(-math.expm1(params[-1])))
-    return PSEUDO_COUNT * add_up(params[n_components:-1])
+    return PSEUDO_COUNT * add_up(params[int(options[0]) : -1])

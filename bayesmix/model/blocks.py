@@ -12,11 +12,11 @@ from ..data.observations import Observations
 from ..data.rounding import Rounding
 from ..families.absence import absent_and_measured
 from ..families.base import Family, Gaps, Prepared
-from ..families.compiled import require_density
 from ..families.gaps import gaps_of
 from ..families.interface import Need
 from ..families.terms import Statistics
 from ..interrupts import off_the_main_thread
+from ..maximising import Outcome, failure
 from ..mixing.base import ruled_out
 from ..mixing.choosing import mixing_for
 from ..mixing.interface import Allocation
@@ -24,24 +24,21 @@ from ..numerics.compiling import PerProcess
 from ..numerics.signatures import as_records
 from .estimate import Estimate
 from .evaluation import READER, accumulate, log_densities
-from .passes import Pass, Totals, one_pass
-from .term_list import TermList
+from .passes import Pass, one_pass
+from .term_list import TILE_ROWS, TermList
 
-# Rows that a pass takes at a time. More would leave the processor's cache, and fewer would not repay each call.
-TILE_ROWS = 2048
 # Rows in a block. A compiled pass cuts its block into tiles, but NumPy's methods take the whole of it.
 # The first is no power of two, or all the columns would compete for the same lines of the cache.
 _COMPILED_BLOCK_ROWS, _PYTHON_BLOCK_ROWS = 60_000, 4096
 
 
 class Sums(NamedTuple):
-    """The `Totals` of a pass, with the `terms` that say what their statistics are."""
+    """The `Totals` of a pass, with the `terms` that say what its statistics are."""
 
     objective: float
     log_likelihood: float
     sizes: Array
-    mixing_statistics: Array
-    term_statistics: Statistics
+    statistics: Statistics  # each term's, and last the mixing's
     terms: TermList
 
     def plus(self, other: "Sums") -> "Sums":
@@ -53,28 +50,38 @@ class Sums(NamedTuple):
         return self._combined(operator.sub, other)
 
     def _combined(self, operation: Callable, other: "Sums") -> "Sums":
-        of_each = list(map(operation, self.term_statistics, other.term_statistics))
-        return Sums(*map(operation, self[:4], other[:4]), of_each, self.terms)  # type: ignore[call-arg]
+        objective, log_likelihood, sizes = map(operation, self[:3], other[:3])
+        statistics = list(map(operation, self.statistics, other.statistics))
+        return Sums(objective, log_likelihood, sizes, statistics, self.terms)
 
     @property
-    def totals(self) -> Totals:
-        """The same without the `terms`."""
-        return Totals(*self[:-1])
+    def of_mixing(self) -> Array:
+        """The mixing's statistics."""
+        return self.statistics[-1]
 
     @property
     def family(self) -> Params:
-        """The family's statistics by name, with each component's ``"size"``."""
-        return self.terms.named_statistics(self.term_statistics, self.sizes)
+        """The terms' statistics by name, with each component's ``"size"``."""
+        named = {"size": self.sizes}
+        for term, own in zip(self.terms, self.statistics):
+            named |= term.prefixed(term.named_statistics(own, self.sizes))
+        return named
 
     @property
     def absent(self) -> Array:
         """The columns (K, n_columns) that none of a component's rows measures."""
-        return absent_and_measured(self.sizes, self.terms.unmeasured(self.term_statistics, self.sizes))[0]
+        return self._absent_and_measured()[0]
 
     @property
     def measured(self) -> Array:
         """The rows (K,) on which each shape rests: those that measure its least measured column, if any does."""
-        return absent_and_measured(self.sizes, self.terms.unmeasured(self.term_statistics, self.sizes))[1]
+        return self._absent_and_measured()[1]
+
+    def _absent_and_measured(self) -> tuple[Array, Array]:
+        unmeasured = np.zeros((len(self.sizes), len(self.terms.columns)))
+        for term, own in zip(self.terms, self.statistics):
+            unmeasured[:, term.columns] = term.named_statistics(own, self.sizes).get("unmeasured", 0)
+        return absent_and_measured(self.sizes, unmeasured)
 
 
 class Block:
@@ -125,19 +132,14 @@ class Block:
         """Set up a pass over these rows, for the `compiled` form of `one_pass` or for its Python source."""
         key = n_components, allocation, need, compiled
         if key not in self._passes:
-            table = self.table
-            mixing = self.mixing
-            rows = self.prepared.rows
-            nothing = np.empty((n_components, 0))
-            tile = max(TILE_ROWS // rows.n_copies, self.prepared.least_tile, 1)
+            table, mixing, rows, nothing = self.table, self.mixing, self.prepared, np.empty((n_components, 0))
             self._passes[key] = Pass(
                 rows._replace(readers=as_records(rows.readers, READER)) if compiled else rows,
                 self._weights,
                 nothing if table.labels is None else ruled_out(table.labels, n_components),
-                tile if compiled and mixing.independent else max(len(table), 1),
+                rows.tile_rows if compiled and mixing.independent else max(len(table), 1),
                 mixing.e_step_kernel.address if compiled else mixing.e_step_kernel,
                 self._mixing_rows,
-                mixing.n_statistics(n_components),
                 allocation.value,
                 need.value,
                 np.empty(0),
@@ -153,6 +155,12 @@ class Block:
     def _mixing_rows(self) -> Array:
         return self.mixing.kernel_rows(self.table)
 
+    def no_statistics(self, n_components: int) -> Statistics:
+        """Zeros for the statistics of each term and of the mixing: a matrix if all are compiled, or else a list."""
+        each = [term.no_statistics(n_components) for term in self.terms]
+        each.append(np.zeros(self.mixing.n_statistics(n_components)))
+        return np.zeros((len(each), max(map(len, each)))) if self.terms.are_compiled else each
+
     def sums(
         self,
         mixing_params: Array,
@@ -162,9 +170,9 @@ class Block:
         e_step: Callable | None = None,
     ) -> Sums:
         """Take one pass at these two vectors of parameters. A Python `e_step` takes the place of the mixing's."""
-        n_components = term_params.size // self.terms.params_spans[-1][1]
+        n_components = term_params.size // self.terms.width
         compiled = self.terms.are_compiled and e_step is None
-        statistics = self.terms.no_statistics(n_components)
+        statistics = self.no_statistics(n_components)
         task = self.task(n_components, allocation, need, compiled)
         task = task._replace(e_step=e_step) if e_step else task
         run = partial(one_pass if compiled else one_pass.source, task, mixing_params, term_params, statistics)
@@ -175,9 +183,10 @@ class Block:
     def evaluate(self, estimate: Estimate) -> tuple[Array, Callable[[Array], Sums]]:
         """Log densities (K, n_rows), and the function that gives the sums under any memberships. Raises Collapse."""
         values = self.terms.flat(estimate.components)
-        shape = values.size // self.terms.params_spans[-1][1], len(self.table)
-        has_density, log_density, saved = log_densities(self.prepared.rows, values, 0, shape)
-        require_density(has_density)
+        shape = values.size // self.terms.width, len(self.table)
+        has_density, log_density, saved = log_densities(self.prepared, values, 0, shape)
+        if not has_density:
+            raise failure(Outcome.SINGULAR)
         return log_density, partial(self._statistics, estimate, values, saved)
 
     def log_density(self, estimate: Estimate) -> Array:
@@ -188,15 +197,16 @@ class Block:
         """The sums of the terms and of the mixing under these memberships (K, n_rows). They have no objective."""
         if self.prepared.saves:
             return self.evaluate(estimate)[1](memberships)
-        nothing_saved = [np.empty(0)] * len(self.prepared.rows.readers)
+        nothing_saved = [np.empty(0)] * len(self.prepared.readers)
         return self._statistics(estimate, self.terms.flat(estimate.components), nothing_saved, memberships)
 
     def _statistics(self, estimate: Estimate, values: Array, saved: list, memberships: Array) -> Sums:
         weighted = np.multiply(memberships, self._weights, order="C")
-        statistics = self.terms.no_statistics(len(memberships))
-        accumulate(self.prepared.rows, values, 0, weighted, saved, Need.ALL.value, statistics)
-        mixing_statistics = self.mixing.statistics(self.table, memberships, estimate.mixing)
-        return Sums(0.0, 0.0, weighted.sum(axis=1), mixing_statistics, statistics, self.terms)
+        statistics = self.no_statistics(len(memberships))
+        accumulate(self.prepared, values, 0, weighted, saved, Need.ALL.value, statistics)
+        of_mixing = self.mixing.statistics(self.table, memberships, estimate.mixing)
+        statistics[-1][: of_mixing.size] = of_mixing
+        return Sums(0.0, 0.0, weighted.sum(axis=1), statistics, self.terms)
 
     def e_step(self, estimate: Estimate) -> tuple[Array, Array]:
         """Memberships (K, n_rows) and each row's log-likelihood (n_rows,)."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..arrays import Array, Params
 from ..families.base import Family
-from ..families.protocols import Held
+from ..maximising import Held
 from ..parameters import renumbered, take
 
 

@@ -37,6 +37,8 @@ class PreparedRows(NamedTuple):
     data: Vector  # the readers' flattened rows, end to end
     ranks: Integers  # for a reader of only some rows: how many of its own come before each row, and before the end
     n_copies: int  # that stand for each row, one after another; more than one if the row is averaged over its rounding
+    tile_rows: int  # the rows that independent labels let a compiled pass take at a time
+    saves: bool  # whether the statistics need anything that the log densities save
 
 
 @register_jitable

@@ -18,51 +18,42 @@ class Pass(NamedTuple):
     rows: PreparedRows
     weights: Vector  # how often each row counts
     offsets: Matrix  # (K, n), added to the log densities, as -inf is to rule a label out; (K, 0) for none
-    tile_rows: int  # the rows to take at a time, so that they stay in the processor's cache
+    tile_rows: int  # the rows to take at a time
     e_step: Function  # the mixing's
     mixing_rows: Vector
-    n_mixing_statistics: int
     allocation: int  # an `Allocation`
     need: int  # a `Need`
     pointwise: Vector  # (n,), gets each row's term of the log-likelihood, unless it is empty
     memberships: Matrix  # (K, n), gets the memberships times the rows' weights, unless it is empty
 
 
-class Totals(NamedTuple):
-    """What a pass gives. It adds across blocks. The objective is -inf if the parameters give no density."""
-
-    objective: float
-    log_likelihood: float
-    sizes: Vector  # each component's expected number of rows
-    mixing_statistics: Vector
-    term_statistics: Matrix  # a row for each term; in Python, it may be a list
-
-
-# The fields of `Totals`. A kernel that returned a named tuple to Python would crash if Ctrl-C came just then.
-_Totals = tuple[float, float, Vector, Vector, Matrix]
+# The objective, the log-likelihood, each component's expected number of rows, and the statistics. All add across
+# blocks. It has no names, since a kernel that returned a named tuple to Python would crash if Ctrl-C came just then.
+Totals = tuple[float, float, Vector, Matrix]
 
 
 @interface
 def call_pass(
     kernel: Function, task: Pass, mixing_params: Vector, term_params: Vector, statistics: Matrix
-) -> _Totals:
+) -> Totals:
     """Call `one_pass`, or in Python any function that adds up the passes over many blocks."""
     return kernel(task, mixing_params, term_params, statistics)
 
 
 @implements(call_pass)
-def one_pass(task: Pass, mixing_params: Array, term_params: Array, statistics: Array) -> _Totals:
-    """Evaluate the terms, let the mixing allocate the rows, and add the terms' sums to the zeros in `statistics`.
+def one_pass(task: Pass, mixing_params: Array, term_params: Array, statistics: Array) -> Totals:
+    """Evaluate the terms, let the mixing allocate the rows, and add their sums to the zeros in `statistics`.
 
-    Returns the fields of `Totals`.
+    That has a row for each term, and last one for the mixing; in Python it may be a list. The objective is -inf if
+    the parameters give no density.
     """
     n_components, n_rows, objective, log_likelihood = len(task.offsets), task.weights.size, 0.0, 0.0
-    sizes, mixing_statistics = np.zeros(n_components), np.zeros(task.n_mixing_statistics)
+    sizes = np.zeros(n_components)
     for first in range(0, n_rows, task.tile_rows):
         weights = task.weights[first : first + task.tile_rows]
         has_density, joint, saved = log_densities(task.rows, term_params, first, (n_components, weights.size))
         if not has_density:
-            return (-np.inf, -np.inf, sizes, mixing_statistics, statistics)
+            return -np.inf, -np.inf, sizes, statistics
         if task.offsets.size:
             _add_columns(task.offsets, first, joint)
 
@@ -71,12 +62,12 @@ def one_pass(task: Pass, mixing_params: Array, term_params: Array, statistics: A
         )
         scores = pointwise if task.allocation == Allocation.SOFT else np.empty(weights.size)
         tile = Tile(first, weights, joint, pointwise, scores)
-        call_e_step(task.e_step, task.mixing_rows, mixing_params, task.allocation, tile, mixing_statistics)
+        call_e_step(task.e_step, task.mixing_rows, mixing_params, task.allocation, tile, statistics[-1])
         objective, log_likelihood = objective + dot(weights, scores), log_likelihood + dot(weights, pointwise)
 
         _weigh(joint, weights, sizes, first, task.memberships)
         accumulate(task.rows, term_params, first, joint, saved, task.need, statistics)
-    return (objective, log_likelihood, sizes, mixing_statistics, statistics)
+    return objective, log_likelihood, sizes, statistics
 
 
 @kernel

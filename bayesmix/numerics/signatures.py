@@ -19,6 +19,7 @@ Matrix = Annotated[Array, types.float64[:, ::1]]
 Stack = Annotated[Array, types.float64[:, :, ::1]]
 Integers = Annotated[Array, types.int64[::1]]
 Flags = Annotated[Array, types.boolean[::1]]
+FlagMatrix = Annotated[Array, types.boolean[:, ::1]]
 # In compiled code, a kernel's address. In Python, any function of the same signature.
 Function = Annotated[Any, types.int64]
 

@@ -14,7 +14,7 @@ from ..em.problem import Problem
 from ..em.support import stepped
 from ..errors import Collapse
 from ..families.base import Support
-from ..families.protocols import Held
+from ..maximising import Held
 from ..model.blocks import Sums
 from ..model.estimate import Estimate
 from ..model.mixture import Mixture
@@ -57,7 +57,7 @@ def refitted(model: Mixture, table: Observations, memberships: Array, near: Comp
         return near
     held = np.ascontiguousarray(memberships.T[kept])
     sizes, loans = held @ (table.counted * measured_share(table)), near.support.loans[kept]
-    constraints = replace(Held.nothing(len(held), len(table.columns)), loans=loans)
+    constraints = Held.nothing(len(held), len(table.columns))._replace(loans=loans)
     estimate = Estimate({"weights": np.full(len(held), 1 / len(held))}, take(near.params, kept), constraints)
     with suppress(Collapse, np.linalg.LinAlgError), np.errstate(all="ignore"):
         estimate = _fitted_to(Problem(model, table).averaged(near.rounded), held, estimate)

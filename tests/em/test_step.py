@@ -15,7 +15,7 @@ from bayesmix.em.needed_kernels import kernels_to_fit
 from bayesmix.em.problem import Problem
 from bayesmix.em.runs import climbed
 from bayesmix.em.starts import hierarchical
-from bayesmix.model import blocks
+from bayesmix.model import blocks, term_list
 from bayesmix.model.mixture import checked
 from bayesmix.parameters import Degrees, Location, Parameter, Positive, Probability, Simplex, Symmetric
 from bayesmix.posterior import sampler_kernels
@@ -55,7 +55,7 @@ def test_the_compiled_step_is_its_source_over_any_blocks(name, feature, method, 
     compiled = climbed(problem, settings, start)
 
     monkeypatch.setattr(blocks, "_COMPILED_BLOCK_ROWS", 50)
-    monkeypatch.setattr(blocks, "TILE_ROWS", 16)
+    monkeypatch.setattr(term_list, "TILE_ROWS", 16)
     monkeypatch.setattr(stepping, "is_compiled", lambda *_: False)  # one sequence cannot be cut
     plain = climbed(problem_with(name, feature)[0], settings, start)
     assert len(compiled.trace) > 1
@@ -67,7 +67,7 @@ def test_the_compiled_step_is_its_source_over_any_blocks(name, feature, method, 
 @pytest.mark.parametrize(("name", "feature"), CASES)
 def test_the_kernels_to_compile_ahead_are_those_that_a_climb_calls(name, feature):
     problem = problem_with(name, feature)[0]
-    ahead, readers = kernels_to_fit([problem.family], problem.table), problem.block.prepared.rows.readers
+    ahead, readers = kernels_to_fit([problem.family], problem.table), problem.block.prepared.readers
     assert {reader.log_density for reader in readers} <= set(ahead)
     assert {problem.family.maximise_kernel, problem.mixing.e_step_kernel} <= set(ahead)
     assert [pkgutil.resolve_name(repr(kernel)) for kernel in ahead] == ahead

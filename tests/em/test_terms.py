@@ -17,6 +17,7 @@ from bayesmix.families import interface
 from bayesmix.families.base import FAMILIES
 from bayesmix.families.compiled import CompiledFamily
 from bayesmix.families.terms import bound_term
+from bayesmix.maximising import Outcome, call_maximise
 from bayesmix.numerics.compiling import implements
 from bayesmix.numerics.flat import flatten, matrix, next_matrix
 from bayesmix.parameters import Constraint, Parameter, Probability
@@ -24,7 +25,7 @@ from bayesmix.parameters import Constraint, Parameter, Probability
 CHANCES = np.array([[0.85, 0.2, 0.75, 0.15], [0.15, 0.8, 0.25, 0.8]])
 MEANS = np.array([[0.0, 0.0], [1.8, 1.2]])
 ANSWERS, BODY = [0, 2, 3, 5], [1, 4]  # the columns of the two terms are interleaved
-SOLVED = int(interface.Outcome.SOLVED)
+SOLVED = int(Outcome.SOLVED)
 
 
 @implements(interface.call_log_density)
@@ -48,7 +49,7 @@ def accumulate(rows, params, first, memberships, saved, need, statistics):
                 statistics[k * len(answers) + j] += memberships[k, i] * answers[j, first + i]
 
 
-@implements(interface.call_maximise)
+@implements(call_maximise)
 def maximise(options, statistics, sizes, held, bold, params, state):
     for at in range(params.size):
         params[at] = min(max(statistics[at] / sizes[at * sizes.size // params.size], 1e-9), 1 - 1e-9)

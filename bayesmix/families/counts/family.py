@@ -9,13 +9,13 @@ from ...arrays import Array, Params
 from ...data.compositions import closed
 from ...data.observations import Observations
 from ...errors import DataError
+from ...maximising import Held
 from ...numerics.flat import flatten
 from ...parameters import Shapes
 from ..base import Margins
 from ..dirichlet.family import AlphaFamily, draw_dirichlet, match_moments
 from ..interface import Evaluator
 from ..margins import count_margins
-from ..protocols import Held
 from . import kernels, m_step, shrinkage
 from .kernels import CountPairs
 from .m_step import LEAST_DECAY, bounded

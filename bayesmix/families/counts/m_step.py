@@ -5,12 +5,12 @@ import math
 import numpy as np
 
 from ...arrays import Array
+from ...maximising import Held, Outcome, call_maximise
 from ...numerics.compiling import implements, kernel
 from ...numerics.elementary import exp
 from ...numerics.flat import next_matrix, vector
 from ...numerics.special import wrightomega
 from ...numerics.vectors import add_up, dot
-from ..interface import Constraints, Outcome, call_maximise
 from .shrinkage import deviations_from, strength_of
 
 LEAST_DECAY = 1e-6  # of a score with alpha, in logs, which keeps the curvature away from zero
@@ -22,13 +22,7 @@ _NO_DEVIATION = 1e-24  # a sum of squares that rounding alone leaves
 
 @implements(call_maximise)
 def maximise(
-    options: Array,
-    statistics: Array,
-    sizes: Array,
-    held: Constraints,
-    bold: bool,
-    params: Array,
-    state: Array,
+    options: Array, statistics: Array, sizes: Array, held: Held, bold: bool, params: Array, state: Array
 ) -> int:
     """Move each alpha, under a normal prior on its log's deviations from the pooled one if the `options` have that."""
     n_components, n_parts, log_pooled = sizes.size, params.size // sizes.size, vector(options, 0)

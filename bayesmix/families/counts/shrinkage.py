@@ -8,11 +8,11 @@ import math
 import numpy as np
 
 from ...arrays import Array, Params
+from ...maximising import call_log_prior
 from ...numerics.compiling import implements, kernel, summing_kernel
 from ...numerics.elementary import log1p
 from ...numerics.flat import next_matrix, vector
 from ...numerics.vectors import add_up, dot
-from ..interface import call_log_prior
 
 
 def deviations(alpha: Array, reference: Params) -> Array:

@@ -13,6 +13,7 @@ from ...arrays import Array, Params
 from ...data.compositions import closed, clr, from_logs, ilr, ilr_basis, log_closed
 from ...data.observations import Observations
 from ...errors import Collapse, DataError
+from ...maximising import Held, Loan
 from ...numerics.flat import flatten
 from ...parameters import Declared, Parameter, Shapes
 from ..absence import gap_shapes
@@ -20,10 +21,8 @@ from ..base import Gaps, Margins, Support
 from ..by_component import ByName, check_length, frozen, in_component_order, spread_out, stated_composition
 from ..compiled import CompiledFamily
 from ..interface import Evaluator
-from ..loan import Loan
 from ..margins import dirichlet_margins
 from ..priors import location_optimism, log_ratio_prior
-from ..protocols import Held
 from . import kernels
 from .newton import NO_SPREAD
 from .outlying import dirichlet_tail

@@ -5,19 +5,13 @@ import math
 import numpy as np
 
 from ...arrays import Array
+from ...maximising import Held, Outcome, call_maximise
 from ...numerics.compiling import implements, kernel
 from ...numerics.flat import matrix, next_matrix
 from ...numerics.special import psi
 from ...numerics.vectors import TILE, add_combination, add_up, project
 from ..absence import N_GAP_SUMS, absent_and_measured, lost_a_column
-from ..interface import (
-    Constraints,
-    Outcome,
-    call_accumulate,
-    call_gradient,
-    call_log_density,
-    call_maximise,
-)
+from ..interface import call_accumulate, call_gradient, call_log_density
 from .newton import NO_SPREAD, restart_if_far, solve_alpha
 
 
@@ -61,13 +55,7 @@ def accumulate(
 
 @implements(call_maximise)
 def maximise(
-    options: Array,
-    statistics: Array,
-    sizes: Array,
-    held: Constraints,
-    bold: bool,
-    params: Array,
-    state: Array,
+    options: Array, statistics: Array, sizes: Array, held: Held, bold: bool, params: Array, state: Array
 ) -> int:
     """Solve for each alpha. A borrower keeps its precision, and an absent part its own alpha."""
     n_components, n_parts = sizes.size, params.size // sizes.size
@@ -77,7 +65,7 @@ def maximise(
         return Outcome.LOST_COLUMN.value
     mean_log, outcome = np.empty(n_parts), Outcome.SOLVED.value
     for k in range(n_components):
-        alpha, absent = params[k * n_parts : (k + 1) * n_parts], held.absent[k * n_parts : (k + 1) * n_parts]
+        alpha, absent = params[k * n_parts : (k + 1) * n_parts], held.absent[k]
         whole, is_free = 0.0, held.loans[k] == 0
         for j in range(n_parts):
             mean_log[j] = sums[k, j] / sizes[k]

@@ -12,7 +12,7 @@ import numpy as np
 from ...arrays import Array, Params
 from ...numerics.compiling import implements, kernel
 from ...numerics.matrices import product
-from ...numerics.signatures import Flags, Function, Matrix, Stack, Vector, interface
+from ...numerics.signatures import FlagMatrix, Function, Matrix, Stack, Vector, interface
 from ...numerics.vectors import dot, overwrite
 from .borrowing import as_stack
 
@@ -60,7 +60,7 @@ def _variances(matrix: Array) -> Array:
 @interface
 def call_hold_absent(
     kernel: Function,
-    absent: Flags,
+    absent: FlagMatrix,
     basis: Matrix,
     shared: bool,
     sizes: Vector,
@@ -85,9 +85,9 @@ def hold_absent(
     scatter: Array,
 ) -> None:
     """Change the `new_means` and the `scatter`, so that absent columns keep their present means and variances."""
-    n_columns = absent.size // sizes.size
+    n_columns = absent.shape[1]
     for k in range(sizes.size):
-        lost, n_lost = absent[k * n_columns : (k + 1) * n_columns], 0
+        lost, n_lost = absent[k], 0
         (centres, matrix), squares = _in_columns(lost, basis, means[k], matrices[k]), np.empty(n_columns)
         for j in range(n_columns):
             squares[j], n_lost = sizes[k] * matrix[j, j % matrix.shape[1]], n_lost + lost[j]

@@ -7,9 +7,8 @@ import numpy as np
 from scipy.special import logsumexp, multigammaln
 
 from ...arrays import Array
-from ...errors import Collapse
+from ...maximising import Loan, Outcome, failure
 from ...parameters import variances
-from ..loan import Loan
 from ..priors import log_ratio_prior
 from .kernels import whitened
 from .structure_kernels import mean_variances
@@ -109,5 +108,5 @@ def whitening(matrix: Array) -> tuple[Array, Array]:
     """Inverse Cholesky factors (K, d, d), or (K, d, 1) for diagonals (K, d), and log determinants (K,)."""
     whiten, log_determinant = whitened(as_stack(matrix))
     if not np.isfinite(log_determinant).all():
-        raise Collapse("a component's matrix is not positive definite")
+        raise failure(Outcome.SINGULAR)
     return whiten, log_determinant

@@ -9,15 +9,14 @@ import numpy as np
 from ...arrays import Array, Params, recording_steps
 from ...data.observations import Observations
 from ...effort import REDRAWS
+from ...maximising import Held, Loan
 from ...numerics.compiling import Kernel
 from ...numerics.flat import flatten
 from ...parameters import Declared, Location, Parameter, Shapes
 from ..absence import absent_and_measured
 from ..base import Gaps
 from ..interface import Evaluator
-from ..loan import Loan
 from ..priors import location_optimism
-from ..protocols import Held
 from . import kernels, m_step
 from .absent import Moments, hold_absent, with_lent_columns
 from .borrowing import as_stack, lent, pooled_shape, shape_optimism, with_typical_volume

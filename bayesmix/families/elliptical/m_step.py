@@ -5,12 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ...arrays import Array
+from ...maximising import Held, Loan, Outcome, call_maximise
 from ...numerics.compiling import implements, inlined
 from ...numerics.flat import matrix, next_matrix, number, vector
 from ...numerics.vectors import add_up, overwrite
 from ..absence import absent_and_measured, lost_a_column
-from ..interface import Constraints, Outcome, call_maximise
-from ..loan import Loan
 from .absent import call_hold_absent
 from .layout import Layout, layout_in, parameters_in, statistics_in
 from .nu_kernels import Tails, call_step_nu, nu_bound, tails_in
@@ -41,7 +40,7 @@ def _options_in(flat: Array) -> Options:
 
 @implements(call_maximise)
 def maximise(
-    flat: Array, statistics: Array, sizes: Array, held: Constraints, bold: bool, params: Array, state: Array
+    flat: Array, statistics: Array, sizes: Array, held: Held, bold: bool, params: Array, state: Array
 ) -> int:
     """Fit the means, the matrices and nu. Only a t without loans has a bolder step."""
     options, n_components = _options_in(flat), sizes.size

@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from ...arrays import Array
+from ...maximising import Loan
 from ...numerics.compiling import implements, inlined, kernel
 from ...numerics.signatures import Function, Integers, Matrix, Vector, interface
 from ...numerics.special import psi, trigamma
 from ...numerics.vectors import add_up
 from ...parameters import NEARLY_GAUSSIAN, SMALLEST_NU
 from ...tails.density import from_inverse, t_information
-from ..loan import Loan
 
 _ALL = int(Loan.ALL)
 

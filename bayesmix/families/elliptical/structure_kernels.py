@@ -9,12 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ...arrays import Array
+from ...maximising import Loan
 from ...numerics.compiling import implements, inlined, kernel
 from ...numerics.flat import matrix, number
 from ...numerics.matrices import eigen, inverse_cholesky, invert, product, transposed, write_product
 from ...numerics.signatures import Function, Matrix, Stack, Vector, interface
 from ...numerics.vectors import add_up, dot, overwrite
-from ..loan import Loan
 from . import factor_kernels
 from .axis_kernels import turn_axes
 from .kernels import whitened

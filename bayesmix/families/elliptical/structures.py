@@ -8,7 +8,7 @@ import numpy as np
 
 from ...arrays import Array, Params
 from ...display import joined_with_and
-from ...errors import Collapse
+from ...maximising import Outcome, failure
 from ...numerics.compiling import Kernel
 from ..state import named_state, state_matrix
 from .borrowing import as_stack
@@ -77,7 +77,7 @@ class Structure(ABC):
             self.form(dim), as_stack(scatter), np.array(sizes, float), as_stack(previous), last
         )
         if not math.isfinite(matrices.sum()):
-            raise Collapse("a component's matrix is not positive definite")
+            raise failure(Outcome.SINGULAR)
         return matrices.reshape(scatter.shape), named_state(found, shapes)
 
     def rows_needed(self, dim: int) -> int:

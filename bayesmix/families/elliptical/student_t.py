@@ -1,6 +1,6 @@
 """Multivariate t components."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -9,13 +9,12 @@ from scipy.special import ndtr, ndtri, stdtrit
 from ...arrays import Array, Params
 from ...data.observations import Observations
 from ...errors import DataError, listing, positive
+from ...maximising import Held, Loan
 from ...parameters import NEARLY_GAUSSIAN, Declared, Degrees, Parameter
 from ...tails.density import nu_information
 from ...tails.nu_priors import Gamma, LossBased, NuPrior, as_prior
 from ..base import Discrete, Margins, Support
-from ..loan import Loan
 from ..outlying import Widening
-from ..protocols import Held
 from .family import Elliptical
 from .margins import elliptical_margins
 from .nu_kernels import Tails, least_nu, nu_bound, step_nu
@@ -110,7 +109,7 @@ class StudentT(Elliptical):
         tails = self._tails(params["scale"].shape[1], reference, len(sizes))
         bounds = np.array([nu_bound(tails, *each) for each in zip(sizes, np.array(held.copies, float))])
         too_heavy = (nu < bounds) & (len(sizes) > 1)
-        held = replace(held, loans=np.maximum(held.loans, Loan.ALL * too_heavy))
+        held = held._replace(loans=np.maximum(held.loans, Loan.ALL * too_heavy))
         result, loans = super().lend(statistics, params, held, reference)
         step_nu(tails, sizes, np.ascontiguousarray(statistics["t_sums"]), loans, False, nu)
         holds = (loans == Loan.ALL) & (not self.shared_nu and not self.nu)

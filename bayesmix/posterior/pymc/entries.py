@@ -14,11 +14,10 @@ from ...arrays import Array
 from ...families.interface import Need, call_gradient
 from ...mixing.interface import Allocation
 from ...model.evaluation import READER, PreparedRows
-from ...model.passes import Pass, Totals, call_pass, one_pass
-from ...model.term_list import Prepared
-from ...numerics.compiling import Kernel, kernel, typed_kernel
+from ...model.passes import Pass, call_pass, one_pass
+from ...numerics.compiling import Kernel, inlined, kernel, typed_kernel
 from ...numerics.flat import flatten, number, vector
-from ...numerics.vectors import add_up, dot, fill
+from ...numerics.vectors import add_up, dot, fill, overwrite
 
 Shapes = Annotated[Any, types.CPointer(types.int64)]
 Pointers = Annotated[Any, types.CPointer(types.CPointer(types.float64))]
@@ -43,11 +42,15 @@ class Arguments(NamedTuple):
     offsets_gradient: Array
 
 
-def flattened(prepared: Prepared, n_rows: int, tile: int, most_statistics: int) -> Array:
-    """Put rows that were prepared for compiled terms in one vector. It holds no address, so it can be pickled."""
-    rows = prepared.rows
+def flattened(rows: PreparedRows, n_rows: int, n_statistics: int) -> Array:
+    """Put `n_rows` prepared rows in one vector, with the most statistics that a component has in any term.
+
+    The vector holds no address, so it can be pickled.
+    """
     readers = np.array([(0, 0, *reader[2:]) for reader in rows.readers], READER)
-    return flatten(readers.view(float), rows.data, rows.ranks.view(float), n_rows, tile, most_statistics)
+    return flatten(
+        rows.data, readers.view(float), rows.ranks.view(float), n_rows, rows.tile_rows, n_statistics
+    )
 
 
 NO_TERMS = flatten((), (), (), 0, 0, 0)
@@ -77,42 +80,47 @@ def _arguments(shapes: Array, pointers: Array) -> Arguments:
     )
 
 
-@kernel
-def _evaluate(given: Arguments) -> None:
-    """Write the outputs. By Fisher's identity, the gradient follows from the statistics of the E-step."""
-    readers = vector(given.rows, 0).copy().view(READER)
-    n_components = len(given.offsets)
-    n_rows = given.weights.size
+@inlined
+def _prepared_rows(given: Arguments) -> PreparedRows:
+    """Undo `flattened`, and give the readers their addresses. Each weight may be for several moved copies of a row."""
+    readers, ranks = vector(given.rows, 1).copy().view(READER), vector(given.rows, 2).view(np.int64)
     for at in range(readers.size):
         own = given.addresses[2 + _READER_KERNELS * at :]
         readers[at].log_density, readers[at].accumulate = int(own[0]), int(own[1])
-    n_copies = max(int(number(given.rows, 3)) // n_rows, 1)
-    rows = PreparedRows(readers, vector(given.rows, 1), vector(given.rows, 2).view(np.int64), n_copies)
+    n_copies = max(int(number(given.rows, 3)) // given.weights.size, 1)
+    tile_rows = max(int(number(given.rows, 4)) // n_copies, 1)
+    return PreparedRows(readers, vector(given.rows, 0), ranks, n_copies, tile_rows, True)
+
+
+@kernel
+def _evaluate(given: Arguments) -> None:
+    """Write the outputs. By Fisher's identity, the gradient follows from the statistics of the E-step."""
+    rows, n_components = _prepared_rows(given), len(given.offsets)
     task = Pass(
         rows,
         given.weights,
         given.offsets,
-        n_rows if given.mixing_rows.size else max(int(number(given.rows, 4)) // n_copies, 1),
+        given.weights.size if given.mixing_rows.size else rows.tile_rows,
         int(given.addresses[1]),
         given.mixing_rows,
-        given.mixing_params.size + 1,
         Allocation.SOFT.value,
         Need.GRADIENT.value,
         given.pointwise,
         given.offsets_gradient,
     )
-    statistics = np.zeros((readers.size, n_components * int(number(given.rows, 5))))
-    totals = Totals(
-        *call_pass(int(given.addresses[0]), task, given.mixing_params, given.term_params, statistics)
+    readers, width = rows.readers, max(n_components * int(number(given.rows, 5)), given.mixing_params.size)
+    objective, _, sizes, statistics = call_pass(
+        int(given.addresses[0]),
+        task,
+        given.mixing_params,
+        given.term_params,
+        np.zeros((readers.size + 1, width)),
     )
-    if totals.objective == -np.inf:
+    if objective == -np.inf:
         fill(given.pointwise, np.nan)
-    for j in range(given.mixing_params.size):
-        # A chain's rows all have one weight.
-        in_chain = j >= n_components
-        given.mixing_gradient[j] = (
-            totals.mixing_statistics[j - n_components] * given.weights[0] if in_chain else totals.sizes[j]
-        )
+    overwrite(given.mixing_gradient[:n_components], sizes)
+    for j in range(given.mixing_params.size - n_components):  # of a chain, whose rows all have one weight
+        given.mixing_gradient[n_components + j] = statistics[-1, j] * given.weights[0]
     for at in range(readers.size):
         reader = readers[at]
         if at == 0 or reader.term != readers[at - 1].term:  # once for each term
@@ -122,7 +130,7 @@ def _evaluate(given: Arguments) -> None:
                 rows.data[reader.rows_start : reader.rows_stop],
                 given.term_params[start:stop],
                 statistics[reader.term],
-                totals.sizes,
+                sizes,
                 given.terms_gradient[start:stop],
             )
 

@@ -18,9 +18,9 @@ from ....families.compiled import CompiledFamily
 from ....families.priors import PRIOR_NU
 from ....families.terms import CompiledTerm
 from ....mixing.base import ConstantWeights
-from ....model.blocks import TILE_ROWS
+from ....model.evaluation import PreparedRows
 from ....model.mixture import Mixture
-from ....model.term_list import Prepared, TermList
+from ....model.term_list import TermList
 from ....numerics.compiling import Kernel
 from .. import entries
 from ..op import NO_GRID, MixtureLogLikelihood
@@ -158,26 +158,24 @@ class KernelHalf[F: CompiledFamily](Half[F]):
         return self.family.summed_out(len(self.table.columns))
 
     @cached_property
-    def _terms(self) -> TermList:
-        columns = self.table.columns
-        return TermList([CompiledTerm(self.family, range(len(columns)), columns, "")], len(columns))
+    def _term(self) -> CompiledTerm:
+        return CompiledTerm(self.family, range(len(self.table.columns)), self.table.columns, "")
 
-    def _prepared(self, table: Observations) -> Prepared:
+    def _prepared(self, table: Observations) -> PreparedRows:
         # One graph serves every part of the table, whether or not that part has gaps.
-        return self._terms.prepared(table, with_gaps=bool(self.table.incomplete.any()))
+        return TermList([self._term]).prepared(table, with_gaps=bool(self.table.incomplete.any()))
 
     @cached_property
     def kernels(self) -> tuple[Kernel, ...]:
         """The log density, the accumulation and the gradient, for complete rows and then for any with gaps."""
-        readers = self._prepared(self.table.take(slice(1))).rows.readers
+        readers = self._prepared(self.table.take(slice(1))).readers
         gradient = self.family.gradient_kernel
         return tuple(each for reader in readers for each in (reader.log_density, reader.accumulate, gradient))
 
     def arrays(self, table: Observations) -> Params:
-        prepared, discrete = self._prepared(table), self.discrete
-        tile = max(TILE_ROWS, prepared.least_tile)
+        discrete = self.discrete
         return {
-            "rows": entries.flattened(prepared, len(table), tile, self._terms.most_statistics),
+            "rows": entries.flattened(self._prepared(table), len(table), self._term.n_statistics),
             "grid": np.array([discrete.support, np.log(discrete.masses)]) if discrete else NO_GRID,
         }
 
