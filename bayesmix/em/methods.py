@@ -88,10 +88,7 @@ class Settings:
 
 def labels_by(method: str, block: Block, estimate: Estimate) -> Array:
     """Each row's label (n_rows,): the one that a hard method gives it, or else its likeliest."""
-    if not METHODS[method].hard:
-        return block.e_step(estimate)[0].argmax(axis=0)
-    log_density = block.log_density(estimate)
-    return block.mixing.best_labels(log_density, block.table, estimate.mixing, METHODS[method].weighted)[0]
+    return block.e_step(estimate, METHODS[method].allocation)[0].argmax(axis=0)
 
 
 def one_hot(labels: Array, n_components: int) -> Array:

@@ -15,6 +15,7 @@ from ..data.row_names import in_order_of
 from ..effort import TREE_ROWS
 from ..errors import Collapse, DataError, one_of
 from ..families.protocols import HasMoveScores
+from ..mixing.interface import Allocation
 from ..model.estimate import Estimate
 from ..model.mixture import OF_CHAINS, checked_params
 from ..partitions.relabelling import match_components
@@ -219,7 +220,7 @@ def reshuffle(parent: Run, problem: Problem, rng: np.random.Generator) -> Estima
 
 def annealed(start: Estimate, problem: Problem, rng: np.random.Generator) -> Estimate:
     """Move rows by scores that allow for their own pull, ever less at random, if there are such scores."""
-    family, block, n_components = problem.family, problem.block, problem.model.n_components
+    family, block = problem.family, problem.block
     if not isinstance(family, HasMoveScores):
         return start
     memberships, estimate = block.e_step(start)[0], start
@@ -228,9 +229,9 @@ def annealed(start: Estimate, problem: Problem, rng: np.random.Generator) -> Est
         if scores is None:
             return start
         scores += temperature * rng.gumbel(size=scores.shape)
-        labels = block.mixing.best_labels(scores, block.table, estimate.mixing)[0]
+        moved = block.mixing.e_step(scores, block.table, estimate.mixing, Allocation.HARD)[0]
         moving = rng.random(len(problem.table)) < 0.5  # if all moved at once, they would undo one another
-        memberships[:, moving] = one_hot(labels[moving], n_components)
+        memberships[:, moving] = moved[:, moving]
         estimate = from_memberships(problem, memberships + 1e-9, estimate)
     return estimate
 

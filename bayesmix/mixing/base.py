@@ -14,7 +14,7 @@ from ..maximising import Held, Solver, no_prior
 from ..numerics.compiling import Kernel
 from ..parameters import Declared, Link, Parameter, Segment, Simplex
 from . import kernels
-from .kernels import normalise_each
+from .interface import Allocation
 
 ROW_WEIGHTS = "row_weights"  # (n_components, n_rows), of the fitted rows only
 
@@ -23,7 +23,7 @@ class Mixing(ABC):
     """How rows come by their components: the E-step, its statistics, the M-step and the prior.
 
     It alone knows whether rows depend on each other, so it alone sums labels out, draws them, or cuts a table.
-    Log densities and memberships are (n_components, n_rows). EM uses its `e_step_kernel` and its `solver`.
+    Log densities and memberships are (n_components, n_rows). Every E-step, in EM or outside it, is its `e_step_kernel`.
     """
 
     parameters: Declared  # the first is "weights"
@@ -32,7 +32,7 @@ class Mixing(ABC):
 
     @abstractmethod
     def flat(self, params: Params) -> Array:
-        """Its parameters as the vector that the kernels take."""
+        """Its parameters as the vector that the kernels take, or as one such row for each draw."""
 
     @abstractmethod
     def named(self, values: Array, n_components: int) -> Params:
@@ -72,12 +72,30 @@ class Mixing(ABC):
         suited = [name for name, value in params.items() if np.shape(values.get(name, ())) == value.shape]
         return params | {name: np.array(values[name], float) for name in suited if name != "weights"}
 
-    @abstractmethod
-    def e_step(self, log_density: Array, table: Observations, params: Params) -> tuple[Array, Array]:
+    def e_step(
+        self,
+        log_density: Array,
+        table: Observations,
+        params: Params,
+        allocation: Allocation = Allocation.SOFT,
+    ) -> tuple[Array, Array]:
         """Memberships, and terms (n_rows,) that add up to the log-likelihood. It may overwrite `log_density`.
 
         Draws from a posterior have one more axis, before all the others.
         """
+        return self._run(self.e_step_kernel, log_density, table, params, allocation)
+
+    def _run(
+        self, kernel: Kernel, log_density: Array, table: Observations, params: Params, allocation: Allocation
+    ) -> tuple[Array, Array]:
+        joint, shape = given_labels(log_density, table), log_density.shape
+        by_draw, values = (
+            joint.reshape(-1, *shape[-2:]),
+            np.ascontiguousarray(np.atleast_2d(self.flat(params))),
+        )
+        rows, pointwise = self.kernel_rows(table), np.zeros((len(by_draw), shape[-1]))
+        kernels.e_step_of_each(kernel.address, rows, values, allocation.value, by_draw, pointwise)
+        return joint, pointwise.reshape(*shape[:-2], shape[-1])
 
     @abstractmethod
     def log_weights_given_others(self, log_density: Array, table: Observations, params: Params) -> Array:
@@ -86,12 +104,6 @@ class Mixing(ABC):
     def held_out(self, log_density: Array, table: Observations, params: Params) -> Array:
         """Each row's log-likelihood (..., n_rows) given all the other rows. It may overwrite `log_density`."""
         return self.e_step(log_density, table, params)[1]
-
-    @abstractmethod
-    def best_labels(
-        self, log_density: Array, table: Observations, params: Params, weighted: bool = True
-    ) -> tuple[Array, Array]:
-        """The likeliest labels (n_rows,), and each row's term of the classification log-likelihood."""
 
     @abstractmethod
     def drawn_labels(
@@ -145,34 +157,6 @@ class IndependentRows(Mixing):
     def log_weights_given_others(self, log_density: Array, table: Observations, params: Params) -> Array:
         return np.broadcast_to(self.log_weights(table.design, params), log_density.shape)
 
-    def _log_priors(self, table: Observations, params: Params) -> Array:
-        """The log weights, given any known labels."""
-        log_weights = self.log_weights(table.design, params)
-        if table.labels is None:
-            return log_weights
-        return log_weights + ruled_out(table.labels, log_weights.shape[-2])
-
-    def e_step(self, log_density: Array, table: Observations, params: Params) -> tuple[Array, Array]:
-        memberships = np.ascontiguousarray(log_density, dtype=float)
-        log_priors = self._log_priors(table, params)
-        shape = memberships.shape
-        pointwise, log_priors = np.zeros((*shape[:-2], shape[-1])), np.ascontiguousarray(log_priors)
-        normalise_each(
-            memberships.reshape(-1, *shape[-2:]),
-            log_priors.reshape(-1, *log_priors.shape[-2:]),
-            pointwise.reshape(-1, shape[-1]),
-        )
-        return memberships, pointwise
-
-    def best_labels(
-        self, log_density: Array, table: Observations, params: Params, weighted: bool = True
-    ) -> tuple[Array, Array]:
-        log_priors = self._log_priors(table, params)
-        if not weighted:  # a known label still holds
-            log_priors = np.where(np.isneginf(log_priors), -np.inf, 0)
-        scores = log_density + log_priors
-        return scores.argmax(axis=0), scores.max(axis=0)
-
     def drawn_labels(
         self, log_density: Array, table: Observations, params: Params, rng: np.random.Generator
     ) -> Array:
@@ -205,6 +189,13 @@ def ruled_out(labels: Array, n_components: int) -> Array:
     return np.where((labels < 0) | (labels == np.arange(n_components)[:, None]), 0, -np.inf)
 
 
+def given_labels(log_density: Array, table: Observations) -> Array:
+    """The log densities, contiguous, with minus infinity where a known label rules a component out."""
+    if table.labels is not None:
+        log_density = log_density + ruled_out(table.labels, log_density.shape[-2])
+    return np.ascontiguousarray(log_density, dtype=float)
+
+
 @dataclass(frozen=True)
 class ConstantWeights(IndependentRows):
     """The same weights for every row, unless the draws of a user's own model bring `ROW_WEIGHTS`."""
@@ -223,6 +214,18 @@ class ConstantWeights(IndependentRows):
 
     def from_weights(self, weights: Array) -> Params:
         return {"weights": weights}
+
+    def e_step(
+        self,
+        log_density: Array,
+        table: Observations,
+        params: Params,
+        allocation: Allocation = Allocation.SOFT,
+    ) -> tuple[Array, Array]:
+        if ROW_WEIGHTS in params:  # they go in with the densities, and weights of 1 then add nothing
+            log_density = log_density + self.log_weights(None, params)
+            params = {"weights": np.ones(params["weights"].shape)}
+        return super().e_step(log_density, table, params, allocation)
 
     def log_weights(self, design: Array | None, params: Params) -> Array:
         weights = params[ROW_WEIGHTS] if ROW_WEIGHTS in params else params["weights"][..., None]

@@ -31,5 +31,5 @@ class Tile(NamedTuple):
 def call_e_step(
     kernel: Function, rows: Vector, params: Vector, allocation: int, tile: Tile, sums: Vector
 ) -> None:
-    """Share out the rows of a `tile` by this `Allocation`, and add the mixing's own statistics to `sums`."""
+    """Share out a `tile` by this `Allocation`, and add the mixing's statistics to `sums` unless that is empty."""
     kernel(rows, params, allocation, tile, sums)

@@ -91,14 +91,11 @@ def normalise(joint: Array, offset: Array, pointwise: Array) -> None:
 
 
 @kernel
-def normalise_each(log_density: Array, log_priors: Array, pointwise: Array) -> None:
-    """Call `normalise` for each of several draws. `log_priors` is (n_draws, K, n_rows) or (n_draws, K, 1)."""
-    for t in range(len(log_density)):
-        offset = np.zeros(log_density.shape[1])
-        for k in range(offset.size):
-            if log_priors.shape[2] == 1:
-                offset[k] = log_priors[t, k, 0]
-            else:
-                for i in range(log_priors.shape[2]):
-                    log_density[t, k, i] += log_priors[t, k, i]
-        normalise(log_density[t], offset, pointwise[t])
+def e_step_of_each(
+    address: int, rows: Array, params: Array, allocation: int, joint: Array, pointwise: Array
+) -> None:
+    """Call the E-step at an `address` for each draw along a first axis. One row of `params` may serve all."""
+    weights, scores = np.ones(joint.shape[2]), np.empty(joint.shape[2])
+    for draw in range(len(joint)):
+        tile = Tile(0, weights, joint[draw], pointwise[draw], scores)
+        call_e_step(address, rows, params[draw % len(params)], allocation, tile, np.empty(0))

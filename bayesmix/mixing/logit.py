@@ -89,7 +89,8 @@ class Logit(IndependentRows):
 
     def flat(self, params: Params) -> Array:
         effects = self.scaling.to_free(params["coefficients"])
-        return np.concatenate([log_weights_of(params), effects - effects.mean(axis=0)], axis=None)
+        centred = (effects - effects.mean(axis=-2, keepdims=True)).reshape(*effects.shape[:-2], -1)
+        return np.concatenate([log_weights_of(params), centred], axis=-1)
 
     def named(self, values: Array, n_components: int) -> Params:
         effects = values[n_components:].reshape(n_components, -1)

@@ -53,7 +53,8 @@ def e_step(rows: Array, params: Array, allocation: int, tile: Tile, statistics: 
     normalise(log_density, no_offset, pointwise)
     if allocation != Allocation.SOFT:
         write_one_hot(labels, log_density)
-    accumulate(rows, first, weights, log_density, shares, statistics)
+    if statistics.size:
+        accumulate(rows, first, weights, log_density, shares, statistics)
 
 
 @kernel

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
@@ -19,7 +19,8 @@ from ..maximising import Solver
 from ..numerics.flat import flatten
 from ..parameters import Link, Parameter, Probability, Segment, Simplex
 from . import markov_kernels as kernels
-from .base import Mixing, log_weights_of, ruled_out
+from .base import Mixing, given_labels, log_weights_of
+from .interface import Allocation
 
 _FIRST_PERSISTENCE = 0.5  # of a start. Nearer 0 or 1, EM is slow to leave it
 _MOST_HALF_LIFE = 100  # of a start's labels, over the longest time scale. EM goes on from there by itself
@@ -34,13 +35,6 @@ def _logs(probabilities: Array) -> Array:
 def _joined(log_initial: Array, log_matrix: Array, log_persistence: Array) -> Array:
     flat = log_matrix.reshape(*log_initial.shape[:-1], -1)
     return np.concatenate([log_initial, flat, log_persistence], axis=-1)
-
-
-class _Smoothed(NamedTuple):
-    memberships: Array
-    pointwise: Array
-    weights: Array  # each row's, given all the others, up to a factor
-    statistics: Array
 
 
 @dataclass(frozen=True)
@@ -62,7 +56,7 @@ class Markov(Mixing):
         """The inverse of `chain`, given the components' `shares` (K,) of the rows."""
 
     def flat(self, params: Params) -> Array:
-        return np.concatenate([log_weights_of(params), self.chain(params)])
+        return np.concatenate([log_weights_of(params), self.chain(params)], axis=-1)
 
     def named(self, values: Array, n_components: int) -> Params:
         return self.params_of(values[n_components:], np.exp(values[:n_components]))
@@ -97,28 +91,20 @@ class Markov(Mixing):
         kept = (np.exp(self.chain(params)[..., -1:]) ** distances).mean(axis=-1, keepdims=True)
         return (1 - kept) * (1 - self.matrix(params, np.inf).diagonal(axis1=-2, axis2=-1))
 
-    def _smoothed(self, log_density: Array, table: Observations, params: Params) -> _Smoothed:
-        """Take the E-step for one estimate, or for each draw along a first axis."""
-        memberships, shape = _given_labels(log_density, table), log_density.shape
-        by_draw, pointwise = memberships.reshape(-1, *shape[-2:]), np.zeros((*shape[:-2], shape[-1]))
-        chains, statistics = (
-            np.atleast_2d(self.chain(params)),
-            np.zeros((len(by_draw), self.n_statistics(shape[-2]))),
-        )
-        weights, by_row = np.empty(by_draw.shape), pointwise.reshape(len(by_draw), -1)
-        kernels.smooth_each(self.kernel_rows(table), chains, by_draw, by_row, statistics, weights)
-        return _Smoothed(memberships, pointwise, weights.reshape(shape), statistics)
-
-    def e_step(self, log_density: Array, table: Observations, params: Params) -> tuple[Array, Array]:
-        return self._smoothed(log_density, table, params)[:2]
+    def _smooth(
+        self, log_density: Array, table: Observations, params: Params, statistics: Array, weights: Array
+    ) -> None:
+        """Write the `statistics` of one estimate, and each row's `weights` given the others, where they have room."""
+        joint, rows = given_labels(log_density.copy(), table), self.kernel_rows(table)
+        kernels.smooth(rows, self.chain(params), joint, np.zeros(len(table)), statistics, weights)
 
     def log_weights_given_others(self, log_density: Array, table: Observations, params: Params) -> Array:
-        weights = self._smoothed(log_density, table, params).weights
-        return np.log(weights / weights.sum(axis=-2, keepdims=True) + 1e-300)
+        weights = np.empty(log_density.shape)
+        self._smooth(log_density, table, params, np.empty(0), weights)
+        return np.log(weights / weights.sum(axis=0) + 1e-300)
 
     def held_out(self, log_density: Array, table: Observations, params: Params) -> Array:
-        found = self._smoothed(log_density, table, params)
-        return found.pointwise - np.log(found.weights.sum(axis=-2))
+        return self._run(kernels.held_out_e_step, log_density, table, params, Allocation.SOFT)[1]
 
     def filtered(self, log_density: Array, table: Observations, params: Params) -> Array:
         """Memberships (K, n_rows) given each row and those before it."""
@@ -136,19 +122,11 @@ class Markov(Mixing):
         unmoved = kept + (1 - kept) * self.matrix(params, np.inf).diagonal()
         from_same = np.zeros(filtered.shape)
         from_same[rows[1:]] = filtered[:-1] * unmoved / predicted.T[rows[1:]] * (distances[1:, None] > 0)
-        return self.e_step(log_density, table, params)[0] * from_same.T
+        return self.e_step(log_density.copy(), table, params)[0] * from_same.T
 
-    def best_labels(
-        self, log_density: Array, table: Observations, params: Params, weighted: bool = True
-    ) -> tuple[Array, Array]:
-        if not weighted:
-            scores = _given_labels(log_density, table)
-            return scores.argmax(axis=0), scores.max(axis=0)
-        return self.best_path(log_density, table, self.chain(params))
-
-    def best_path(self, log_density: Array, table: Observations, chain: Array) -> tuple[Array, Array]:
-        """As `best_labels`, under a `chain`."""
-        return kernels.best_path(_given_labels(log_density, table), chain, *self.links(table))
+    def best_path(self, log_density: Array, table: Observations, chain: Array) -> Array:
+        """The likeliest labels (n_rows,) of all the rows together, under a `chain`."""
+        return kernels.best_path(given_labels(log_density, table), chain, *self.links(table))[0]
 
     def drawn_labels(
         self, log_density: Array, table: Observations, params: Params, rng: np.random.Generator
@@ -169,7 +147,9 @@ class Markov(Mixing):
 
     def statistics(self, table: Observations, memberships: Array, params: Params) -> Array:
         # For a path these are exact. Other memberships only make starts.
-        return self._smoothed(np.log(memberships + 1e-300), table, params).statistics[0]
+        statistics = np.zeros(self.n_statistics(len(memberships)))
+        self._smooth(np.log(memberships + 1e-300), table, params, statistics, np.empty((0, 0)))
+        return statistics
 
     def pieces(self, table: Observations, most: int) -> list[slice]:
         if table.sequences is None:
@@ -196,13 +176,7 @@ class Markov(Mixing):
 
 def _likelihoods(log_density: Array, table: Observations) -> Array:
     """Each row's densities over their sum, given any known label."""
-    return softmax(_given_labels(log_density, table), axis=-2)
-
-
-def _given_labels(log_density: Array, table: Observations) -> Array:
-    """A copy of the log densities, with minus infinity where a known label rules a component out."""
-    known = 0 if table.labels is None else ruled_out(table.labels, log_density.shape[-2])
-    return np.add(log_density, known, order="C", dtype=float)
+    return softmax(given_labels(log_density, table), axis=-2)
 
 
 class Persistent(Markov):

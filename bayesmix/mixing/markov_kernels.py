@@ -76,15 +76,14 @@ def forward(
 
 
 @kernel
-def smooth(
-    links: Array, chain: Array, joint: Array, pointwise: Array, statistics: Array, weights: Array
-) -> None:
+def smooth(links: Array, chain: Array, joint: Array, pointwise: Array, sums: Array, weights: Array) -> None:
     """Take the soft E-step of the log densities in `joint`, as `call_e_step` does. `links` are flattened.
 
     Unless `weights` (K, n_rows) is empty, it gets each row's weights given all the other rows. Those are scaled so
     that their sum with the row's densities is its likelihood given the rows before it.
     """
     (n_components, n), rows, distances = joint.shape, indices(links, 0), vector(links, 1)
+    statistics = sums if sums.size else np.zeros(chain.size + 1)
     normalise(joint, np.zeros(n_components), pointwise)
     filtered, scales = forward(joint, chain, rows, distances, weights)
     matrix, kept = _probabilities(chain, n_components)[1], _kept(chain, distances)
@@ -198,17 +197,6 @@ def draw_paths(
     return counts, gradient
 
 
-@kernel
-def smooth_each(
-    links: Array, chains: Array, joint: Array, pointwise: Array, statistics: Array, weights: Array
-) -> None:
-    """Call `smooth` for each draw along a first axis. One of the `chains` may serve all."""
-    for draw in range(len(joint)):
-        smooth(
-            links, chains[draw % len(chains)], joint[draw], pointwise[draw], statistics[draw], weights[draw]
-        )
-
-
 @implements(call_e_step)
 def e_step(rows: Array, params: Array, allocation: int, tile: Tile, statistics: Array) -> None:
     """Allocate whole sequences, by the forward-backward algorithm or along the best path."""
@@ -222,7 +210,7 @@ def e_step(rows: Array, params: Array, allocation: int, tile: Tile, statistics: 
         overwrite(scores, terms)
     else:
         labels = likeliest(log_density, np.zeros(len(log_density)), scores)
-    smooth(rows, chain, log_density, pointwise, np.zeros(statistics.size), no_weights)
+    smooth(rows, chain, log_density, pointwise, np.empty(0), no_weights)
     # Densities that allow only this path give its memberships and its counts.
     for k in range(len(log_density)):
         for i in range(labels.size):

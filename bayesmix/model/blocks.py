@@ -208,9 +208,9 @@ class Block:
         statistics[-1][: of_mixing.size] = of_mixing
         return Sums(0.0, 0.0, weighted.sum(axis=1), statistics, self.terms)
 
-    def e_step(self, estimate: Estimate) -> tuple[Array, Array]:
+    def e_step(self, estimate: Estimate, allocation: Allocation = Allocation.SOFT) -> tuple[Array, Array]:
         """Memberships (K, n_rows) and each row's log-likelihood (n_rows,)."""
-        return self.mixing.e_step(self.log_density(estimate), self.table, estimate.mixing)
+        return self.mixing.e_step(self.log_density(estimate), self.table, estimate.mixing, allocation)
 
     def assignment_cost(self, estimate: Estimate) -> float:
         """Minus the log of each row's largest membership, added up."""

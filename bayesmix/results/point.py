@@ -10,7 +10,7 @@ from ..arrays import Array, Params
 from ..data.differences import first_difference
 from ..data.observations import Observations
 from ..display import Section, count, number
-from ..em.methods import METHODS
+from ..em.methods import METHODS, labels_by
 from ..em.optima import SAME_OBJECTIVE, Optimum
 from ..em.remarks import Remark
 from ..em.starts import DERIVED
@@ -133,14 +133,11 @@ class PointFit(Fit):
         return hit[~starts["init"].isin(DERIVED)]
 
     def _assess(self, table: Observations) -> tuple[Array, Array, Array]:
-        family, estimate, method, pieces = self.model.family, self._estimate, METHODS[self.method], []
-        for block in blocks_of(family, table):
-            log_density, mixing = block.log_density(estimate), block.mixing
-            memberships, pointwise = mixing.e_step(log_density.copy(), block.table, estimate.mixing)
-            if method.hard:
-                labels = mixing.best_labels(log_density, block.table, estimate.mixing, method.weighted)[0]
-            else:
-                labels = memberships.argmax(axis=0)
+        pieces = []
+        for block in blocks_of(self.model.family, table):
+            memberships, pointwise = block.e_step(self._estimate)
+            is_hard = METHODS[self.method].hard
+            labels = labels_by(self.method, block, self._estimate) if is_hard else memberships.argmax(axis=0)
             pieces.append((labels, memberships.T, pointwise))
         labels, memberships, pointwise = map(np.concatenate, zip(*pieces))
         return labels, memberships, pointwise

@@ -160,7 +160,7 @@ class InSequence(ABC):
         """
         mixing, table = self._chain, self._rows_or(None)
         log_density = _mean(log_density for log_density, _ in self._at_each_estimate(table, PROFILE_DRAWS))
-        return mixing.best_path(log_density, table, mixing.chain(_never_kept(self._draws)).mean(axis=0))[0]
+        return mixing.best_path(log_density, table, mixing.chain(_never_kept(self._draws)).mean(axis=0))
 
     def zones(self) -> pd.DataFrame:
         """Each run of rows that have the same `labels`, in order.
