@@ -3,26 +3,12 @@
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from enum import IntEnum
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from .arrays import Array, Params
-
-NEARLY_GAUSSIAN = 1e4  # the largest nu at which the likelihood's derivative in nu can be resolved
-SMALLEST_NU = 0.1
-
-
-class Link(IntEnum):
-    """The function that takes a value to the scale along which EM's steps are extrapolated."""
-
-    LINEAR = 0  # from an origin, in a unit
-    LOG = 1
-    LOG_ODDS = 2
-    LOG_ODDS_OF_LOG = 3  # for the log of a probability
-    INVERSE = 4
-    FIXED = 5  # the value is not estimated
+from .links import NEARLY_GAUSSIAN, Link, LinkFunctions, Segment, to_point, to_values
 
 
 @dataclass(frozen=True)
@@ -37,15 +23,20 @@ class Constraint:
         """Those of a linear link, from the family's `reference` for the parameter of this `name`."""
         return 0.0, 1.0
 
+    def segment(self, shape: tuple[int, ...], name: str, reference: Params) -> Segment:
+        """How a value of this shape is linked to a scale that has no unit and no bound."""
+        origin, unit = (np.broadcast_to(x, shape).ravel() for x in self.origin_and_unit(name, reference))
+        return Segment(math.prod(shape), self.link, origin, unit, shape[-1] if self.sums_to_one else 0)
+
     def to_free(self, value: Array, name: str, reference: Params) -> Array:
         """Take `value` through the link."""
-        origin, unit = self.origin_and_unit(name, reference)
-        return (value - origin) / unit
+        links = LinkFunctions.of([self.segment(value.shape, name, reference)])
+        return to_point(links, value.astype(float).ravel()).reshape(value.shape)
 
     def from_free(self, free: Array, name: str, reference: Params) -> Array:
         """The inverse of `to_free`."""
-        origin, unit = self.origin_and_unit(name, reference)
-        return origin + free * unit
+        links = LinkFunctions.of([self.segment(free.shape, name, reference)])
+        return to_values(links, free.astype(float).ravel(), np.full(free.size, np.nan)).reshape(free.shape)
 
     def count(self, shape: tuple[int, ...]) -> int:
         """How many numbers are free in a value of this shape, component axis first."""
@@ -61,21 +52,11 @@ class Positive(Constraint):
 
     link = Link.LOG
 
-    def to_free(self, value: Array, name: str, reference: Params) -> Array:
-        return np.log(value)
-
-    def from_free(self, free: Array, name: str, reference: Params) -> Array:
-        return np.exp(free)
-
 
 class Simplex(Positive):
     """Positive numbers that sum to one along the last axis."""
 
     sums_to_one = True
-
-    def from_free(self, free: Array, name: str, reference: Params) -> Array:
-        parts = np.exp(free - free.max(axis=-1, keepdims=True))
-        return parts / parts.sum(axis=-1, keepdims=True)
 
     def count(self, shape: tuple[int, ...]) -> int:
         return int(np.prod(shape[:-1])) * (shape[-1] - 1)
@@ -90,12 +71,6 @@ class Probability(Constraint):
     def inside(value: Array) -> Array:
         """The nearest value whose log odds are finite."""
         return np.clip(value, 1e-300, 1 - 1e-13)
-
-    def to_free(self, value: Array, name: str, reference: Params) -> Array:
-        return np.log(value) - np.log1p(-value)
-
-    def from_free(self, free: Array, name: str, reference: Params) -> Array:
-        return self.inside(1 / (1 + np.exp(-free)))
 
 
 @dataclass(frozen=True)
@@ -127,18 +102,6 @@ class Degrees(Constraint):
 
     shown_up_to = NEARLY_GAUSSIAN
     link = Link.INVERSE
-
-    def to_free(self, value: Array, name: str, reference: Params) -> Array:
-        return 1 / value
-
-    def from_free(self, free: Array, name: str, reference: Params) -> Array:
-        return degrees_from_inverse(free)
-
-
-def degrees_from_inverse(inverse: Array) -> Array:
-    """The nu for each 1 / nu, which is infinite where it cannot be told from that."""
-    nu = 1 / np.clip(inverse, 1 / NEARLY_GAUSSIAN, 1 / SMALLEST_NU)
-    return np.where(nu < NEARLY_GAUSSIAN, nu, np.inf)
 
 
 def variances(matrix: Array) -> Array:
@@ -183,15 +146,11 @@ class Parameter:
             return 0
         return self.constraint.count((1, *shape[1:]) if self.shared else shape)
 
-    def segment(self, shape: tuple[int, ...], name: str, reference: Params) -> "Segment":
-        """How a value of this shape is linked to the scale on which EM's steps are extrapolated."""
-        constraint, size = self.constraint, math.prod(shape)
+    def segment(self, shape: tuple[int, ...], name: str, reference: Params) -> Segment:
+        """Its constraint's segment for a value of this shape, or a fixed one if it is not estimated."""
         if not self.estimated:
-            return Segment(size, Link.FIXED)
-        origin, unit = (
-            np.broadcast_to(x, shape).ravel() for x in constraint.origin_and_unit(name, reference)
-        )
-        return Segment(size, constraint.link, origin, unit, shape[-1] if constraint.sums_to_one else 0)
+            return Segment(math.prod(shape), Link.FIXED)
+        return self.constraint.segment(shape, name, reference)
 
     def tied(self, value: Array, weights: Array, name: str, reference: Params) -> Array:
         """`value`, made the same for all components if it is fixed or shared."""
@@ -201,19 +160,6 @@ class Parameter:
             return value
         mean = np.average(self.constraint.to_free(value, name, reference), axis=0, weights=weights)
         return self.constraint.from_free(np.repeat([mean], len(value), axis=0), name, reference)
-
-
-class Segment(NamedTuple):
-    """So many numbers in a vector of parameters that share a `link`, with the origin and the unit of a linear one.
-
-    With a `simplex_size`, each run of that many is a set of probabilities, or of their logs under a linear link.
-    """
-
-    size: int
-    link: Link
-    origin: Array | float = 0.0
-    unit: Array | float = 1.0
-    simplex_size: int = 0
 
 
 type Scalar = tuple[str, tuple[str, ...], Any]  # the parameter, its labels, and the index of one number

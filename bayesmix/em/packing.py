@@ -5,13 +5,13 @@ from functools import cached_property
 import numpy as np
 
 from ..arrays import Array, Params
+from ..links import LinkFunctions
 from ..maximising import Held
 from ..mixing.base import Mixing
 from ..model.estimate import Estimate
 from ..model.term_list import TermList, spans
 from ..numerics.signatures import as_records
 from ..parameters import size_of
-from .links import Links
 from .step import PLACED_SOLVER, PlacedSolver, Solvers
 
 
@@ -48,11 +48,11 @@ class Packing:
         return self.solvers._replace(each=as_records(self.solvers.each, PLACED_SOLVER))
 
     @cached_property
-    def links(self) -> Links:
+    def links(self) -> LinkFunctions:
         """The links between the values and a point."""
         k = self.n_components
         of_terms = [segment for term in self.terms for segment in term.segments(self.reference, k)]
-        return Links.of(self.mixing.segments(k) + of_terms)
+        return LinkFunctions.of(self.mixing.segments(k) + of_terms)
 
     def values(self, estimate: Estimate) -> Array:
         """Pack an estimate into a new vector."""

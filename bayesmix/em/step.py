@@ -10,11 +10,11 @@ import numpy as np
 from numba.extending import register_jitable
 
 from ..arrays import Array
+from ..links import LinkFunctions, to_point, to_values
 from ..maximising import Held, Outcome, call_log_prior, call_maximise
 from ..model.passes import Pass, call_pass
 from ..numerics.compiling import implements
 from ..numerics.signatures import Function, Vector, interface, record_dtype, records_of
-from .links import Links, to_point, to_values
 
 FEWEST_ROWS = 1e-12  # a component with fewer has lost them all
 
@@ -53,7 +53,7 @@ class Fixed(NamedTuple):
     solvers: Solvers
     held: Held  # on the columns of all the terms in turn
     weighted: bool  # whether the mixing has a part in the objective
-    links: Links
+    links: LinkFunctions
     start: Vector  # the values at which the climb began
 
 

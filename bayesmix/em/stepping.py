@@ -6,10 +6,10 @@ from typing import Any
 from ..arrays import Array
 from ..families.interface import Need
 from ..interrupts import abandoned_flag, off_the_main_thread
+from ..links import to_point, to_values
 from ..model.estimate import Estimate
 from ..model.passes import Totals, one_pass
 from .climbing import Ascent, Rule, climb
-from .links import to_point, to_values
 from .methods import Method
 from .problem import Problem
 from .step import Fixed, Solvers, step

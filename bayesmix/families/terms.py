@@ -14,8 +14,9 @@ import numpy as np
 from ..arrays import Array, Params
 from ..data.observations import Observations
 from ..errors import Collapse, Unbounded
+from ..links import Segment
 from ..maximising import Held, Outcome, Solver
-from ..parameters import Segment, Shapes, from_vector, size_of, to_vector
+from ..parameters import Shapes, from_vector, size_of, to_vector
 from .base import Family, Gaps, Prepared
 from .compiled import CompiledFamily, runs_compiled
 from .gaps import RawGaps, gaps_of

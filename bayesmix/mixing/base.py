@@ -10,9 +10,10 @@ from numpy.typing import ArrayLike
 
 from ..arrays import Array, Params, spread_evenly
 from ..data.observations import Observations
+from ..links import Link, Segment
 from ..maximising import Held, Solver, no_prior
 from ..numerics.compiling import Kernel
-from ..parameters import Declared, Link, Parameter, Segment, Simplex
+from ..parameters import Declared, Parameter, Simplex
 from . import kernels
 from .interface import Allocation
 

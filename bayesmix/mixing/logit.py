@@ -10,9 +10,10 @@ from ..arrays import Array, Params
 from ..data.known import Covariate
 from ..data.observations import Observations
 from ..effort import PROBED_ROWS
+from ..links import Link, Segment
 from ..maximising import Solver
 from ..numerics.flat import flatten
-from ..parameters import Constraint, Declared, Link, Parameter, Segment, Simplex
+from ..parameters import Constraint, Declared, Parameter, Simplex
 from . import logit_kernels as kernels
 from .base import IndependentRows, log_weights_of
 

@@ -15,9 +15,10 @@ from ..data.observations import Observations
 from ..data.order import Links
 from ..effort import PROBED_ROWS, STRETCHES
 from ..errors import DataError
+from ..links import Link, Segment
 from ..maximising import Solver
 from ..numerics.flat import flatten
-from ..parameters import Link, Parameter, Probability, Segment, Simplex
+from ..parameters import Parameter, Probability, Simplex
 from . import markov_kernels as kernels
 from .base import Mixing, given_labels, log_weights_of
 from .interface import Allocation

@@ -7,13 +7,6 @@ import numpy as np
 from ..arrays import Array
 from ..numerics.compiling import kernel
 from ..numerics.special import trigamma
-from ..parameters import NEARLY_GAUSSIAN, SMALLEST_NU
-
-
-@kernel
-def from_inverse(inverse: float) -> float:
-    """The nu of this 1 / nu, which is infinite where it cannot be told from that."""
-    return np.inf if inverse <= 1 / NEARLY_GAUSSIAN else max(1 / inverse, SMALLEST_NU)
 
 
 @kernel

@@ -5,11 +5,11 @@ import pkgutil
 
 import numpy as np
 import pytest
+from scipy.special import expit, softmax
 
 import bayesmix as bm
 from bayesmix.data.checks import check_table
 from bayesmix.em import stepping
-from bayesmix.em.links import Links, to_point, to_values
 from bayesmix.em.methods import METHODS, Settings
 from bayesmix.em.needed_kernels import kernels_to_fit
 from bayesmix.em.problem import Problem
@@ -17,7 +17,7 @@ from bayesmix.em.runs import climbed
 from bayesmix.em.starts import hierarchical
 from bayesmix.model import blocks, term_list
 from bayesmix.model.mixture import checked
-from bayesmix.parameters import Degrees, Location, Parameter, Positive, Probability, Simplex, Symmetric
+from bayesmix.parameters import Degrees, Location, Positive, Probability, Simplex, Symmetric
 from bayesmix.posterior import sampler_kernels
 from bayesmix.selection.candidates import Candidates
 from tests.cases import TRUTH, simulated, with_gaps
@@ -95,23 +95,19 @@ def test_a_problem_takes_no_address_to_another_process():
 
 
 @pytest.mark.parametrize(
-    ("constraint", "shape"),
+    ("constraint", "shape", "inverse_link"),
     [
-        (Positive(), (3, 2)),
-        (Simplex(), (3, 2)),
-        (Probability(), (3, 2)),
-        (Location("matrix"), (3, 2)),
-        (Symmetric(), (3, 2, 2)),
-        (Degrees(), (3,)),
+        (Positive(), (3, 2), np.exp),
+        (Simplex(), (3, 2), lambda free: softmax(free, axis=-1)),
+        (Probability(), (3, 2), expit),
+        (Location("matrix"), (3, 2), lambda free: np.array([5, -2]) + free * [2, 3]),
+        (Symmetric(), (3, 2, 2), lambda free: free * [[4, 6], [6, 9]]),
+        (Degrees(), (3,), np.reciprocal),
     ],
 )
-def test_the_compiled_links_are_those_that_the_constraints_declare(constraint, shape):
-    rng, name = np.random.default_rng(0), "matrix" if len(shape) == 3 else "value"
+def test_each_constraint_has_its_textbook_link(constraint, shape, inverse_link):
+    free, name = np.random.default_rng(0).random(shape), "matrix" if len(shape) == 3 else "value"
     reference = {"value": np.array([[5.0, -2]]), "matrix": np.array([[[4.0, 1], [1, 9]]])}
-    links = Links.of([Parameter(constraint=constraint).segment(shape, name, reference)])
-    free = rng.random(shape)
-    value = constraint.from_free(free, name, reference)
-    np.testing.assert_allclose(to_values(links, free.ravel(), np.zeros(free.size)), value.ravel())
-    np.testing.assert_allclose(
-        to_point(links, value.ravel()), constraint.to_free(value, name, reference).ravel()
-    )
+    value = inverse_link(free)
+    np.testing.assert_allclose(constraint.from_free(free, name, reference), value)
+    np.testing.assert_allclose(inverse_link(constraint.to_free(value, name, reference)), value)

@@ -11,6 +11,7 @@ import math
 import numpy as np
 
 from ...arrays import Array
+from ...links import NEARLY_GAUSSIAN
 from ...numerics.compiling import kernel
 from ...numerics.matrices import invert_lower
 from ...numerics.orthants import orthant, t_orthant, to_shares
@@ -18,7 +19,6 @@ from ...numerics.quadrature import EVEN_RULE, NARROW_SCALE, RULE_STARTS, RULES, 
 from ...numerics.special import gammaincinv, psi
 from ...numerics.sum_integrals import log_ratio_points
 from ...numerics.vectors import add_up, dot, fill
-from ...parameters import NEARLY_GAUSSIAN
 from ...tails.density import t_constant
 from ..cell_states import CENSORED, MEASURED, MISSING
 

@@ -8,13 +8,13 @@ import math
 import numpy as np
 
 from ...arrays import Array
+from ...links import NEARLY_GAUSSIAN
 from ...numerics.compiling import implements, inlined, kernel
 from ...numerics.elementary import log1p
 from ...numerics.flat import matrix, next_matrix, vector
 from ...numerics.matrices import inverse_cholesky, product, transposed
 from ...numerics.special import psi
 from ...numerics.vectors import TILE, add_combination, add_up, dot, fill, overwrite, project, scratch_rows
-from ...parameters import NEARLY_GAUSSIAN
 from ...tails.density import t_constant
 from ..interface import Need, call_accumulate, call_gradient, call_log_density
 from .layout import layout_in, parameters_in, statistics_in

@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from ...arrays import Array
+from ...links import NEARLY_GAUSSIAN, SMALLEST_NU, nu_from_inverse
 from ...maximising import Loan
 from ...numerics.compiling import implements, inlined, kernel
 from ...numerics.signatures import Function, Integers, Matrix, Vector, interface
 from ...numerics.special import psi, trigamma
 from ...numerics.vectors import add_up
-from ...parameters import NEARLY_GAUSSIAN, SMALLEST_NU
-from ...tails.density import from_inverse, t_information
+from ...tails.density import t_information
 
 _ALL = int(Loan.ALL)
 
@@ -60,7 +60,7 @@ def step_nu(
 @kernel
 def least_nu(size: float, dim: int) -> float:
     """Under this nu, a density of `size` rows can shrink onto one of them without limit (Kent and Tyler, 1991)."""
-    return from_inverse(max(size - 1, 0.0) / dim)
+    return nu_from_inverse(max(size - 1, 0.0) / dim)
 
 
 @kernel
@@ -128,6 +128,6 @@ def _scoring_step(tails: Tails, sizes: Array, sums: Array, nu: Array) -> Array:
         inverse = 1 / min(nu[k], NEARLY_GAUSSIAN)
         step = add_up(score) / add_up(information) if tails.shared else score[k] / information[k]
         step = min(max(step, -0.5 * inverse - 0.05), inverse + 0.05)
-        moved = max(from_inverse(inverse + step), tails.floor)
+        moved = max(nu_from_inverse(inverse + step), tails.floor)
         stretch[k], nu[k] = math.exp(-coupling[k] * (1 / moved - 1 / nu[k])), moved
     return stretch

@@ -9,8 +9,9 @@ from scipy.special import ndtr, ndtri, stdtrit
 from ...arrays import Array, Params
 from ...data.observations import Observations
 from ...errors import DataError, listing, positive
+from ...links import NEARLY_GAUSSIAN
 from ...maximising import Held, Loan
-from ...parameters import NEARLY_GAUSSIAN, Declared, Degrees, Parameter
+from ...parameters import Declared, Degrees, Parameter
 from ...tails.density import nu_information
 from ...tails.nu_priors import Gamma, LossBased, NuPrior, as_prior
 from ..base import Discrete, Margins, Support

@@ -5,22 +5,48 @@ and are carried along as they are.
 """
 
 import math
+from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Array
-from ..numerics.compiling import kernel
-from ..numerics.signatures import Integers, Vector
-from ..parameters import Link, Segment
-from ..tails.density import from_inverse
+from .arrays import Array
+from .numerics.compiling import kernel
+from .numerics.signatures import Integers, Vector
+
+NEARLY_GAUSSIAN = 1e4  # the largest nu at which the likelihood's derivative in nu can be resolved
+SMALLEST_NU = 0.1
 
 # Beyond these log odds a float cannot tell a probability from 0 or 1.
 _LEAST_LOG_ODDS, _MOST_LOG_ODDS = -690.0, 30.0
 _LEAST_LOG = -230.0  # of a probability in a simplex, so that a chain's backward pass cannot overflow
 
 
-class Links(NamedTuple):
+class Link(IntEnum):
+    """The function that takes a value to the scale along which EM's steps are extrapolated."""
+
+    LINEAR = 0  # from an origin, in a unit
+    LOG = 1
+    LOG_ODDS = 2
+    LOG_ODDS_OF_LOG = 3  # for the log of a probability
+    INVERSE = 4
+    FIXED = 5  # the value is not estimated
+
+
+class Segment(NamedTuple):
+    """So many numbers in a vector of parameters that share a `link`, with the origin and the unit of a linear one.
+
+    With a `simplex_size`, each run of that many is a set of probabilities, or of their logs under a linear link.
+    """
+
+    size: int
+    link: Link
+    origin: Array | float = 0.0
+    unit: Array | float = 1.0
+    simplex_size: int = 0
+
+
+class LinkFunctions(NamedTuple):
     """For each number: its `Link`, the origin and unit of a linear one, and the size of any simplex that it begins."""
 
     codes: Integers
@@ -29,7 +55,7 @@ class Links(NamedTuple):
     simplex_sizes: Integers
 
     @classmethod
-    def of(cls, segments: list[Segment]) -> "Links":
+    def of(cls, segments: list[Segment]) -> "LinkFunctions":
         """Write out the links of a vector that consists of these segments."""
         total, start = sum(segment.size for segment in segments), 0
         links = cls(np.empty(total, np.int64), np.empty(total), np.empty(total), np.zeros(total, np.int64))
@@ -41,7 +67,7 @@ class Links(NamedTuple):
 
 
 @kernel
-def to_point(links: Links, values: Array) -> Array:
+def to_point(links: LinkFunctions, values: Array) -> Array:
     """Take each of the `values` through its link."""
     point = values.copy()
     for j in range(links.codes.size):
@@ -62,7 +88,7 @@ def to_point(links: Links, values: Array) -> Array:
 
 
 @kernel
-def to_values(links: Links, point: Array, start: Array) -> Array:
+def to_values(links: LinkFunctions, point: Array, start: Array) -> Array:
     """The parameters at a `point`, brought back within their constraints. Fixed ones come from the `start`."""
     values = point.copy()
     for j in range(links.codes.size):
@@ -77,10 +103,16 @@ def to_values(links: Links, point: Array, start: Array) -> Array:
             log_value = -math.log1p(math.exp(-min(max(free, _LEAST_LOG_ODDS), _MOST_LOG_ODDS)))
             values[j] = math.exp(log_value) if code == Link.LOG_ODDS else log_value
         elif code == Link.INVERSE and free != 1.0 / start[j]:  # one that is held keeps its last digit
-            values[j] = from_inverse(free)
+            values[j] = nu_from_inverse(free)
         else:
             values[j] = start[j]
     return values
+
+
+@kernel
+def nu_from_inverse(inverse: float) -> float:
+    """The nu of this 1 / nu, which is infinite where it cannot be told from that."""
+    return np.inf if inverse <= 1 / NEARLY_GAUSSIAN else max(1 / inverse, SMALLEST_NU)
 
 
 @kernel
