@@ -36,9 +36,8 @@ class _Compiler(event.Listener):
             self.depth += 1
             if self.depth == 1:
                 self.while_compiling.enter_context(aside("compiling, only this once"))
-                if (
-                    gc.isenabled()
-                ):  # Numba makes many objects, and searching them for garbage would only slow it
+                # Numba makes many objects, and searching them for garbage would only slow it.
+                if gc.isenabled():
                     gc.disable()
                     self.while_compiling.callback(gc.enable)
                 self.send()

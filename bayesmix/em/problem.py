@@ -176,10 +176,10 @@ class Problem:
             self._packings[key] = Packing(self.terms, self.mixing, self.reference, *key)
         return self._packings[key]
 
-    def log_prior(self, estimate: Estimate) -> float:
-        """What EM adds to the log-likelihood of an estimate."""
+    def log_prior(self, estimate: Estimate, weighted: bool = True) -> float:
+        """What EM adds to the log-likelihood of an estimate. The mixing's part counts only if `weighted`."""
         packing = self.packing(estimate)
-        return log_prior(packing.solvers, packing.values(estimate), True)
+        return log_prior(packing.solvers, packing.values(estimate), weighted)
 
     def add_up(
         self, mixing_params: Array, term_params: Array, method: Method, need: Need, seed: int, iteration: int

@@ -1,7 +1,7 @@
 """Setting up a climb, and running it compiled or from its Python source."""
 
+from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 from ..arrays import Array
 from ..families.interface import Need
@@ -12,7 +12,7 @@ from ..model.passes import Totals, one_pass
 from .climbing import Ascent, Rule, climb
 from .methods import Method
 from .problem import Problem
-from .step import Fixed, Solvers, step
+from .step import Fixed, step
 
 # Values times components, up to which the longest climb takes under a second and a thread would only cost time.
 _QUICK_VALUES = 10_000
@@ -31,12 +31,13 @@ class Stepper:
 
     def __init__(self, problem: Problem, method: Method, start: Estimate, seed: int) -> None:
         self.problem, self.method, self.seed, self.held = problem, method, seed, start.held
-        self.packing, self.constraints = (
-            problem.packing(start),
-            problem.held_by(start).on_columns(problem.terms.columns),
-        )
+        self.packing = problem.packing(start)
         self.first_values = self.packing.values(start)
         self.first_point = to_point(self.packing.links, self.first_values)
+        held = problem.held_by(start).on_columns(problem.terms.columns)
+        self._fixed: Callable[..., Fixed] = partial(
+            Fixed, held=held, weighted=method.weighted, links=self.packing.links, start=self.first_values
+        )
 
     def estimate(self, point: Array) -> Estimate:
         """The estimate at a point of the climb."""
@@ -47,12 +48,6 @@ class Stepper:
         if is_compiled(self.problem, self.method):
             return self._compiled_climb(rule, path)
         return climb.source(self._python_step, None, self.first_point, rule, path)
-
-    def _fixed(
-        self, take_pass: object, task: Any, statistics_shape: tuple[int, int], solvers: Solvers
-    ) -> Fixed:
-        of_climb = self.constraints, self.method.weighted, self.packing.links, self.first_values
-        return Fixed(take_pass, task, statistics_shape, solvers, *of_climb)
 
     def _python_step(self, _: None, point: Array, iteration: int, bold: bool) -> tuple[float, float, Array]:
         """Run the step's source, with a pass that adds up all the blocks. Each sets up its own task and statistics."""

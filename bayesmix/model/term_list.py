@@ -32,9 +32,9 @@ class TermList(list[Term]):
 
     @classmethod
     def of(cls, family: Family, columns: tuple[str, ...]) -> "TermList":
-        """The terms of a family on a table with these columns: just itself, unless it defines ``terms``."""
-        if callable(terms := getattr(family, "terms", None)):
-            return cls(terms(columns))
+        """The terms of a family on a table with these columns: just itself, unless it defines ``bound_terms``."""
+        if hasattr(family, "bound_terms"):
+            return cls(family.bound_terms(columns))
         return cls([bound_term(family, range(len(columns)), columns)])
 
     def flat(self, components: Params) -> Array:

@@ -68,7 +68,7 @@ def _fitted_to(problem: Problem, memberships: Array, estimate: Estimate) -> Esti
     def evaluated(candidate: Estimate) -> tuple[float, Sums]:
         log_density, statistics = problem.block.evaluate(candidate)
         fitted = problem.block.total(np.where(memberships > 0, memberships * log_density, 0).sum(axis=0))
-        prior = problem.family.log_prior(candidate.components, problem.reference)
+        prior = problem.log_prior(candidate, weighted=False)
         return float(fitted + prior), statistics(memberships)
 
     objective, sums = evaluated(estimate)

@@ -93,7 +93,7 @@ class BernoulliInNumpy(YesOrNo, bm.Family):
 
 @dataclass(frozen=True, repr=False)
 class AnswersAndBody(bm.Family):
-    """EM sees only its `terms`. The other methods are for the starts and the results."""
+    """EM sees only its `bound_terms`. The other methods are for the starts and the results."""
 
     answers: bm.Family = Bernoulli()  # noqa: RUF009
     name, kind = "answers_and_body", "continuous"
@@ -102,7 +102,7 @@ class AnswersAndBody(bm.Family):
     def parts(self):
         return [(self.answers, ANSWERS, "answer_"), (bm.Gaussian(), BODY, "body_")]
 
-    def terms(self, names):
+    def bound_terms(self, names):
         return [bound_term(family, columns, names, prefix) for family, columns, prefix in self.parts]
 
     def _joined(self, of_part):

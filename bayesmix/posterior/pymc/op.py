@@ -129,28 +129,20 @@ def _callers(entry: Kernel, kernels: tuple[Kernel, ...], from_python: bool = Fal
         return pointwise, in_mixing, in_terms, in_offsets
 
     @numba_basic.numba_njit
-    def dense_once(
-        mixing_params: Array,
-        term_params: Array,
-        offsets: Array,
-        weights: Array,
-        rows: Array,
-        links: Array,
-        grid: Array,
-    ) -> tuple:
+    def dense_once(inputs: tuple, weights: Array) -> tuple:
         dense = np.ascontiguousarray
-        variables = dense(mixing_params), dense(term_params), dense(offsets)
-        return once(*variables, dense(weights), dense(rows), dense(links), dense(grid))
+        variables = dense(inputs[0]), dense(inputs[1]), dense(inputs[2])
+        return once(*variables, dense(weights), dense(inputs[4]), dense(inputs[5]), dense(inputs[6]))
 
     def forward(*inputs: Array) -> tuple:
-        return dense_once(*inputs)
+        return dense_once(inputs, inputs[WEIGHTS])
 
     def backward(*inputs: Array) -> tuple:
-        weights, wanted, gradients = inputs[WEIGHTS], inputs[N_INPUTS], inputs[8:]
+        weights, wanted, gradients = inputs[WEIGHTS], inputs[N_INPUTS], inputs[-3:]
         ratio = wanted[0] / weights[0] if weights.size and weights[0] else 1.0
         for i in range(weights.size):
             if wanted[i] != ratio * weights[i]:
-                return dense_once(*inputs[:3], wanted, *inputs[4:7])[1:]
+                return dense_once(inputs, wanted)[1:]
         return scaled(gradients[0], ratio), scaled(gradients[1], ratio), scaled(gradients[2], ratio)
 
     @numba_basic.numba_njit
