@@ -122,10 +122,11 @@ def climb(step: Function, fixed: Fixed, start: Vector, rule: Rule, path: Matrix)
             )
             if rule.accelerate and not trial_objective >= least:  # the bold step overshot
                 trial = call_step(step, fixed, point, n_plain, False)[2]
-                if trial.size:
-                    trial_objective, trial_log_likelihood, after_trial = call_step(
-                        step, fixed, trial, n_plain, True
-                    )
+                if not trial.size:
+                    return point, so_far, log_likelihood, Stop.UNBOUNDED.value
+                trial_objective, trial_log_likelihood, after_trial = call_step(
+                    step, fixed, trial, n_plain, True
+                )
             if not np.isfinite(trial_objective):
                 return point, so_far, log_likelihood, Stop.NO_DENSITY.value
             if trial_objective < least:  # only floating-point error, or that of a quadrature, is left

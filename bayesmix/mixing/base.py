@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from ..arrays import Array, Params, spread_evenly
 from ..data.observations import Observations
 from ..links import Link, Segment
-from ..maximising import Held, Solver, no_prior
+from ..maximising import Held, Outcome, Solver, failure, no_prior
 from ..numerics.compiling import Kernel
 from ..parameters import Declared, Parameter, Simplex
 from . import kernels
@@ -139,7 +139,9 @@ class Mixing(ABC):
     def maximise(self, statistics: Array, sizes: Array, params: Params, bold: bool = False) -> Params:
         """Its parameters after a step that does not lower the objective or, if `bold`, a longer one that may."""
         (kernel, _, options), values = self.solver(len(sizes)), self.flat(params)
-        kernel(options, statistics, sizes, Held.nothing(len(sizes), 0), bold, values, np.empty(0))
+        outcome = kernel(options, statistics, sizes, Held.nothing(len(sizes), 0), bold, values, np.empty(0))
+        if outcome != Outcome.SOLVED:
+            raise failure(outcome)
         return self.named(values, len(sizes))
 
 

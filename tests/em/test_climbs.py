@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 import bayesmix as bm
+from bayesmix.em import climbing
+from bayesmix.em.climbing import Rule, Stop
 from bayesmix.em.methods import METHODS, Settings
 from bayesmix.em.problem import Problem
 from bayesmix.em.runs import climbed, climbs
@@ -78,3 +80,12 @@ def test_a_stochastic_climb_gives_the_objective_of_the_estimate_that_it_gives(ma
     for seed in range(20):
         end = climbed(problem, Settings("sem", max_iter=max_iter), start, seed)
         assert end.objective == pytest.approx(problem.sums(end.estimate).objective)
+
+
+def test_a_climb_is_unbounded_if_its_bold_step_overshoots_and_the_ordinary_one_has_no_solution():
+    def step(_, point, iteration, bold):
+        return -(point[0] ** 2), 0.0, point + 1 if bold else point[:0]
+
+    rule = Rule(1, 1, 10.0, 100, True, False, False, np.nan, -np.inf, np.inf, 1e-3, np.zeros(1, bool))
+    end, _, _, stop = climbing.climb.source(step, None, np.ones(1), rule, np.empty((0, 1)))
+    assert (end.tolist(), stop) == ([1], Stop.UNBOUNDED)
