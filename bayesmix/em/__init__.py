@@ -1,1 +1,1 @@
-"""Point estimates: starts, allocation rules, the one loop and its result."""
+"""The search for optima by EM and its relatives: the step, the climbs, the runs and their starts."""

@@ -1,7 +1,7 @@
 """Where EM's steps are heading. The loop keeps a jump only if the objective does not fall.
 
-`ends` and `moves` (n_steps, n_coordinates) hold the latest plain steps, oldest first. A jump is written to the
-first coordinates of `target`. Its length, in steps, is returned; 0 means that there is no jump.
+`ends` and `moves` (n_steps, n_coordinates) hold the latest steps that were not jumps, oldest first. A jump is
+written to the first coordinates of `target`. Its length, in steps, is returned; 0 means that there is no jump.
 """
 
 import math

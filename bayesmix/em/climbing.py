@@ -55,7 +55,9 @@ class Rule(NamedTuple):
     tol: float  # NaN to go on to the optimum
     to_beat: float  # an objective that another run has reached
     enough: float  # an objective at which to stop
-    outpaced: float  # a climb ends if it closes less than this share of its gap to that in one window
+    outpaced: (
+        float  # without a `tol`, a climb ends if a window closes less than this share of its gap to `to_beat`
+    )
     abandoned: Flags  # one flag, by which another thread can end the climb
 
 
@@ -66,11 +68,11 @@ def climb(step: Function, fixed: Fixed, start: Vector, rule: Rule, path: Matrix)
     The objective never falls, unless the method is stochastic: that ends at its best point after burn-in. Each
     point is written to `path`, unless that has no rows.
     """
-    trace, n_plain, iteration = np.empty(rule.limit + 1), 1, 0
+    trace, n_steps, iteration = np.empty(rule.limit + 1), 1, 0
     ends, moves = np.empty((REMEMBERED, rule.n_extrapolated)), np.empty((REMEMBERED, rule.n_extrapolated))
     n_remembered, since_jump, longest = 0, 0, np.full(2, 4.0)
     point, change = start, np.inf
-    objective, log_likelihood, onward = call_step(step, fixed, point, n_plain, rule.accelerate)
+    objective, log_likelihood, onward = call_step(step, fixed, point, n_steps, rule.accelerate)
     best, best_objective, best_log_likelihood = point, objective, log_likelihood
     if not np.isfinite(objective):
         return point, trace[:0], log_likelihood, Stop.NO_DENSITY.value
@@ -106,26 +108,26 @@ def climb(step: Function, fixed: Fixed, start: Vector, rule: Rule, path: Matrix)
             else:
                 length = squarem_jump(ends[:n_remembered], moves[:n_remembered], longest[kind], target)
             if length:
-                trial = call_step(step, fixed, target, n_plain, True)[2]
+                trial = call_step(step, fixed, target, n_steps, True)[2]
                 if trial.size and _most_fall(point, trial, rule) < _MOST_SHRINKAGE:
                     trial_objective, trial_log_likelihood, after_trial = call_step(
-                        step, fixed, trial, n_plain, True
+                        step, fixed, trial, n_steps, True
                     )
                 longest[kind] = longest_after(longest[kind], length, trial_objective >= least)
             if trial_objective >= least or kind == _SQUAREM:
                 since_jump = 0
 
         if not rule.accelerate or not trial_objective >= least:
-            trial, n_plain = onward, n_plain + 1
+            trial, n_steps = onward, n_steps + 1
             trial_objective, trial_log_likelihood, after_trial = call_step(
-                step, fixed, trial, n_plain, rule.accelerate
+                step, fixed, trial, n_steps, rule.accelerate
             )
             if rule.accelerate and not trial_objective >= least:  # the bold step overshot
-                trial = call_step(step, fixed, point, n_plain, False)[2]
+                trial = call_step(step, fixed, point, n_steps, False)[2]
                 if not trial.size:
                     return point, so_far, log_likelihood, Stop.UNBOUNDED.value
                 trial_objective, trial_log_likelihood, after_trial = call_step(
-                    step, fixed, trial, n_plain, True
+                    step, fixed, trial, n_steps, True
                 )
             if not np.isfinite(trial_objective):
                 return point, so_far, log_likelihood, Stop.NO_DENSITY.value
@@ -147,7 +149,7 @@ def _most_fall(before: Array, after: Array, rule: Rule) -> float:
 
 @kernel
 def _remember(ends: Array, moves: Array, n_remembered: int, start: Array, end: Array) -> int:
-    """Add a plain step after the earlier ones, forgetting the oldest if need be. Returns their new number."""
+    """Add a step of EM to those that the jumps go by, forgetting the oldest if need be. Returns their number."""
     if n_remembered == len(ends):
         n_remembered -= 1
         for place in range(n_remembered):

@@ -86,7 +86,7 @@ def explore(
     pool: Pool,
     earlier: Sequence[Run] = (),
 ) -> Exploration:
-    """Search for optima. Any `earlier` runs, which are tested and of all the rows, compete with the new ones."""
+    """Search for optima. Any `earlier` runs, which are finished and of all the rows, compete with the new ones."""
     given_labels = not is_random(init) and np.ndim(np.asarray(init)) == 1
     blocks: Blocks | None = None
     if is_lazy(data):

@@ -75,7 +75,7 @@ class Settings:
         )
 
     def after(self, n_iterations: int) -> "Settings":
-        """The settings for the climb after a loan. A user's limit covers both, unless the method is stochastic."""
+        """The settings for the next climb: `n_iterations` come off `max_iter`, unless the method is stochastic."""
         if self.max_iter is None or METHODS[self.method].n_draws:
             return self
         return replace(self, max_iter=max(self.max_iter - n_iterations, 0))

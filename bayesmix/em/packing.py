@@ -18,8 +18,8 @@ from .step import PLACED_SOLVER, PlacedSolver, Solvers
 class Packing:
     """The vector of values of a mixture of `n_components` that has these `terms` and this `mixing`.
 
-    Its M-steps can hold absent columns only if it is made `with_absent`. It holds kernels' addresses, so it serves
-    only the process that made it.
+    Only one made `with_absent` lets a component borrow a column that its rows lack. It holds kernels' addresses, so
+    it serves only the process that made it.
     """
 
     def __init__(

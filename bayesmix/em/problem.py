@@ -28,7 +28,7 @@ from .step import log_prior, maximise
 
 
 class Problem:
-    """A model with its rows. `table` holds those from which starts are made; `blocks` all, if there are more.
+    """A model with its rows. Starts are made from `table`. If that is only a sample, `blocks` holds all the rows.
 
     The `reference` is the family's guess for the whole table, which sets the scale of its bounds and priors.
     """
@@ -106,7 +106,10 @@ class Problem:
 
     @cached_property
     def distinct(self) -> "Problem":
-        """The same rows, with copies counted once, or as often as coarse recording would make them coincide."""
+        """The same rows, weighted so that repeating a row cannot pass for evidence of a component.
+
+        The copies of a row count once in all, or as often as coarse recording would make rows coincide.
+        """
         values, counted = self.filled.table.values, self.table.counted
         # The share of the rows that one cell of the recording grid holds is about the product of these.
         cell = np.minimum(recording_steps(values) / np.maximum(values.std(axis=0), 1e-300), 1)
@@ -125,7 +128,7 @@ class Problem:
         return Estimate(self.mixing.from_weights(np.full(n_components, 1 / n_components)), components)
 
     def at_best_time_scale(self, estimate: Estimate) -> Estimate:
-        """The estimate, with labels that last as long as suits its components best, if steps are very uneven."""
+        """The estimate with a Markov chain's best persistence, if its rows are very unevenly spaced in time."""
         others = self.mixing.at_other_time_scales(estimate.mixing)
         if not others:
             return estimate

@@ -24,7 +24,7 @@ from .support import stepped
 
 @dataclass(frozen=True, eq=False)
 class Climb:
-    """EM on one objective, from one estimate. That was averaged over the rounding of any `rounded` columns."""
+    """EM from one estimate on one objective, which is averaged over the rounding of any `rounded` columns."""
 
     estimate: Estimate
     trace: Array
@@ -39,7 +39,7 @@ class Climb:
 class Run:
     """Where one start ended. A collapsed run has no estimate, and `stop` gives the reason.
 
-    `trace` is its last climb. `log_likelihood` is the plain one, which is higher by `rounding_gain` than the one
+    `trace` is its last climb. `log_likelihood` takes the rows as exact, and is higher by `rounding_gain` than the one
     that was averaged over the `rounded` columns. `densities` is for `same_optimum`.
     """
 
@@ -132,7 +132,7 @@ def climbs(
                 if not settings.finish_losers and _has_lost(problem, last, to_beat):
                     return
             if last.stop == Stop.OUTPACED or abs(last.objective - to_beat) < SAME_OBJECTIVE:
-                return  # it has lost, or is where a tested run ended
+                return  # it has lost, or is where a finished run ended
         except Collapse as collapse:
             failure = collapse
         narrow = narrow_columns(problem, start) - set(averaged.averaged_columns)
@@ -145,7 +145,7 @@ def climbs(
 
 
 def _has_lost(problem: Problem, last: Climb, to_beat: float) -> bool:
-    """Whether a climb ended behind, with no loan whose release could lift it. Tests and rounding only lower it."""
+    """Whether a climb ended behind, with no loan whose release could lift it. New loans or rounding would lower it."""
     return (
         last.objective < to_beat
         and last.stop not in (Stop.UNBOUNDED, Stop.NOT_YET)
@@ -186,7 +186,7 @@ def _until_settled(
 
 
 def _retimed(problem: Problem, settings: Settings, last: Climb) -> Estimate | None:
-    """The end of a climb at another time scale, if its objective is higher there."""
+    """The end of a climb with a Markov chain's labels lasting longer or shorter, if that raises its objective."""
     if last.stop not in (Stop.OPTIMUM, Stop.OUTPACED, Stop.TOLERANCE):
         return None
     retimed = problem.at_best_time_scale(last.estimate)
@@ -215,7 +215,7 @@ def run(
     to_beat: float = -np.inf,
     rounded: tuple[int, ...] = (),
 ) -> Run:
-    """Run a method from one start to its end. A run that ends no higher than `to_beat` is spared some tests."""
+    """Run a method from one start to its end. Only one that passes `to_beat` has its small components tested."""
     began, trace = time.perf_counter(), np.empty(0)
     with np.errstate(all="ignore"):
         try:
@@ -225,7 +225,7 @@ def run(
             if not METHODS[settings.method].weighted and len(estimate.mixing) > 1:
                 estimate = _with_fitted_mixing(problem, settings, estimate)
                 log_likelihood = problem.averaged(last.rounded).sums(estimate).log_likelihood
-            plain = problem.sums(estimate).log_likelihood if last.rounded else log_likelihood
+            exact = problem.sums(estimate).log_likelihood if last.rounded else log_likelihood
         except Collapse as collapse:
             return Run(f"collapsed: {collapse}", trace, time.perf_counter() - began)
         densities = row_densities(problem.table, problem.block.e_step(estimate)[1])
@@ -235,10 +235,10 @@ def run(
         time.perf_counter() - began,
         estimate,
         last.objective,
-        plain,
+        exact,
         start,
         rounded=last.rounded,
-        rounding_gain=plain - log_likelihood,
+        rounding_gain=exact - log_likelihood,
         densities=densities,
     )
 

@@ -74,7 +74,7 @@ def search(
 ) -> list[Run]:
     """Run `n_init` starts or, if it is None, as many as the surface turns out to need.
 
-    The best of any `earlier` runs, which must have been tested, competes with them.
+    The best of any `earlier` runs, whose small components must have been tested for support, competes with them.
     """
     if n_init is not None and whole_number("n_init", n_init) > 1 and not is_random(init):
         raise DataError(

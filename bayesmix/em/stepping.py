@@ -50,7 +50,7 @@ class Stepper:
         return climb.source(self._python_step, None, self.first_point, rule, path)
 
     def _python_step(self, _: None, point: Array, iteration: int, bold: bool) -> tuple[float, float, Array]:
-        """Run the step's source, with a pass that adds up all the blocks. Each sets up its own task and statistics."""
+        """Run the step's Python source, with a function in place of its pass that adds up a pass over each block."""
 
         def over_blocks(task: None, mixing_params: Array, term_params: Array, statistics: Array) -> Totals:
             sums = self.problem.add_up(
@@ -70,7 +70,7 @@ class Stepper:
         fixed = self._fixed(one_pass.address, task, statistics_shape, self.packing.compiled_solvers)
         run, rows = partial(climb, step.address, fixed, self.first_point), block.prepared
         n_values = block.table.values.size * rows.n_copies * n_components
-        if n_values <= _QUICK_VALUES and not rows.ranks.size:  # rows with gaps, which have ranks, are slow
+        if n_values <= _QUICK_VALUES and not block.table.incomplete.any():  # rows with gaps are slow
             return run(rule, path)
         # On another thread, so that Ctrl-C need not wait for it.
         return off_the_main_thread(lambda: run(rule._replace(abandoned=abandoned_flag()), path))

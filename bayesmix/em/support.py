@@ -55,7 +55,7 @@ def stepped(problem: Problem, estimate: Estimate, sums: Sums, bold: bool = False
 
 
 def supported_loans(problem: Problem, estimate: Estimate, sums: Sums) -> Array:
-    """Each component's loan (n_components,), raised where its rows do not support what is its own."""
+    """Each component's loan (n_components,), raised where its rows are no strong evidence for its own spread."""
     loans, few = estimate.loans.copy(), few_rows(problem)
     if len(loans) == 1 or not few:
         return loans

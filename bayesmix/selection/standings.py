@@ -23,8 +23,8 @@ from ..results.criteria import information_criteria
 CLOSE = 6.0  # a difference in the criterion that is too little to decide, on Kass and Raftery's scale
 PER_COMPONENT = 6.0  # in BIC: prior odds of 20 to 1 against each further component
 SAME_SCORE = 2 * SAME_OBJECTIVE
-# A rough climb ends once a step gains next to nothing in the score, or once it is closing too slowly on the leader.
-_ROUGH = Settings(tol=SAME_OBJECTIVE, outpaced=0.2)
+# A rough climb ends once a step gains next to nothing in the score.
+_ROUGH = Settings(tol=SAME_OBJECTIVE)
 _ONWARD = Settings(outpaced=0.2, finish_losers=False)
 _LEFT_IN_A_ROUGH_CLIMB = 1.0  # in the score. More would only finish more climbs that lose.
 _SHARED_WORK = 10_000  # values times components, under which threads only wait for each other's Python

@@ -93,7 +93,7 @@ class BernoulliInNumpy(YesOrNo, bm.Family):
 
 @dataclass(frozen=True, repr=False)
 class AnswersAndBody(bm.Family):
-    """EM sees only its `bound_terms`. The other methods are for the starts and the results."""
+    """The step sees only its `bound_terms`. The other methods serve the starts, the runs and the results."""
 
     answers: bm.Family = Bernoulli()  # noqa: RUF009
     name, kind = "answers_and_body", "continuous"
