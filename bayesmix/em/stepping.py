@@ -70,7 +70,8 @@ class Stepper:
         fixed = self._fixed(one_pass.address, task, statistics_shape, self.packing.compiled_solvers)
         run, rows = partial(climb, step.address, fixed, self.first_point), block.prepared
         n_values = block.table.values.size * rows.n_copies * n_components
-        if n_values <= _QUICK_VALUES and not block.table.incomplete.any():  # rows with gaps are slow
+        has_gaps = len(rows.readers) > len(self.problem.terms)  # such rows are slow
+        if n_values <= _QUICK_VALUES and not has_gaps:
             return run(rule, path)
         # On another thread, so that Ctrl-C need not wait for it.
         return off_the_main_thread(lambda: run(rule._replace(abandoned=abandoned_flag()), path))
