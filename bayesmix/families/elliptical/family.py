@@ -156,9 +156,8 @@ class Elliptical(EllipticalOptions):
     def squared_distances(self, rows: Points, params: Params) -> Array:
         """Each row's squared Mahalanobis distance from each component, (n_components, n_rows)."""
         evaluator, log_density = self.evaluator(rows), np.zeros((len(params["mean"]), len(rows.log_jacobian)))
-        return evaluator.log_density(evaluator.rows, self.flat(params), 0, log_density)[1].reshape(
-            log_density.shape
-        )
+        saved = evaluator.log_density(evaluator.rows, self.flat(params), 0, log_density)[1]
+        return saved[: log_density.size].reshape(log_density.shape)
 
     def _moments_about_means(self, statistics: Params, params: Params) -> Moments:
         sizes, second = statistics["size"], statistics["second"]

@@ -22,23 +22,30 @@ from .layout import layout_in, parameters_in, statistics_in
 
 @implements(call_log_density)
 def log_density(rows: Array, params: Array, first: int, out: Array) -> tuple[bool, Array]:
-    """Add the log densities of complete rows. Saves their squared Mahalanobis distances (K, m)."""
+    """Add the log densities of complete rows.
+
+    Saves their squared Mahalanobis distances q (K, m) and then, for a t, each log(1 + q / nu).
+    """
     points, log_jacobian, (n_components, m) = matrix(rows, 0), vector(rows, 1)[first:], out.shape
-    means, matrices, nu = parameters_in(params, layout_in(vector(rows, 2)))
-    (whiten, log_determinants), saved = whitened(matrices), np.zeros(n_components * m)
+    layout = layout_in(vector(rows, 2))
+    means, matrices, nu = parameters_in(params, layout)
+    (whiten, log_determinants), saved = whitened(matrices), np.empty((1 + layout.heavy) * n_components * m)
     if not np.isfinite(add_up(log_determinants)):
         return False, saved
-    squared, d = next_matrix(saved, n_components, m)[0], len(points)
+    (squared, logs), d = next_matrix(saved, n_components, m), len(points)
+    fill(squared.ravel(), 0.0)
     add_squared_distances(points, first, means, whiten, squared)
     for k in range(n_components):
         q, target, constant = squared[k], out[k], t_constant(nu[k], d) - 0.5 * log_determinants[k]
-        power, inverse = -0.5 * (nu[k] + d), 1.0 / nu[k]
-        if inverse == 0.0:
+        power, inverse, own_logs = -0.5 * (nu[k] + d), 1.0 / nu[k], logs[k * m :]
+        if inverse == 0.0 or not layout.heavy:
             for i in range(m):
                 target[i] += constant + log_jacobian[i] - 0.5 * q[i]
         else:
             for i in range(m):
-                target[i] += constant + log_jacobian[i] + power * log1p(q[i] * inverse)
+                own_logs[i] = log1p(q[i] * inverse)
+            for i in range(m):
+                target[i] += constant + log_jacobian[i] + power * own_logs[i]
     return True, saved
 
 
@@ -50,12 +57,12 @@ def accumulate(
 
     If the components share a matrix, only loans need each one's second moments. So otherwise the first gets them all.
     """
-    points, layout, (n_components, m) = matrix(rows, 0), layout_in(vector(rows, 2)), memberships.shape
+    points, layout, n_components = matrix(rows, 0), layout_in(vector(rows, 2)), len(memberships)
     means, _, nu = parameters_in(params, layout)
     _, t_sums, first_moments, second_moments = statistics_in(statistics, n_components, layout)
     weights = memberships
     if layout.heavy:
-        weights = _t_weights(next_matrix(saved, n_components, m)[0], memberships, nu, layout.dim, t_sums)
+        weights = _t_weights(saved, memberships, nu, layout.dim, t_sums)
     if layout.shared and layout.width > 1 and n_components > 1 and need != Need.ALL:
         _add_pooled_moments(points, first, means, weights, first_moments, second_moments[0])
     else:
@@ -202,19 +209,23 @@ def _add_pooled_moments(
 
 
 @inlined
-def _t_weights(squared: Array, memberships: Array, nu: Array, d: int, sums: Array) -> Array:
-    """The memberships (K, m) times u = (nu + d) / (nu + q), for the `squared` distances q.
+def _t_weights(saved: Array, memberships: Array, nu: Array, d: int, sums: Array) -> Array:
+    """The memberships (K, m) times u = (nu + d) / (nu + q), for the squared distances q that were `saved`.
 
     Adds the membership-weighted sums of u, u q and u - 1 + log(1 + q / nu) to `sums` (K, 3). For
     nu = inf the last is taken at NEARLY_GAUSSIAN, which tells whether a finite nu would do better.
     """
-    tail, weights = np.empty(squared.shape[1]), np.empty(squared.shape)
+    m = memberships.shape[1]
+    (squared, logs), tail = next_matrix(saved, len(memberships), m), np.empty(m)
+    weights = np.empty(squared.shape)
     for k in range(len(squared)):
         q, r, weight, gaussian = squared[k], memberships[k], weights[k], nu[k] == np.inf
-        v = NEARLY_GAUSSIAN if gaussian else nu[k]
-        for i in range(q.size):
+        v, own_logs = NEARLY_GAUSSIAN if gaussian else nu[k], logs[k * m :]
+        for i in range(m if gaussian else 0):  # which its density did not need
+            own_logs[i] = log1p(q[i] * (1.0 / v))
+        for i in range(m):
             share = 1.0 / (v + q[i])
-            tail[i] = (d - q[i]) * share + log1p(q[i] * (1.0 / v))
+            tail[i] = (d - q[i]) * share + own_logs[i]
             weight[i] = r[i] if gaussian else r[i] * (v + d) * share
         sums[k, 0] += add_up(weight)
         sums[k, 1] += dot(weight, q)
