@@ -26,14 +26,22 @@ def _as_bits(_: object, value: object) -> tuple:
 
 @intrinsic
 def polynomial(_: object, terms: types.UniTuple, x: object) -> tuple:
-    """Horner's rule, highest term first. It is written out, since a long loop would not be unrolled."""
+    """Horner's rule in x squared, highest term first, on the odd and the even terms side by side.
+
+    One chain of products would keep the processor waiting, and a long loop would not be unrolled.
+    """
 
     def written_out(_c: object, builder: ir.IRBuilder, _s: object, args: tuple) -> ir.Value:
-        total = builder.extract_value(args[0], 0)
-        for place in range(1, len(terms)):
-            product = builder.fmul(total, args[1], flags=["contract"])
-            total = builder.fadd(product, builder.extract_value(args[0], place), flags=["contract"])
-        return total
+        def times_plus(total: ir.Value, factor: ir.Value, term: ir.Value) -> ir.Value:
+            return builder.fadd(builder.fmul(total, factor, flags=["contract"]), term, flags=["contract"])
+
+        square, values = (
+            builder.fmul(args[1], args[1]),
+            [builder.extract_value(args[0], n) for n in range(len(terms))],
+        )
+        for place in range(2, len(terms)):
+            values[place] = times_plus(values[place - 2], square, values[place])
+        return times_plus(values[-2], args[1], values[-1])
 
     return types.float64(terms, types.float64), written_out
 

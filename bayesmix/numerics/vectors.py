@@ -67,8 +67,13 @@ def add_combination(coefficients: Array, rows: Array, lo: int, out: Array) -> No
         for i in range(m):
             out[i] += sa * a[i] + sb * b[i] + sc * c[i] + sd * d[i]
         j += 4
-    for last in range(j, coefficients.size):
-        a, sa = rows[last, lo:], coefficients[last]
+    if j + 2 <= coefficients.size:
+        a, b, sa, sb = rows[j, lo:], rows[j + 1, lo:], coefficients[j], coefficients[j + 1]
+        for i in range(m):
+            out[i] = out[i] + sa * a[i] + sb * b[i]
+        j += 2
+    if j < coefficients.size:
+        a, sa = rows[j, lo:], coefficients[j]
         for i in range(m):
             out[i] += sa * a[i]
 
