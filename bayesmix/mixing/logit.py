@@ -91,7 +91,9 @@ class Logit(IndependentRows):
     def flat(self, params: Params) -> Array:
         effects = self.scaling.to_free(params["coefficients"])
         centred = (effects - effects.mean(axis=-2, keepdims=True)).reshape(*effects.shape[:-2], -1)
-        return np.concatenate([log_weights_of(params), centred], axis=-1)
+        # The mean weights are no variable of the PyMC model, and the E-step does not read them.
+        log_weights = log_weights_of(params) if "weights" in params else np.zeros(effects.shape[:-1])
+        return np.concatenate([log_weights, centred], axis=-1)
 
     def named(self, values: Array, n_components: int) -> Params:
         effects = values[n_components:].reshape(n_components, -1)
