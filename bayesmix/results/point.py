@@ -10,7 +10,7 @@ from ..arrays import Array, Params
 from ..data.differences import first_difference
 from ..data.observations import Observations
 from ..display import Section, count, number
-from ..em.methods import METHODS, labels_by
+from ..em.methods import METHODS
 from ..em.optima import SAME_OBJECTIVE, Optimum
 from ..em.remarks import Remark
 from ..em.starts import DERIVED
@@ -133,12 +133,14 @@ class PointFit(Fit):
         return hit[~starts["init"].isin(DERIVED)]
 
     def _assess(self, table: Observations) -> tuple[Array, Array, Array]:
-        pieces = []
+        method, params, pieces = METHODS[self.method], self._estimate.mixing, []
         for block in blocks_of(self.model.family, table):
-            memberships, pointwise = block.e_step(self._estimate)
-            is_hard = METHODS[self.method].hard
-            labels = labels_by(self.method, block, self._estimate) if is_hard else memberships.argmax(axis=0)
-            pieces.append((labels, memberships.T, pointwise))
+            log_density, mixing = block.log_density(self._estimate), block.mixing
+            memberships, pointwise = mixing.e_step(log_density.copy(), block.table, params)
+            allocated = memberships
+            if method.hard:
+                allocated = mixing.e_step(log_density, block.table, params, method.allocation)[0]
+            pieces.append((allocated.argmax(axis=0), memberships.T, pointwise))
         labels, memberships, pointwise = map(np.concatenate, zip(*pieces))
         return labels, memberships, pointwise
 
