@@ -55,9 +55,8 @@ class Rule(NamedTuple):
     tol: float  # NaN to go on to the optimum
     to_beat: float  # an objective that another run has reached
     enough: float  # an objective at which to stop
-    outpaced: (
-        float  # without a `tol`, a climb ends if a window closes less than this share of its gap to `to_beat`
-    )
+    # Without a `tol`, a climb ends if a window closes less than this share of its gap to `to_beat`.
+    outpaced: float
     abandoned: Flags  # one flag, by which another thread can end the climb
 
 

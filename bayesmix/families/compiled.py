@@ -95,10 +95,8 @@ class CompiledFamily(Family):
         """Take the M-step with what is `held`, and any prior. Raises Collapse."""
         n_components, n_columns = self._shape(params)
         inner, state_shapes = self.to_kernel(params), self.state_shapes(n_columns)
-        values, state = (
-            to_vector(inner, self.kernel_parameters),
-            state_matrix(params, state_shapes, n_components),
-        )
+        values = to_vector(inner, self.kernel_parameters)
+        state = state_matrix(params, state_shapes, n_components)
         outcome = self.maximise_kernel(
             self.kernel_options(reference, n_components, n_columns, bool(held.absent.any())),
             to_vector(statistics, self.statistic_shapes(n_columns)),

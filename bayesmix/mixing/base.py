@@ -90,10 +90,8 @@ class Mixing(ABC):
         self, kernel: Kernel, log_density: Array, table: Observations, params: Params, allocation: Allocation
     ) -> tuple[Array, Array]:
         joint, shape = given_labels(log_density, table), log_density.shape
-        by_draw, values = (
-            joint.reshape(-1, *shape[-2:]),
-            np.ascontiguousarray(np.atleast_2d(self.flat(params))),
-        )
+        by_draw = joint.reshape(-1, *shape[-2:])
+        values = np.ascontiguousarray(np.atleast_2d(self.flat(params)))
         rows, pointwise = self.kernel_rows(table), np.zeros((len(by_draw), shape[-1]))
         kernels.e_step_of_each(kernel.address, rows, values, allocation.value, by_draw, pointwise)
         return joint, pointwise.reshape(*shape[:-2], shape[-1])
