@@ -55,6 +55,12 @@ def test_one_compilation_serves_python_and_the_address(cache_folder):
     assert (cell[0], len(list(cache_folder.rglob("*.nbc")))) == (24, 1)
 
 
+def test_a_helper_is_compiled_once_for_all_its_constant_arguments():
+    entry = kernel(lambda cell, place: cell[place])
+    difference = numba.njit(lambda cell: entry(cell, 1) - entry(cell, 0))
+    assert (difference(np.array([2.0, 7.0])), len(entry.linked.signatures)) == (5, 1)
+
+
 @pytest.mark.parametrize("doubled", [from_python, by_address])
 @pytest.mark.parametrize("suffix", ["nbi", "nbc"])
 @pytest.mark.parametrize("n_kept", [0, 40])

@@ -14,7 +14,7 @@ from types import FunctionType
 from typing import Any
 
 from numba import njit, types
-from numba.extending import typeof_impl
+from numba.extending import models, register_model, typeof_impl
 
 from .fingerprints import fingerprint
 from .signatures import signature_of
@@ -103,9 +103,19 @@ class Kernel:
         return copy
 
 
+class _KernelType(types.Dispatcher):
+    """Numba's type for a kernel that another calls. Its own would compile it anew for each constant argument."""
+
+    def get_call_type(self, context: object, args: tuple, kws: dict) -> Signature:
+        return super().get_call_type(context, tuple(map(types.unliteral, args)), kws)
+
+
+register_model(_KernelType)(models.OpaqueModel)
+
+
 @typeof_impl.register(Kernel)
 def _typeof_kernel(value: Kernel, context: object) -> types.Type:
-    return typeof_impl(value.linked, context)
+    return _KernelType(value.linked)
 
 
 def kernel[F: Callable](source: F) -> F:
