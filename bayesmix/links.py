@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .arrays import Array
-from .numerics.compiling import kernel
+from .numerics.compiling import kernel, typed_kernel
 from .numerics.signatures import Integers, Vector
 
 NEARLY_GAUSSIAN = 1e4  # the largest nu at which the likelihood's derivative in nu can be resolved
@@ -66,8 +66,8 @@ class LinkFunctions(NamedTuple):
         return links
 
 
-@kernel
-def to_point(links: LinkFunctions, values: Array) -> Array:
+@typed_kernel
+def to_point(links: LinkFunctions, values: Vector) -> Vector:
     """Take each of the `values` through its link."""
     point = values.copy()
     for j in range(links.codes.size):
@@ -87,8 +87,8 @@ def to_point(links: LinkFunctions, values: Array) -> Array:
     return point
 
 
-@kernel
-def to_values(links: LinkFunctions, point: Array, start: Array) -> Array:
+@typed_kernel
+def to_values(links: LinkFunctions, point: Vector, start: Vector) -> Vector:
     """The parameters at a `point`, brought back within their constraints. Fixed ones come from the `start`."""
     values = point.copy()
     for j in range(links.codes.size):

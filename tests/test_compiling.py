@@ -7,14 +7,14 @@ import numba
 import numpy as np
 import pytest
 
-from bayesmix.numerics.compiling import implements, kernel
+from bayesmix.numerics.compiling import implements, kernel, typed_kernel
 from bayesmix.numerics.fingerprints import fingerprint
 from bayesmix.numerics.flat import flatten, indices, matrix, number, vector
 from bayesmix.numerics.signatures import Function, Vector, interface
 from tests.cases import ROOT, run_python
 
 
-def double(cell):
+def double(cell: Vector) -> None:
     cell[0] *= 2
 
 
@@ -41,18 +41,24 @@ def by_address():
     return cell[0], bool(function._dispatcher.stats.cache_hits)
 
 
+def from_a_kernel():
+    function, cell = typed_kernel(double), np.array([21.0])
+    numba.njit(lambda cell: function(cell))(cell)
+    return cell[0], bool(function.linked.stats.cache_hits)
+
+
 @pytest.fixture
 def cache_folder(tmp_path, monkeypatch):
     monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
     return tmp_path
 
 
-def test_one_compilation_serves_python_and_the_address(cache_folder):
+def test_one_compilation_serves_python_the_address_and_other_kernels(cache_folder):
     function, cell = implements(call_in_place)(double), np.array([3.0])
     function(cell)
     at_address(function.address, cell)
     call_in_place(double, cell)
-    assert (cell[0], len(list(cache_folder.rglob("*.nbc")))) == (24, 1)
+    assert (cell[0], from_a_kernel(), len(list(cache_folder.rglob("*.nbc")))) == (24, (42, True), 1)
 
 
 def test_a_helper_is_compiled_once_for_all_its_constant_arguments():
@@ -61,7 +67,7 @@ def test_a_helper_is_compiled_once_for_all_its_constant_arguments():
     assert (difference(np.array([2.0, 7.0])), len(entry.linked.signatures)) == (5, 1)
 
 
-@pytest.mark.parametrize("doubled", [from_python, by_address])
+@pytest.mark.parametrize("doubled", [from_python, by_address, from_a_kernel])
 @pytest.mark.parametrize("suffix", ["nbi", "nbc"])
 @pytest.mark.parametrize("n_kept", [0, 40])
 def test_a_damaged_cache_is_done_without_and_then_filled_again(cache_folder, doubled, suffix, n_kept):
@@ -71,7 +77,7 @@ def test_a_damaged_cache_is_done_without_and_then_filled_again(cache_folder, dou
     assert [doubled(), doubled(), doubled()] == [(42, False), (42, False), (42, True)]
 
 
-@pytest.mark.parametrize("doubled", [from_python, by_address])
+@pytest.mark.parametrize("doubled", [from_python, by_address, from_a_kernel])
 @pytest.mark.parametrize("suffix", ["nbi", "nbc"])
 def test_a_cache_that_cannot_be_written_is_done_without(cache_folder, doubled, suffix):
     doubled()
@@ -81,7 +87,7 @@ def test_a_cache_that_cannot_be_written_is_done_without(cache_folder, doubled, s
     assert [doubled(), doubled()] == [(42, False), (42, False)]
 
 
-@pytest.mark.parametrize("doubled", [from_python, by_address])
+@pytest.mark.parametrize("doubled", [from_python, by_address, from_a_kernel])
 def test_kernels_work_where_no_folder_can_be_written(doubled, monkeypatch):
     def read_only(self):
         raise OSError("read-only")

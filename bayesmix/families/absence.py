@@ -6,8 +6,9 @@ The statistics of a family that takes gaps begin with the `gap_shapes`, which co
 import numpy as np
 
 from ..arrays import Array
-from ..numerics.compiling import kernel
+from ..numerics.compiling import kernel, typed_kernel
 from ..numerics.flat import next_matrix
+from ..numerics.signatures import FlagMatrix, Matrix, Vector
 from ..numerics.vectors import weighted_sums
 from ..parameters import Shapes
 
@@ -28,8 +29,8 @@ def add_gap_sums(marks: Array, first: int, memberships: Array, statistics: Array
         weighted_sums(marks[start:], first, memberships, sums)
 
 
-@kernel
-def absent_and_measured(sizes: Array, unmeasured: Array) -> tuple[Array, Array]:
+@typed_kernel
+def absent_and_measured(sizes: Vector, unmeasured: Matrix) -> tuple[FlagMatrix, Vector]:
     """The columns (K, n_columns) that none of a component's rows measures; and the rows (K,) on which its shape rests.
 
     Those are the rows that measure the least measured of its other columns.

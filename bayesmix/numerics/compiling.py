@@ -3,6 +3,9 @@
 A kernel that calls another by name gets its own copy of it, which is optimised again. That suits small helpers.
 A large kernel has a fixed signature instead (see `signatures`), and is called by its address: then it is compiled
 once, when its address is first asked for, however many kernels call it.
+
+A helper that Python calls too, or that is slow to compile, is given a signature all the same. It then has its own
+place in the cache, from which every caller in every process takes its copy.
 """
 
 import pickle
@@ -57,8 +60,8 @@ class Kernel:
 
     @cached_property
     def linked(self) -> Any:
-        """The form that other kernels link in. It needs no wrappers, and is cached as a part of them."""
-        return self._jit(self.source, no_cpython_wrapper=True)
+        """The form that other kernels link in. Without a signature it is cached only as a part of them."""
+        return self._dispatcher if self.signature else self._jit(self.source, no_cpython_wrapper=True)
 
     @cached_property
     def _dispatcher(self) -> Any:
@@ -88,8 +91,7 @@ class Kernel:
         return dispatcher
 
     def _jit(self, function: Callable, **options: Any) -> Any:
-        has_address = self.signature is not None and "no_cpython_wrapper" not in options
-        options |= {"fastmath": set(self.options["fastmath"]), "no_cfunc_wrapper": not has_address}
+        options |= {"fastmath": set(self.options["fastmath"]), "no_cfunc_wrapper": self.signature is None}
         return njit(**self.options | options)(function)
 
     def _filed_by_fingerprint(self) -> Callable:

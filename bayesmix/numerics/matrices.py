@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from ..arrays import Array
-from .compiling import kernel
+from .compiling import kernel, typed_kernel
+from .signatures import Matrix, Stack
 from .vectors import add_up, dot
 
 
@@ -108,8 +109,8 @@ def transposed(matrix: Array) -> Array:
     return result
 
 
-@kernel
-def eigen(matrices: Array) -> tuple[Array, Array]:
+@typed_kernel
+def eigen(matrices: Stack) -> tuple[Matrix, Stack]:
     """Rising eigenvalues (K, d) of symmetric matrices, and their eigenvectors as columns. NaN if one is not finite."""
     n_components, d, _ = matrices.shape
     spectra, axes = np.full((n_components, d), np.nan), np.full(matrices.shape, np.nan)

@@ -9,10 +9,11 @@ import numpy as np
 
 from ...arrays import Array
 from ...links import NEARLY_GAUSSIAN
-from ...numerics.compiling import implements, inlined, kernel
+from ...numerics.compiling import implements, inlined, kernel, typed_kernel
 from ...numerics.elementary import log1p
 from ...numerics.flat import matrix, next_matrix, vector
 from ...numerics.matrices import inverse_cholesky, product, transposed
+from ...numerics.signatures import Stack, Vector
 from ...numerics.special import psi
 from ...numerics.vectors import TILE, add_combination, add_up, dot, fill, overwrite, project, scratch_rows
 from ...tails.density import t_constant
@@ -233,8 +234,8 @@ def _t_weights(saved: Array, memberships: Array, nu: Array, d: int, sums: Array)
     return weights
 
 
-@kernel
-def whitened(matrices: Array) -> tuple[Array, Array]:
+@typed_kernel
+def whitened(matrices: Stack) -> tuple[Stack, Vector]:
     """Inverse Cholesky factors and log determinants of matrices (K, d, d), or (K, d, 1). A bad one's is NaN."""
     n_components, d, width = matrices.shape
     whiten, log_determinant = np.empty(matrices.shape), np.zeros(n_components)

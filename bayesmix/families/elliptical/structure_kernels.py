@@ -10,10 +10,10 @@ import numpy as np
 
 from ...arrays import Array
 from ...maximising import Loan
-from ...numerics.compiling import implements, inlined, kernel
+from ...numerics.compiling import implements, inlined, kernel, typed_kernel
 from ...numerics.flat import matrix, number
 from ...numerics.matrices import eigen, inverse_cholesky, invert, product, transposed, write_product
-from ...numerics.signatures import Function, Matrix, Stack, Vector, interface
+from ...numerics.signatures import Function, Integers, Matrix, Stack, Vector, interface
 from ...numerics.vectors import add_up, dot, overwrite
 from . import factor_kernels
 from .axis_kernels import turn_axes
@@ -60,8 +60,8 @@ def form_in(flat: Array) -> Form:
     )
 
 
-@kernel
-def about_means(first: Array, second: Array, weight: Array) -> tuple[Array, Array]:
+@typed_kernel
+def about_means(first: Matrix, second: Stack, weight: Vector) -> tuple[Matrix, Stack]:
     """From moments about any points: the shifts (K, d) to the means, and the scatter about those."""
     n_components, d, width = second.shape
     shift, scatter = np.empty((n_components, d)), np.empty(second.shape)
@@ -125,8 +125,8 @@ def _volumes(matrices: Array) -> Array:
     return volumes
 
 
-@kernel
-def mean_variances(scatter: Array, sizes: Array, units: Array) -> Array:
+@typed_kernel
+def mean_variances(scatter: Stack, sizes: Vector, units: Stack) -> Vector:
     """The mean variance (K,) of each scatter of `sizes` rows, in `units` of one matrix or of one for each."""
     if units.shape[2] == 1:
         inverses = _inverses(units.ravel()).reshape(units.shape)
@@ -139,8 +139,8 @@ def mean_variances(scatter: Array, sizes: Array, units: Array) -> Array:
     return result
 
 
-@kernel
-def _scaled(form: Form, scatter: Array, sizes: Array, volumes: Array) -> Array:
+@typed_kernel
+def _scaled(form: Form, scatter: Stack, sizes: Vector, volumes: Vector) -> Stack:
     """Volumes and shapes, for whole matrices or for variances along settled axes, from the last `volumes`."""
     n_rows, ones = add_up(sizes), np.ones(sizes.size)
     if form.shape == VARIABLE:
@@ -282,8 +282,8 @@ def fitted_under_loans(
     return matrices, state
 
 
-@kernel
-def loans_needed(form: Form, scatter: Array, sizes: Array, measured: Array, least: Array) -> Array:
+@typed_kernel
+def loans_needed(form: Form, scatter: Stack, sizes: Vector, measured: Vector, least: Vector) -> Integers:
     """The least loans (K,) that keep each matrix from being singular, or narrower than can be recorded."""
     if not form.needs_full_rank:
         scatter = _diagonals(scatter)
