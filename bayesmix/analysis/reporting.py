@@ -12,7 +12,8 @@ from ..comparison.background import background, with_bootstrap
 from ..comparison.result import Comparison
 from ..display import stage
 from ..interrupts import interruptible
-from ..report.page import Source, checked_rows, prepared_folder, write_page, write_results
+from ..report.folder import prepared_folder, write_results
+from ..report.page import Source, checked_rows, write_page
 from ..results.base import Fit
 from ..results.point import PointFit
 from ..selection.result import Selection

@@ -14,6 +14,7 @@ from ..data.bundled import DATASETS
 from ..errors import DataError, settle_seed, whole_number
 from ..io.sheet import Sheet
 from ..report.findings import Finding
+from ..report.folder import check_folder, for_saved_fits, prepared_folder, write_results
 from ..report.order import DOES_ORDER_MATTER
 from ..report.reading import WHAT_THEY_ARE
 from ..results.base import Fit
@@ -64,8 +65,6 @@ def _methods(plan: Plan) -> list[str]:
 
 def _check_plan(plan: Plan) -> None:
     """Refuse a bad plan or folder before any work, since each later write replaces what an earlier one left."""
-    from ..report.page import check_folder  # it brings in Matplotlib, which the other commands do without
-
     settle_seed(plan.seed)
     if plan.workers is not None:
         whole_number("--workers", plan.workers)
@@ -105,9 +104,6 @@ def _without(arguments: list[str], flag: str) -> list[str]:
 
 def _analysed(rows: LoadedRows, request: Request, plan: Plan, title: str, arguments: list[str]) -> Output:
     """Run the analysis, write what it finds, and sum it up. Its advice adds options to these `arguments`."""
-    from ..report.page import Source as PageSource
-    from ..report.page import for_saved_fits, prepared_folder, write_page, write_results
-
     out, written = prepared_folder(plan.out, _methods(plan), plan.force), None
     for analysis in stages(rows.table, request):
         if len(analysis.fits) == 1 and written is None and len(analysis.selection.table) > 1:
@@ -125,8 +121,10 @@ def _analysed(rows: LoadedRows, request: Request, plan: Plan, title: str, argume
     for note in analysis.notes:
         rows.note(note)
     comparison, best, again = analysis.comparison, analysis.best, partial(_again, arguments)
-    source = PageSource(title, rows.whole, rows.notes, command_line(sys.argv[1:]), again)
-    page = write_page(comparison, analysis.background, source, out, overwrite=True)
+    from ..report import page  # it brings in Matplotlib, for which the first answer need not wait
+
+    source = page.Source(title, rows.whole, rows.notes, command_line(sys.argv[1:]), again)
+    report = page.write_page(comparison, analysis.background, source, out, overwrite=True)
     findings = for_saved_fits(analysis._answers, comparison, out)
     record = run_record(replace(rows, table=best.table), plan.seed) | {
         "verdict": comparison.verdict,
@@ -140,9 +138,9 @@ def _analysed(rows: LoadedRows, request: Request, plan: Plan, title: str, argume
         "doubted_labels": best.doubted_labels.rename_axis("row"),
         "selection": analysis.selection.verdict if len(analysis.selection.table) > 1 else None,
         "zones": best.zones() if best.table.recipe.order else None,
-        "report": str(page),
+        "report": str(report),
     }
-    closing = f"\nWrote {page}, with the figures, assignments and fits beside it."
+    closing = f"\nWrote {report}, with the figures, assignments and fits beside it."
     return Output(_one_screen(best, findings, again), record | reading_record(best), closing)
 
 

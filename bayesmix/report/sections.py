@@ -26,24 +26,6 @@ from ..selection.words import short_label
 from .carried import carried
 from .exhibits import Exhibit, figure_exhibit, png, spelt_out, table_exhibit
 
-FIGURES = (
-    "stratigraphy",
-    "sequences",
-    "profiles",
-    "clusters",
-    "pairs",
-    "splits",
-    "merge_tree",
-    "weights",
-    "methods",
-    "forest",
-    "density",
-    "hit_rates",
-    "traces",
-    "predictive",
-    "selection",
-)
-
 
 def zones(comparison: Comparison) -> Iterator[Exhibit]:
     """Where each cluster lies along the sequences."""

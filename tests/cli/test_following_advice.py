@@ -17,7 +17,7 @@ from bayesmix.cli.analysing import _again
 from bayesmix.report import checks, choice, findings, reading
 from bayesmix.report.answers import all_findings
 from bayesmix.report.findings import Advice, Finding
-from bayesmix.report.page import for_saved_fits
+from bayesmix.report.folder import for_saved_fits
 
 GROUPS = np.repeat([0, 1, 2, 0, 2, 1], 15)
 TROUBLES = ["empty", "approximation", "divergences", "r_hat"]

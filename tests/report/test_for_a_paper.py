@@ -8,8 +8,9 @@ import pytest
 
 import bayesmix as bm
 from bayesmix.comparison.background import Background
+from bayesmix.report.folder import check_folder
 from bayesmix.report.methods_paragraph import methods_paragraph
-from bayesmix.report.page import Source, check_folder, write_page
+from bayesmix.report.page import Source, write_page
 from tests.cases import posterior
 
 NOTHING = Background(None, None, None, None)

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import bayesmix as bm
-from bayesmix.report.page import check_folder
+from bayesmix.report.folder import check_folder
 from tests.cases import DIRICHLET
 
 SCRIPT = "<script>alert(1)</script>"
