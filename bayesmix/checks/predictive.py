@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
-from scipy.stats import rankdata
+import scipy  # its statistics are slow to import, and load on first use
 
 from ..arrays import Array, Seed
 from ..data.kinds import Kind, kind_named, kind_of
@@ -200,7 +200,7 @@ def _checked(
     for values, paths in chain([observed], simulated):
         points = kind.embed(values)[:, kept]
         quantiles.append(np.quantile(points, _LEVELS, axis=0).T)
-        ranks = rankdata(points, axis=0)
+        ranks = scipy.stats.rankdata(points, axis=0)
         with np.errstate(all="ignore"):  # a rare taxon may be absent throughout
             correlations.append(np.nan_to_num(np.atleast_2d(np.corrcoef(ranks.T))[first, second]))
             if links and paths is not None:

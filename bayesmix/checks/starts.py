@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
-from scipy.stats import binomtest
+import scipy  # its statistics are slow to import, and load on first use
 
 from ..arrays import Array, Seed
 from ..data.observations import Observations
@@ -240,7 +240,9 @@ def _runs_table(problem: Problem, method: str, runs: Sequence[Run]) -> pd.DataFr
 def _optima_table(
     ends: list[Run], hits: Array, n_init: int, partitions: Array, frequencies: Array
 ) -> pd.DataFrame:
-    intervals = np.array([binomtest(n, n_init).proportion_ci(method="wilson") for n in hits.tolist()])
+    intervals = np.array(
+        [scipy.stats.binomtest(n, n_init).proportion_ci(method="wilson") for n in hits.tolist()]
+    )
     return pd.DataFrame(
         {
             "log_likelihood": [end.log_likelihood for end in ends],

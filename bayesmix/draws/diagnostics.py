@@ -7,7 +7,6 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 import xarray as xr
-from arviz_stats.base import array_stats
 from scipy.sparse.csgraph import connected_components
 
 from ..arrays import Array, Params
@@ -235,6 +234,8 @@ def _quantities(found: Relabelled, totals: Array, occupied: Array) -> Array:
 
 
 def _convergence(quantities: Array) -> tuple[float, float]:
+    from arviz_stats.base import array_stats  # slow to import, and a point fit does without
+
     if len(quantities) == 1:  # R-hat needs two chains: use the halves
         half = quantities.shape[1] // 2
         quantities = quantities[0, : 2 * half].reshape(2, half, -1)

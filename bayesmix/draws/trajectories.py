@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
-from arviz_stats.base import array_stats
 
 _LEAST_BFMI = 0.3  # the limit of Stan and ArviZ
 _MOST_AT_MAX_DEPTH = 0.05  # a share of the draws, as in PyMC
@@ -22,6 +21,8 @@ class Trajectories(NamedTuple):
     @classmethod
     def of(cls, stats: xr.Dataset) -> "Trajectories":
         """From a ``sample_stats`` group."""
+        from arviz_stats.base import array_stats  # slow to import, and a point fit does without
+
         names = ("diverging", "irreversible", "reached_max_treedepth")
         diverged, irreversible, at_max = (int(stats[name].sum()) if name in stats else 0 for name in names)
         bfmi = float(np.min(array_stats.bfmi(stats["energy"].values))) if "energy" in stats else np.nan

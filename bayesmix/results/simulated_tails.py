@@ -7,7 +7,7 @@ gaps, through a gamma curve with their first three moments, which reaches beyond
 from functools import cached_property
 
 import numpy as np
-from scipy.stats import pearson3, skew
+import scipy  # its statistics are slow to import, and load on first use
 
 from ..arrays import Array, Params
 from ..data.kinds import kind_of
@@ -49,7 +49,7 @@ class SimulatedTails:
             if columns.any():
                 mean, sd, skewness = self._moments_at(k, values[rows].sum(axis=1), columns)
                 scores = (surprise(self.family, values[rows], params) - mean) / sd
-                tail[rows] = pearson3.sf((scores - shift) / stretch, np.maximum(skewness, 0))
+                tail[rows] = scipy.stats.pearson3.sf((scores - shift) / stretch, np.maximum(skewness, 0))
         return tail
 
     def _moments_at(self, k: int, totals: Array, columns: Array) -> Array:
@@ -68,7 +68,7 @@ class SimulatedTails:
             rows = self._drawn(params, np.full(self.n_draws, float(total)), rng)
             found = surprise(self.family, np.where(columns, rows, np.nan), params)
             if np.ptp(found) > 1e-9:
-                self.known[key] = np.array([found.mean(), found.std(), skew(found)])
+                self.known[key] = np.array([found.mean(), found.std(), scipy.stats.skew(found)])
             else:  # the component gives one row only
                 self.known[key] = np.array([found.mean(), 1.0, 0.0])
         return self.known[key]

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 import bayesmix as bm
-from tests.cases import DIRICHLET
+from tests.cases import DIRICHLET, run_python
 
 
 def test_a_notebooks_backend_need_not_be_installed(tmp_path, lake):
@@ -27,3 +27,9 @@ def test_without_standard_error_the_output_is_still_only_the_result(run, lake, m
     assert status == 0
     expected = bm.fit(DIRICHLET, lake, random_seed=0).log_likelihood
     assert json.loads(printed)["log_likelihood"] == pytest.approx(expected)
+
+
+def test_an_analysis_can_begin_before_the_libraries_of_its_later_stages_are_loaded(tmp_path):
+    loaded = run_python("import sys, bayesmix.cli.analysing\nprint(*sys.modules)", tmp_path).split()
+    assert "bayesmix.analysis.stages" in loaded
+    assert not {"pymc", "arviz", "arviz_stats", "scipy.stats", "matplotlib"} & set(loaded)

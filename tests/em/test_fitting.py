@@ -185,6 +185,6 @@ def test_a_point_fit_loads_nothing_heavy():
     program = (
         "import sys, bayesmix as bm\n"
         "print(bm.fit(bm.Mixture('dirichlet', 2), bm.load_dataset('arctic_lake').iloc[:, :3]))\n"
-        "assert not {'pymc', 'pytensor', 'nutpie', 'arviz', 'matplotlib', 'dask'} & set(sys.modules)"
+        "assert not {'pymc', 'pytensor', 'nutpie', 'arviz', 'matplotlib', 'dask', 'scipy.stats'} & set(sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stderr == ""
