@@ -12,6 +12,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 import bayesmix as bm
 from bayesmix.em.methods import Settings
@@ -22,6 +23,7 @@ from bayesmix.model.mixture import checked
 from bayesmix.parallel import one_blas_thread
 
 N_ROWS, N_COLUMNS, N_COMPONENTS, N_STEPS = 200_000, 10, 5, 10
+N_PROCESSES = 9  # of each checkout, in turn: a time can differ by a fifth from one process to the next
 
 
 def cases():
@@ -58,7 +60,9 @@ def in_checkout(checkout):
 
 
 if __name__ == "__main__" and len(sys.argv) > 1:
-    here, there = in_checkout(Path(__file__).parents[1]), in_checkout(Path(sys.argv[1]).resolve())
+    checkouts = Path(__file__).parents[1], Path(sys.argv[1]).resolve()
+    rounds = [[in_checkout(checkout) for checkout in checkouts] for _ in range(N_PROCESSES)]
+    here, there = (pd.DataFrame(times).median() for times in zip(*rounds))
     for name, ours in here.items():
         print(f"{name:12} {ours:6.1f} ms here, {there[name]:6.1f} ms there: {ours / there[name]:.2f} times")
 elif __name__ == "__main__":
