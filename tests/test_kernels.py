@@ -12,7 +12,8 @@ from bayesmix.families.elliptical.family import Points
 from bayesmix.families.elliptical.kernels import _add_moments, _add_pooled_moments, add_squared_distances
 from bayesmix.mixing.kernels import normalise
 from bayesmix.numerics import normal
-from bayesmix.numerics.vectors import add_combination, weighted_sums
+from bayesmix.numerics.matrices import inverse_cholesky, write_product
+from bayesmix.numerics.vectors import add_combination, dot, weighted_sums
 from bayesmix.posterior.replay.machine import Opcode, replay
 
 SIZES = [1, 7, 511, 512, 513, 1500]
@@ -52,6 +53,25 @@ def test_products_distances_and_moments_are_numpys(n, d):
     _add_pooled_moments(rows, 0, mean, weight, again := np.zeros((3, d)), pooled := np.zeros((d, d)))
     np.testing.assert_allclose(again, first, **close)
     np.testing.assert_allclose(pooled, second.sum(axis=0), **close)
+
+
+@pytest.mark.parametrize("d", [1, 2, 7, 8, 9, 33, 70])
+def test_small_matrices_are_numpys_and_nothing_beyond_them_is_touched(d):
+    rng = np.random.default_rng(d)
+    left, right, scales = (
+        rng.normal(size=(d, d + 3)),
+        rng.normal(size=(d + 3, d)),
+        np.geomspace(1e-60, 1e80, d),
+    )
+    assert dot(left[0], left[-1]) == pytest.approx(left[0] @ left[-1])
+    room = np.full((3, d, d), np.nan)
+    write_product(left, right, room[1])
+    np.testing.assert_allclose(room[1], left @ right, atol=1e-12)
+    matrix, log_determinant = left @ left.T * np.outer(scales, scales), np.empty(1)
+    inverse_cholesky(matrix[None], room[1:2], log_determinant)
+    np.testing.assert_allclose(room[1] * scales, np.linalg.inv(np.linalg.cholesky(left @ left.T)), atol=1e-9)
+    assert log_determinant[0] == pytest.approx(np.linalg.slogdet(left @ left.T)[1] + 2 * np.log(scales).sum())
+    assert np.isnan(room[[0, 2]]).all()
 
 
 def test_the_t_density_is_accurate_over_the_whole_range():

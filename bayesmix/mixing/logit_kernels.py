@@ -124,7 +124,7 @@ def maximise(
         gradient[a] = statistics[a] - effects[a] / EFFECT_SD**2
         for b in range(a + 1):
             bound = products[a % n_terms, b % n_terms] / 2 if a // n_terms == b // n_terms else 0.0
-            curvature[0, a, b] = information[a, b] if bold else bound
+            curvature[0, a, b] = curvature[0, b, a] = information[a, b] if bold else bound
         curvature[0, a, a] += 1 / EFFECT_SD**2
     whiten, step, longest = np.empty((1, n, n)), np.zeros(n), 1.0
     inverse_cholesky(curvature, whiten, np.empty(1))

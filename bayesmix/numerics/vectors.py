@@ -8,18 +8,21 @@ import numpy as np
 
 from ..arrays import Array
 from .compiling import kernel, summing_kernel
+from .lanes import LANES, WIDE, load, load_wide, sum_of, zeros, zeros_wide
 
 TILE = 512  # rows at a time: more would leave the fastest cache, and fewer would not repay each loop's setup
 CACHE_LINE = 8  # in floats
 
 
-@summing_kernel
+@kernel
 def dot(a: Array, b: Array) -> float:
     """The inner product of two vectors."""
-    total = 0.0
-    for i in range(a.size):
-        total += a[i] * b[i]
-    return total
+    whole, most, rest = a.size // WIDE * WIDE, zeros_wide(), zeros()
+    for i in range(0, whole, WIDE):
+        most += load_wide(a, i, WIDE) * load_wide(b, i, WIDE)
+    for i in range(whole, a.size, LANES):
+        rest += load(a, i, a.size - i) * load(b, i, a.size - i)
+    return sum_of(most) + sum_of(rest) if whole else sum_of(rest)
 
 
 @summing_kernel

@@ -9,6 +9,7 @@ import numpy as np
 
 from ...arrays import Array
 from ...numerics.compiling import kernel
+from ...numerics.lanes import LANES, WIDE, load, load_wide, store, sum_of, zeros
 from ...numerics.matrices import eigen, inverse_cholesky, product, transposed, write_product
 from ...numerics.vectors import add_up, dot
 
@@ -26,14 +27,17 @@ _NO_GAIN = 1e-10  # in log-likelihood: a smaller gain is lost in rounding, so no
 @kernel
 def matrices(basis: Array, loadings: Array, noise: Array) -> Array:
     """The matrices, (K, d, d)."""
-    (d, width), shared = basis.shape, product(basis, loadings)
-    result, scaled = np.empty((len(noise), d, d)), np.empty(width)
+    (d, width), across, factors = basis.shape, transposed(basis), product(basis, loadings)
+    result, shared = np.empty((len(noise), d, d)), product(factors, transposed(factors))
     for k in range(len(noise)):
         for a in range(d):
-            for j in range(width):
-                scaled[j] = basis[a, j] * noise[k, j]
-            for b in range(a + 1):
-                result[k, a, b] = result[k, b, a] = dot(shared[a], shared[b]) + dot(scaled, basis[b])
+            for b in range(0, d, LANES):
+                row = load(shared, (a, b), d - b)
+                for j in range(width if width > d else 0):
+                    row += noise[k, j] * (across[j, a] * load(across, (j, b), d - b))
+                store(result, (k, a, b), d - b, row)
+            if width == d:  # the basis is the identity
+                result[k, a, a] += noise[k, a]
     return result
 
 
@@ -42,79 +46,120 @@ def _loss(
     scatter: Array, sizes: Array, basis: Array, loadings: Array, noise: Array, precisions: Array
 ) -> float:
     """Minus twice the log-likelihood, less a constant. Writes B' inverse(matrix) B to `precisions`."""
-    covariances = matrices(basis, loadings, noise)
+    covariances, (d, width) = matrices(basis, loadings, noise), basis.shape
     whiten, log_determinants = np.empty(covariances.shape), np.empty(len(covariances))
-    definite, loss = inverse_cholesky(covariances, whiten, log_determinants), 0.0
+    definite, root = inverse_cholesky(covariances, whiten, log_determinants), np.empty((d, width))
     for k in range(len(covariances)):
         if definite[k] == 0.0:
             return np.inf
-        root = transposed(product(whiten[k], basis))
-        loss += sizes[k] * log_determinants[k]
-        for a in range(len(root)):
-            for b in range(a + 1):
-                precisions[k, a, b] = precisions[k, b, a] = dot(root[a], root[b])
-        loss += dot(precisions[k].ravel(), scatter[k].ravel())
-    return loss
+        write_product(whiten[k], basis, root)
+        for b in range(0, width, LANES):
+            for a in range(width):
+                row = zeros()
+                for c in range(max(a - 1, 0), d):  # the root is zero beyond its first superdiagonal
+                    row += root[c, a] * load(root, (c, b), width - b)
+                store(precisions, (k, a, b), width - b, row)
+    return dot(sizes, log_determinants) + dot(precisions.ravel(), scatter.ravel())
 
 
 @kernel
 def _score(
     scatter: Array, sizes: Array, loadings: Array, noise: Array, precisions: Array
 ) -> tuple[Array, Array]:
-    """The gradient and the lower triangle of Fisher's information: in the log noise, and then in each factor."""
+    """The gradient and Fisher's information: in each component's log noise, and then in each factor.
+
+    Two components' noises share no information. So a row of it has the `width` columns of its own component, if it
+    has one, and then those of the factors. Only the upper triangle is filled in.
+    """
     (width, rank), cut = loadings.shape, noise.size
     gradient = np.zeros(cut + loadings.size)
-    information = np.zeros((cut + loadings.size, cut + loadings.size))
-    factors = transposed(loadings)
+    information = np.zeros((gradient.size, (width + loadings.size) // LANES * LANES + LANES))
+    factors, along, between = transposed(loadings), np.empty((rank, width)), np.empty((rank, rank))
+    weighted = np.empty((width, width))
     for k in range(len(noise)):
-        precision, size, variances, at = precisions[k], sizes[k], noise[k], k * width
-        weighted, along = product(precision, scatter[k]), product(factors, precision)
+        size, at = sizes[k], k * width
+        write_product(precisions[k], scatter[k], weighted)
+        write_product(factors, precisions[k], along)
+        write_product(along, loadings, between)
         for j in range(width):
-            gradient[at + j] = variances[j] * (dot(weighted[j], precision[j]) - size * precision[j, j]) / 2
-            for b in range(j + 1):
-                information[at + j, at + b] = size / 2 * precision[j, b] ** 2 * variances[j] * variances[b]
+            scaled, explained = size * noise[k, j], zeros()
+            for b in range(0, width, LANES):
+                count = width - b
+                precision = load(precisions, (k, j, b), count)
+                explained += load(weighted, (j, b), count) * precision
+                with_noise = scaled / 2 * precision * precision * load(noise, (k, b), count)
+                store(information, (at + j, b), count, with_noise)
+                for r in range(rank):
+                    store(information, (at + j, (1 + r) * width + b), count, scaled * along[r, j] * precision)
+            gradient[at + j] = (noise[k, j] * sum_of(explained) - scaled * precisions[k, j, j]) / 2
         for r in range(rank):
             for j in range(width):
-                gradient[cut + r * width + j] += dot(weighted[j], along[r]) - size * along[r, j]
-                row = information[cut + r * width + j]
-                for b in range(width):
-                    row[at + b] = size * precision[j, b] * along[r, b] * variances[b]
-            for s in range(r + 1):
-                between = dot(along[r], factors[s])
-                for j in range(width):
-                    row = information[cut + r * width + j, cut + s * width :]
-                    for b in range(width):
-                        row[b] += size * (precision[j, b] * between + along[s, j] * along[r, b])
+                row, explained = cut + r * width + j, zeros()
+                for b in range(0, width, LANES):
+                    count = width - b
+                    precision, own = load(precisions, (k, j, b), count), load(along, (r, b), count)
+                    explained += load(weighted, (j, b), count) * own
+                    for s in range(r, rank):
+                        place = row, (1 + s) * width + b
+                        added = size * (between[r, s] * precision + along[s, j] * own)
+                        store(information, place, count, load(information, place, count) + added)
+                gradient[row] += sum_of(explained) - size * along[r, j]
     return gradient, information
 
 
 @kernel
-def _cholesky(information: Array, held: Array, cut: int, width: int) -> Array:
-    """The lower factor of the damped information of all that is not `held`. The first `cut` rows are in blocks."""
-    factor = np.zeros(information.shape)
-    for a in range(len(factor)):
-        row, first = factor[a], a // width * width if a < cut else 0
-        row[a] = 1.0
-        if held[a]:
-            continue
-        for b in range(first, a):
-            shared = b // width * width if b < cut else 0
-            if not held[b]:
-                row[b] = (information[a, b] - dot(row[shared:b], factor[b, shared:b])) / factor[b, b]
-        row[a] = math.sqrt((1.0 + _DAMPING) * information[a, a] + 1e-300 - dot(row[first:a], row[first:a]))
-    return factor
+def _diagonal_at(a: int, cut: int, width: int) -> int:
+    """The column of the information's row `a` that holds its diagonal."""
+    return a % width if a < cut else width + a - cut
 
 
 @kernel
-def _solve(factor: Array, vector: Array) -> None:
-    """Multiply the `vector`, in place, by the inverse of the matrix that has this lower `factor`."""
+def _factorise(information: Array, cut: int, width: int) -> None:
+    """Overwrite the information with the upper Cholesky factor of its damped form, whose diagonal is inverted.
+
+    A coordinate whose information is infinite gets a row of zeros, so it is held still.
+    """
+    n_columns = information.shape[1]
+    for a in range(len(information)):
+        at = _diagonal_at(a, cut, width)
+        first, pivot = a - at if a < cut else 0, (1.0 + _DAMPING) * information[a, at] + 1e-300
+        information[a, at] = pivot
+        whole = n_columns - (n_columns - at // LANES * LANES) // WIDE * WIDE
+        for b in range(at // LANES * LANES, whole, LANES):
+            row = load(information, (a, b), LANES)
+            for above in range(first, a):
+                row -= information[above, at] * load(information, (above, b), LANES)
+            store(information, (a, b), LANES, row)
+        for b in range(whole, n_columns, WIDE):
+            wide_row = load_wide(information, (a, b), WIDE)
+            for above in range(first, a):
+                wide_row -= information[above, at] * load_wide(information, (above, b), WIDE)
+            store(information, (a, b), WIDE, wide_row)
+        scale = 1.0 / math.sqrt(information[a, at])
+        for b in range(at // LANES * LANES, n_columns, LANES):
+            store(information, (a, b), LANES, scale * load(information, (a, b), LANES))
+        information[a, at] = scale
+
+
+@kernel
+def _solve(factor: Array, cut: int, width: int, vector: Array) -> None:
+    """Multiply the `vector`, in place, by the inverse of the information that `_factorise` left as this `factor`."""
+    n_columns = width + vector.size - cut
     for a in range(vector.size):
-        vector[a] = (vector[a] - dot(factor[a, :a], vector[:a])) / factor[a, a]
+        at = _diagonal_at(a, cut, width)
+        solved = vector[a] = vector[a] * factor[a, at]
+        for b in range(at + 1, width):
+            vector[a - at + b] -= solved * factor[a, b]
+        for b in range(max(at + 1, width), n_columns, LANES):
+            place, count = cut + b - width, n_columns - b
+            store(vector, place, count, load(vector, place, count) - solved * load(factor, (a, b), count))
     for a in range(vector.size - 1, -1, -1):
-        row, solved = factor[a], vector[a] / factor[a, a]
-        vector[a] = solved
-        for b in range(a):
-            vector[b] -= row[b] * solved
+        at, known = _diagonal_at(a, cut, width), zeros()
+        for b in range(at + 1, width, LANES):
+            known += load(factor, (a, b), width - b) * load(vector, a - at + b, width - b)
+        for b in range(max(at + 1, width), n_columns, LANES):
+            known += load(factor, (a, b), n_columns - b) * load(vector, cut + b - width, n_columns - b)
+        vector[a] = (vector[a] - sum_of(known)) * factor[a, at]
 
 
 @kernel
@@ -131,16 +176,16 @@ def _bounded_step(information: Array, gradient: Array, lowest: Array, width: int
     """Newton's step, with each noise's relative change from `lowest` to _MOST_GROWTH.
 
     It goes as far as the first bound, holds that noise, and aims again. Merely clipping a step would spoil it.
-    Each is held by a Lagrange multiplier, so that the information is factored once.
+    Each is held by a Lagrange multiplier, so that the information is factored once. That overwrites it.
     """
     n, cut = gradient.size, lowest.size
-    change, aim, held = np.zeros(n), gradient.copy(), np.zeros(n, np.bool_)
+    change, aim = np.zeros(n), gradient.copy()
     for at in range(cut):
         if lowest[at] > -_DAMPING and gradient[at] < 0.0:
-            held[at], aim[at] = True, 0.0
-    factor = _cholesky(information, held, cut, width)
-    _solve(factor, aim)
-    responses, blocked = np.zeros((_MOST_AIMS, n)), np.full(_MOST_AIMS, -1)
+            information[at, at % width] = np.inf
+    _factorise(information, cut, width)
+    _solve(information, cut, width, aim)
+    responses, blocked = np.empty((_MOST_AIMS, n)), np.full(_MOST_AIMS, -1)
     for turn in range(_MOST_AIMS):
         length = 1.0
         for at in range(cut):
@@ -152,8 +197,9 @@ def _bounded_step(information: Array, gradient: Array, lowest: Array, width: int
             aim[at] *= 1.0 - length
         if blocked[turn] < 0:
             break
-        responses[turn, blocked[turn]] = 1.0
-        _solve(factor, responses[turn])
+        for at in range(n):
+            responses[turn, at] = at == blocked[turn]
+        _solve(information, cut, width, responses[turn])
         for earlier in range(turn):
             _hold(responses[turn], responses[earlier], blocked[earlier])
         _hold(aim, responses[turn], blocked[turn])

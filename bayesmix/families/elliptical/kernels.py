@@ -12,13 +12,18 @@ from ...links import NEARLY_GAUSSIAN
 from ...numerics.compiling import implements, inlined, kernel, typed_kernel
 from ...numerics.elementary import log1p
 from ...numerics.flat import matrix, next_matrix, vector
-from ...numerics.matrices import inverse_cholesky, product, transposed
+from ...numerics.lanes import LANES, WIDE, load, load_wide, store, sum_of, zeros, zeros_wide
+from ...numerics.matrices import add_row_products, inverse_cholesky, product, transposed
 from ...numerics.signatures import Stack, Vector
 from ...numerics.special import psi
-from ...numerics.vectors import TILE, add_combination, add_up, dot, fill, overwrite, project, scratch_rows
+from ...numerics.vectors import add_up, dot, fill, overwrite, scratch_rows
 from ...tails.density import t_constant
 from ..interface import Need, call_accumulate, call_gradient, call_log_density
 from .layout import layout_in, parameters_in, statistics_in
+
+# Rows whose moments are taken at a time. More would leave the fastest cache, and fewer would not repay adding up the
+# lanes. It is no power of two, or all the columns would compete for the same lines of that cache.
+_MOMENT_ROWS = 200
 
 
 @implements(call_log_density)
@@ -112,14 +117,6 @@ def gradient(rows: Array, params: Array, statistics: Array, sizes: Array, out: A
             in_means[k, a] += dot(precision[a], first[k])
 
 
-@kernel
-def _centre(rows: Array, lo: int, m: int, mean: Array, out: Array) -> None:
-    for j in range(mean.size):
-        source, target, centre = rows[j, lo:], out[j], mean[j]
-        for i in range(m):
-            target[i] = source[i] - centre
-
-
 @inlined
 def add_squared_distances(rows: Array, lo: int, mean: Array, whiten: Array, out: Array) -> None:
     """Add squared Mahalanobis distances to `out` (K, m), given the inverse Cholesky factors `whiten`.
@@ -134,39 +131,50 @@ def add_squared_distances(rows: Array, lo: int, mean: Array, whiten: Array, out:
         for a in range(d):
             for b in range(a + 1):
                 between[k, a] += whiten[0, a, b] * (mean[k, b] - mean[0, b])
-    centred, scratch = scratch_rows(d, min(TILE, out.shape[1])), scratch_rows(1, TILE)[0]
-    for start in range(0, out.shape[1], TILE):
-        m = min(TILE, out.shape[1] - start)
-        white = scratch[:m]
-        for k in range(1 if shared else n_components):
-            _centre(rows, lo + start, m, mean[k], centred)
+    white = scratch_rows(d, WIDE)
+    for start in range(0, out.shape[1], WIDE):
+        count = out.shape[1] - start
+        for k in range(n_components):
+            if k == 0 or not shared:
+                for j in range(d):
+                    centred = load_wide(rows, (j, lo + start), count) - mean[k, j]
+                    store(white, (j, 0), WIDE, whiten[k, j, 0] * centred if width == 1 else centred)
+                for j in range(d - 1 if width > 1 else -1, -1, -1):  # in place, so from the last
+                    total = zeros_wide()
+                    for b in range(j + 1):
+                        total += whiten[k, j, b] * load_wide(white, (b, 0), WIDE)
+                    store(white, (j, 0), WIDE, total)
+            squared = load_wide(out, (k, start), count)
             for j in range(d):
-                fill(white, 0.0)
-                add_combination(
-                    whiten[k, j, : min(j + 1, width)], centred[j if width == 1 else 0 :], 0, white
-                )
-                for other in range(k, n_components if shared else k + 1):
-                    target, centre = out[other, start:], between[other, j]
-                    for i in range(m):
-                        target[i] += (white[i] - centre) * (white[i] - centre)
+                apart = load_wide(white, (j, 0), WIDE) - between[k, j]
+                squared += apart * apart
+            store(out, (k, start), count, squared)
 
 
 @inlined
 def _add_moments(rows: Array, lo: int, mean: Array, weight: Array, first: Array, second: Array) -> None:
     """Add moments about `mean`, under each `weight` (K, m), to `first` (K, d) and the lower triangles of `second`."""
     n_components, d, width = second.shape
-    centred, scratch = scratch_rows(d, min(TILE, weight.shape[1])), scratch_rows(1, TILE)[0]
-    for start in range(0, weight.shape[1], TILE):
-        m = min(TILE, weight.shape[1] - start)
+    centred, weighted = scratch_rows(d, _MOMENT_ROWS), scratch_rows(d, _MOMENT_ROWS)
+    for start in range(0, weight.shape[1], _MOMENT_ROWS):
+        m = min(_MOMENT_ROWS, weight.shape[1] - start)
         for k in range(n_components):
-            _centre(rows, lo + start, m, mean[k], centred)
-            w = weight[k, start : start + m]
-            project(w, centred, 0, first[k])
             for j in range(d):
-                column = centred[j]
-                for i in range(m):
-                    scratch[i] = w[i] * column[i]
-                project(scratch[:m], centred[j if width == 1 else 0 :], 0, second[k, j, : min(j + 1, width)])
+                centre, total, square = mean[k, j], zeros(), zeros()
+                for i in range(0, m, LANES):
+                    offset = load(rows, (j, lo + start + i), m - i) - centre
+                    scaled = offset * load(weight, (k, start + i), m - i)
+                    total += scaled
+                    if width == 1:
+                        square += scaled * offset
+                    else:
+                        store(centred, (j, i), LANES, offset)
+                        store(weighted, (j, i), LANES, scaled)
+                first[k, j] += sum_of(total)
+                if width == 1:
+                    second[k, j, 0] += sum_of(square)
+            if width > 1:
+                add_row_products(weighted, centred, m, second[k])
 
 
 @inlined
@@ -177,36 +185,43 @@ def _add_pooled_moments(
 
     A row's part in that sum is its square about its weighted mean of the means, plus a part for each pair of means.
     """
-    (n_components, n), d, most = weight.shape, len(rows), min(TILE, weight.shape[1])
-    centred, shares, offsets = scratch_rows(d, most), scratch_rows(n_components, most), np.empty(n_components)
-    totals, scratch = scratch_rows(1, most)[0], scratch_rows(1, most)[0]
-    for start in range(0, n, TILE):
-        m = min(TILE, n - start)
-        fill(totals, 0.0)
-        for k in range(n_components):
-            w = weight[k, start : start + m]
-            _centre(rows, lo + start, m, mean[k], centred)
-            project(w, centred, 0, first[k])
-            for i in range(m):
-                totals[i] += w[i]
-        for k in range(n_components):
-            w, share = weight[k, start:], shares[k, :m]
-            for i in range(m):
-                share[i] = w[i] / (totals[i] + 1e-300)
-            for other in range(k):
-                both = dot(share, weight[other, start:])
-                for a in range(d):
-                    apart = both * (mean[k, a] - mean[other, a])
-                    for b in range(a + 1):
-                        pooled[a, b] += apart * (mean[k, b] - mean[other, b])
-        for j in range(d):
+    (n_components, n), d = weight.shape, len(rows)
+    centred, weighted = scratch_rows(d, _MOMENT_ROWS), scratch_rows(d, _MOMENT_ROWS)
+    weights, shares = scratch_rows(n_components, _MOMENT_ROWS), scratch_rows(n_components, _MOMENT_ROWS)
+    totals, overlaps = scratch_rows(1, _MOMENT_ROWS), np.zeros((n_components, n_components))
+    for start in range(0, n, _MOMENT_ROWS):
+        m = min(_MOMENT_ROWS, n - start)
+        for i in range(0, m, LANES):
+            total = zeros()
             for k in range(n_components):
-                offsets[k] = mean[n_components - 1, j] - mean[k, j]  # `centred` is about the last
-            column = centred[j, :m]
-            add_combination(offsets, shares, 0, column)
-            for i in range(m):
-                scratch[i] = totals[i] * column[i]
-            project(scratch[:m], centred, 0, pooled[j, : j + 1])
+                total += load(weight, (k, start + i), m - i)
+            inverse = 1.0 / (total + 1e-300)
+            store(totals, (0, i), LANES, total)
+            for k in range(n_components):
+                own = load(weight, (k, start + i), m - i)
+                store(weights, (k, i), LANES, own)
+                store(shares, (k, i), LANES, own * inverse)
+        for j in range(d):
+            for i in range(0, m, LANES):
+                value, offset = load(rows, (j, lo + start + i), m - i), zeros()
+                for k in range(n_components):
+                    offset += load(shares, (k, i), LANES) * (value - mean[k, j])
+                store(centred, (j, i), LANES, offset)
+                store(weighted, (j, i), LANES, offset * load(totals, (0, i), LANES))
+            for k in range(n_components):
+                centre, total = mean[k, j], zeros()
+                for i in range(0, m, LANES):
+                    total += load(weights, (k, i), LANES) * (load(rows, (j, lo + start + i), m - i) - centre)
+                first[k, j] += sum_of(total)
+        add_row_products(weighted, centred, m, pooled)
+        add_row_products(weights, shares, m, overlaps)
+    for k in range(n_components):
+        for other in range(k):
+            for a in range(d):
+                apart = overlaps[k, other] * (mean[k, a] - mean[other, a])
+                for b in range(0, a + 1, LANES):
+                    difference = load(mean, (k, b), d - b) - load(mean, (other, b), d - b)
+                    store(pooled, (a, b), a + 1 - b, load(pooled, (a, b), a + 1 - b) + apart * difference)
 
 
 @inlined
@@ -254,7 +269,9 @@ def whitened(matrices: Stack) -> tuple[Stack, Vector]:
 
 @kernel
 def _equal(first: Array, second: Array) -> bool:
-    at = 0
-    while at < first.size and first[at] == second[at]:
-        at += 1
-    return at == first.size
+    if first[0] != second[0]:
+        return False
+    n_differences = 0
+    for at in range(first.size):
+        n_differences += first[at] != second[at]
+    return n_differences == 0
