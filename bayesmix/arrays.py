@@ -23,3 +23,8 @@ def recording_steps(values: Array) -> Array:
     gaps = np.diff(np.sort(values, axis=0), axis=0)
     least = np.where(gaps > 0, gaps, np.inf).min(axis=0, initial=np.inf)
     return np.where(least < np.inf, least, 0.0)
+
+
+def mean_of_copies(values: Array, n_copies: int) -> Array:
+    """The mean of each run of `n_copies` along the last axis."""
+    return values.reshape(*values.shape[:-1], values.shape[-1] // n_copies, n_copies).mean(axis=-1)

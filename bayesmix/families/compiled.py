@@ -28,6 +28,14 @@ class CompiledFamily(Family):
     def evaluator(self, rows: Prepared) -> Evaluator:
         """Bind the kernels for complete rows to what `prepare` made."""
 
+    def averages_copies(self, with_gaps: bool) -> bool:
+        """Whether it has an `averaged_evaluator` and, `with_gaps`, whether its gaps do. Or else each copy is read."""
+        return False
+
+    def averaged_evaluator(self, values: Array, n_copies: int) -> Evaluator:
+        """Bind the kernels to rounded rows in closed form, from `n_copies` moved copies of each in turn."""
+        raise NotImplementedError
+
     @abstractmethod
     def statistic_shapes(self, n_columns: int) -> Shapes:
         """The shape of each statistic for one component, in the order in which the kernels hold them."""

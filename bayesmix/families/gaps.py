@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..arrays import Array, Params
+from ..arrays import Array, Params, mean_of_copies
 from ..data.observations import Observations
 from ..data.remainders import CLEAR
 from ..numerics.flat import flatten
@@ -54,10 +54,18 @@ class RawGaps(Gaps):
     def evaluator(self) -> Evaluator:
         """Bind the family's kernels for rows with gaps to `flattened`."""
 
-    def flattened(self, *more: ArrayLike) -> Array:
-        """The kernels' rows: the cells, their log Jacobians, the marks for `add_gap_sums`, and any `more`."""
+    def averaged_evaluator(self, n_copies: int) -> Evaluator:
+        """The same in closed form, if each rounded row stands here as `n_copies` moved copies in turn."""
+        raise NotImplementedError
+
+    def flattened(self, *more: ArrayLike, n_copies: int = 1) -> Array:
+        """The kernels' rows: the cells, their log Jacobians, the marks for `add_gap_sums`, and any `more`.
+
+        The first three are averaged over each run of `n_copies`.
+        """
         marks = np.hstack([self.unmeasured, self.states == CENSORED, self.rough]).T
-        return flatten(self.cells, self.log_jacobian, marks, *more)
+        cells, *others = (mean_of_copies(each, n_copies) for each in (self.cells.T, self.log_jacobian, marks))
+        return flatten(cells.T, *others, *more)
 
     def evaluate(self, params: Params) -> tuple[Array, Callable[[Array], Params]]:
         return self.family.evaluate(self.evaluator(), params)

@@ -97,30 +97,33 @@ class Term(ABC):
             for name, parameter in self.parameters.items()
         ]
 
+    def averages_copies(self, with_gaps: bool) -> bool:
+        """Whether its `evaluators` can stand for a rounded row's moved copies in closed form."""
+        return False
+
     def evaluators(
-        self, table: Observations, with_gaps: bool = False
+        self, table: Observations, with_gaps: bool = False, n_copies: int = 1
     ) -> list[tuple[Evaluator, Array | None]]:
         """Those of the complete rows and of any with gaps, each with a mask of its rows or None for all.
 
-        `with_gaps` asks for both, even if this table has no gaps.
+        `with_gaps` asks for both, even if this table has no gaps. Each run of `n_copies` rows is averaged into one.
         """
         is_whole = len(self.columns) == len(table.columns) and not self.prefix
         values = table.values if is_whole else table.values[:, self.columns]
         incomplete = table.incomplete if is_whole else np.isnan(values).any(axis=1)
         if not (with_gaps or incomplete.any()):
-            return [(self._of_complete(self.family.prepare(values), len(values)), None)]
-        complete = self.family.prepare(values[~incomplete])
+            return [(self._of_complete(values, n_copies), None)]
         gaps = gaps_of(self.family, table, incomplete, None if is_whole else self.columns)
         return [
-            (self._of_complete(complete, len(values) - int(incomplete.sum())), ~incomplete),
-            (self._of_gaps(gaps), incomplete),
+            (self._of_complete(values[~incomplete], n_copies), ~incomplete[::n_copies]),
+            (self._of_gaps(gaps, n_copies), incomplete[::n_copies]),
         ]
 
     @abstractmethod
-    def _of_complete(self, rows: Prepared, n_rows: int) -> Evaluator: ...
+    def _of_complete(self, values: Array, n_copies: int) -> Evaluator: ...
 
     @abstractmethod
-    def _of_gaps(self, gaps: Gaps) -> Evaluator: ...
+    def _of_gaps(self, gaps: Gaps, n_copies: int) -> Evaluator: ...
 
     @abstractmethod
     def solver(self, reference: Params, n_components: int, with_absent: bool) -> Solver:
@@ -145,12 +148,17 @@ class CompiledTerm(Term):
         self.statistic_shapes = self.family.statistic_shapes(len(names))
         self.n_statistics = size_of(self.statistic_shapes)
 
-    def _of_complete(self, rows: Prepared, n_rows: int) -> Evaluator:
-        return self.family.evaluator(rows)
+    def averages_copies(self, with_gaps: bool) -> bool:
+        return self.family.averages_copies(with_gaps)
 
-    def _of_gaps(self, gaps: Gaps) -> Evaluator:
+    def _of_complete(self, values: Array, n_copies: int) -> Evaluator:
+        if n_copies > 1:
+            return self.family.averaged_evaluator(values, n_copies)
+        return self.family.evaluator(self.family.prepare(values))
+
+    def _of_gaps(self, gaps: Gaps, n_copies: int) -> Evaluator:
         assert isinstance(gaps, RawGaps)
-        return gaps.evaluator()
+        return gaps.averaged_evaluator(n_copies) if n_copies > 1 else gaps.evaluator()
 
     def solver(self, reference: Params, n_components: int, with_absent: bool) -> Solver:
         family = self.family
@@ -167,10 +175,10 @@ class CompiledTerm(Term):
 class PythonTerm(Term):
     """A term whose functions call its family's NumPy methods. It takes all of a block's rows at once."""
 
-    def _of_complete(self, rows: Prepared, n_rows: int) -> Evaluator:
-        return self._evaluator(partial(_evaluate, self.family, rows), n_rows)
+    def _of_complete(self, values: Array, n_copies: int) -> Evaluator:
+        return self._evaluator(partial(_evaluate, self.family, self.family.prepare(values)), len(values))
 
-    def _of_gaps(self, gaps: Gaps) -> Evaluator:
+    def _of_gaps(self, gaps: Gaps, n_copies: int) -> Evaluator:
         return self._evaluator(gaps.evaluate, len(gaps.values))
 
     def _evaluator(self, evaluate: Callable, n_rows: int) -> Evaluator:

@@ -87,7 +87,7 @@ class Sums(NamedTuple):
 class Block:
     """Some observations, with all that never changes about them worked out.
 
-    With a `rounding`, each log density and statistic is the mean over the row's moved copies.
+    With a `rounding`, each log density and statistic is the mean over the row's interval.
     """
 
     def __init__(
@@ -101,10 +101,7 @@ class Block:
         self.position = position  # seeds the stochastic methods
         self.exact: Block | None = None  # for an averaged block, the same rows without the rounding
         self.terms = TermList.of(family, table.columns)
-        if rounding is None:
-            self.prepared = self.terms.prepared(table)
-        else:
-            self.prepared = self.terms.prepared(rounding.moved(table), len(rounding.signs))
+        self.prepared = self.terms.prepared(table, rounding)
         self._averaged: dict[tuple[int, ...], Block] = {}
         self._passes = PerProcess()
 

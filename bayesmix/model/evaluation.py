@@ -36,7 +36,9 @@ class PreparedRows(NamedTuple):
     readers: Annotated[Any, records_of(READER)]
     data: Vector  # the readers' flattened rows, end to end
     ranks: Integers  # for a reader of only some rows: how many of its own come before each row, and before the end
-    n_copies: int  # that stand for each row, one after another; more than one if the row is averaged over its rounding
+    n_copies: (
+        int  # that stand for each row, one after another; more than one if its rounding has no closed form
+    )
     tile_rows: int  # the rows that independent labels let a compiled pass take at a time
     saves: bool  # whether the statistics need anything that the log densities save
 

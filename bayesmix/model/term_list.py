@@ -7,6 +7,7 @@ import numpy as np
 
 from ..arrays import Array, Params
 from ..data.observations import Observations
+from ..data.rounding import Rounding
 from ..families.base import Family
 from ..families.terms import CompiledTerm, Statistics, Term, bound_term
 from ..maximising import Held
@@ -41,11 +42,21 @@ class TermList(list[Term]):
         """The parameters of all the terms as one vector."""
         return np.concatenate([term.flat(components) for term in self])
 
-    def prepared(self, table: Observations, n_copies: int = 1, with_gaps: bool = False) -> PreparedRows:
-        """Prepare a table in which each row stands `n_copies` times. `with_gaps` is as for `Term.evaluators`."""
+    def prepared(
+        self, table: Observations, rounding: Rounding | None = None, with_gaps: bool = False
+    ) -> PreparedRows:
+        """Prepare a table, to be averaged over any `rounding`. `with_gaps` is as for `Term.evaluators`.
+
+        Unless every term has a closed form for that average, each row stands as several moved copies.
+        """
+        n_copies = n_averaged = 1
+        if rounding is not None:
+            table, n_copies = rounding.moved(table), len(rounding.signs)
+            if all(term.averages_copies(with_gaps or bool(table.incomplete.any())) for term in self):
+                n_copies, n_averaged = 1, n_copies
         readers, evaluators, ranks, start = [], [], [np.empty(0, np.int64)], 0
         for number, (term, params_span) in enumerate(zip(self, spans([term.width for term in self]))):
-            for evaluator, chosen in term.evaluators(table, with_gaps):
+            for evaluator, chosen in term.evaluators(table, with_gaps, n_averaged):
                 rows_span, ranks_start = (start, start + evaluator.rows.size), -1
                 if chosen is not None:
                     ranks_start = sum(map(len, ranks))

@@ -16,6 +16,7 @@ from bayesmix.em.methods import Settings
 from bayesmix.em.problem import Problem
 from bayesmix.em.runs import climbed
 from bayesmix.families.elliptical.borrowing import shape_optimism
+from bayesmix.model.blocks import Block
 from bayesmix.model.mixture import checked_table
 from bayesmix.posterior.pymc.model import Definition
 from bayesmix.posterior.target import Target
@@ -102,6 +103,41 @@ def test_the_averaged_density_is_scipys_less_half_the_trace_of_the_rounding(fami
         for mean, matrix in zip(estimate["mean"], estimate["covariance"])
     ]
     np.testing.assert_allclose(problem.averaged([0, 2]).block.log_density(estimate_of(estimate)), expected)
+
+
+@pytest.mark.parametrize("name", ["dirichlet", "logistic_normal", "logistic_t"])
+def test_the_closed_form_is_the_mean_over_the_interval_or_for_a_t_a_little_under_it(name):
+    rows, rng = whole_per_cent(40), np.random.default_rng(0)
+    model = bm.Mixture(name, 1)
+    table = checked_table(model, rows)
+    estimate = bm.fit(model, table).estimate | ({"nu": np.array([5.0])} if name == "logistic_t" else {})
+    errors = np.zeros((20_000, *rows.shape))
+    errors[..., 3] = rng.permuted(np.tile(np.linspace(-0.5, 0.5, len(errors)), (len(rows), 1)), axis=1).T
+    moved = rows * (1 - errors[..., 3:] / rows[:, :3].sum(axis=1, keepdims=True) * [1, 1, 1, 0]) + errors
+    family = model.family
+    mean = family.log_density(family.prepare(moved.reshape(-1, 4)), estimate).mean()
+    exact = family.log_density(family.prepare(rows), estimate).mean()
+    found = Problem(model, table).averaged([3]).block.log_density(estimate_of(estimate)).mean()
+    assert exact - found == pytest.approx(exact - mean, rel=0.5 if name == "logistic_t" else 0.1)
+    assert name != "logistic_t" or found < mean
+
+
+@pytest.mark.parametrize("family", [bm.Gaussian(), bm.Gaussian("diagonal"), bm.StudentT(nu=4)], ids=repr)
+def test_a_rounded_row_with_a_gap_is_the_integral_of_the_complete_rows(family):
+    rows = simulated("gaussian", 60, width=3)[0].to_numpy().round()
+    model, grid = bm.Mixture(family, 1), np.linspace(-300, 300, 20_001)
+    estimate = estimate_of(bm.fit(model, rows).estimate)
+    table = checked_table(model, bm.Observations(rows, columns=range(3)))
+    rounding = Rounding.of(table).only([0, 2])
+    filled = np.tile(rows[0], (len(grid), 1))
+    filled[:, 1] = grid
+    complete, gap = (
+        Block(
+            family, table.take(np.zeros(len(values), int))._with(values=values), rounding=rounding
+        ).log_density(estimate)[0]
+        for values in (filled, rows * [1, np.nan, 1])
+    )
+    assert gap[0] == pytest.approx(logsumexp(complete, b=grid[1] - grid[0]), abs=1e-5)
 
 
 @pytest.mark.parametrize("name", ["dirichlet", "logistic_t"])
@@ -289,6 +325,7 @@ def test_a_value_that_many_rows_share_makes_no_further_clusters():
 @pytest.mark.parametrize("family", [bm.Gaussian("diagonal"), bm.Dirichlet()], ids=repr)
 def test_the_kernels_average_over_more_copies_than_a_tile_holds(family):
     rows = np.random.default_rng(0).permuted(np.tile([3.0, 3, 4, 5, 7, 8], (520, 1)), axis=1).T
+    rows[0, 0] = np.nan  # which leaves the Dirichlet no closed form
     model = bm.Mixture(family, 2)
     problem = Problem(model, checked_table(model, bm.Observations(rows, columns=range(520)))).averaged(
         range(520)

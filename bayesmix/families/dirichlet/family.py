@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import psi, zeta
 
-from ...arrays import Array, Params
+from ...arrays import Array, Params, mean_of_copies
 from ...data.compositions import closed, clr, from_logs, ilr, ilr_basis, log_closed
 from ...data.observations import Observations
 from ...errors import Collapse, DataError
@@ -197,6 +197,14 @@ class Dirichlet(AlphaFamily):
 
     def evaluator(self, rows: Array) -> Evaluator:
         return Evaluator(kernels.log_density, kernels.accumulate, flatten(rows), rows.shape[1], saves=False)
+
+    def averages_copies(self, with_gaps: bool) -> bool:
+        return not with_gaps
+
+    def averaged_evaluator(self, values: Array, n_copies: int) -> Evaluator:
+        return self.evaluator(
+            mean_of_copies(self.prepare(values), n_copies)
+        )  # the log density is linear in them
 
     def statistic_shapes(self, n_columns: int) -> Shapes:
         return gap_shapes(n_columns) | {"log_parts": (n_columns,)}

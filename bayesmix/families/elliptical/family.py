@@ -6,7 +6,7 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from ...arrays import Array, Params, recording_steps
+from ...arrays import Array, Params, mean_of_copies, recording_steps
 from ...data.observations import Observations
 from ...effort import REDRAWS
 from ...maximising import Held, Loan
@@ -23,6 +23,7 @@ from .borrowing import as_stack, lent, pooled_shape, shape_optimism, with_typica
 from .layout import Layout
 from .nu_kernels import Tails, step_nu
 from .options import EllipticalOptions
+from .rounding import EXACT, Errors, errors_of
 from .structure_kernels import about_means, loans_needed
 from .structures import ALIASES
 
@@ -121,11 +122,24 @@ class Elliptical(EllipticalOptions):
         dim, structure = self.dim(n_columns), self.structure
         return Layout(n_columns, dim, 1 if structure.diagonal else dim, self.heavy, structure.shared)
 
-    def evaluator(self, rows: Points) -> Evaluator:
+    def evaluator(self, rows: Points, errors: Errors = EXACT) -> Evaluator:
         dim, n_rows = rows.coordinates.shape
         layout = self.layout(dim + self.of_parts)
-        flat, least_tile = flatten(*rows, layout), _ROWS_FOR_EACH_FACTORISATION * layout.width
+        directions = np.equal.outer(errors.columns, np.arange(layout.n_columns))
+        if self.of_parts:
+            directions = directions @ self.basis(layout.n_columns).T
+        flat = flatten(*rows, layout, directions, errors.variances)
+        least_tile = _ROWS_FOR_EACH_FACTORISATION * layout.width
         return Evaluator(kernels.log_density, kernels.accumulate, flat, n_rows, self.heavy, least_tile)
+
+    def averages_copies(self, with_gaps: bool) -> bool:
+        return True
+
+    def averaged_evaluator(self, values: Array, n_copies: int) -> Evaluator:
+        rows = self.prepare(values)
+        raw = values if self.of_parts else rows.coordinates.T
+        errors = errors_of(raw.reshape(-1, n_copies, values.shape[1]), self.of_parts)
+        return self.evaluator(Points(*(mean_of_copies(each, n_copies) for each in rows)), errors)
 
     def statistic_shapes(self, n_columns: int) -> Shapes:
         return self.layout(n_columns).statistic_shapes()

@@ -1,6 +1,7 @@
 """The kernels of Gaussian and t components for rows with gaps. `conditionals` has the work for each row.
 
-They work in raw coordinates, of width D: the columns themselves, or the log parts of a composition.
+They work in raw coordinates, of width D: the columns themselves, or the log parts of a composition. `rounding` says
+how they allow for rounded columns.
 """
 
 import math
@@ -81,6 +82,7 @@ def log_density(rows: Array, params: Array, first: int, out: Array) -> tuple[boo
     saved = np.empty(n_components * n * (width + 2 + most * most) + precisions.size)
     offsets, weight, tail, spread, saved_precisions = _expected_in(saved, n_components, n, most, layout)
     overwrite(saved_precisions.ravel(), precisions.ravel())
+    rounded, errors = vector(rows, 5), matrix(rows, 6)
     gaps, of_row = np.empty(width, np.int64), np.empty(n_components)
     levels, squared = np.zeros((n_components, d + 1, WIDE_SCALE.shape[1])), np.empty(n_components)
     for i in range(n):
@@ -91,6 +93,9 @@ def log_density(rows: Array, params: Array, first: int, out: Array) -> tuple[boo
             of_gaps, squared[k] = conditional(
                 cells[i], means[k], precisions[k], d, gaps[:g], offsets[k, i], whiten[k], room[k]
             )
+            for r in range(rounded.size):
+                j = int(rounded[r])
+                squared[k] += precisions[k, j, j % precisions.shape[2]] * errors[r, first + i]
             v, p = nu[k], d - g
             exponent = -0.5 * (squared[k] if v == np.inf else (v + p) * math.log1p(squared[k] / v))
             of_row[k] = t_constant(v, p) + exponent - 0.5 * (of_gaps + log_determinants[k])
@@ -193,8 +198,14 @@ def accumulate(
         add_gap_sums(matrix(rows, 2), start, memberships, statistics)
     raw_first, raw_second = np.zeros((n_components, width)), np.zeros(precisions.shape)
     _add_raw_moments(cells, found, memberships, raw_first, raw_second, sums)
-    basis = _contrasts(d if width > d else 0)
+    basis, rounded, errors = _contrasts(d if width > d else 0), vector(rows, 5), matrix(rows, 6)
     for k in range(n_components):
+        for r in range(rounded.size):
+            j = int(rounded[r])
+            for i in range(n):
+                if memberships[k, i]:
+                    weight = memberships[k, i] * found.weight[k, i]
+                    raw_second[k, j, j % precisions.shape[2]] += weight * errors[r, start + i]
         sums[k, 1] += dot(precisions[k].ravel(), raw_second[k].ravel())
         half = product(basis, raw_second[k]) if width > d else raw_second[k]
         for a in range(d):

@@ -15,6 +15,7 @@ from ..interface import Evaluator
 from . import conditionals, gap_kernels
 from .borrowing import whitening
 from .powers import BoxCox
+from .rounding import EXACT, Errors, errors_of
 
 
 class EllipticalGaps(RawGaps):
@@ -31,9 +32,16 @@ class EllipticalGaps(RawGaps):
             self.log_jacobian -= (self.raw * (self.states == MEASURED)).sum(axis=1) + np.log(self.dim + 1) / 2
 
     def evaluator(self) -> Evaluator:
+        return self._evaluator(EXACT, 1)
+
+    def averaged_evaluator(self, n_copies: int) -> Evaluator:
+        copies = self.values.reshape(-1, n_copies, self.values.shape[1])
+        return self._evaluator(errors_of(copies, self.parts), n_copies)
+
+    def _evaluator(self, errors: Errors, n_copies: int) -> Evaluator:
         most_gaps = (self.states != MEASURED).sum(axis=1).max(initial=0)
-        rows = self.flattened(self.family.layout(self.values.shape[1]), most_gaps)
-        return Evaluator(gap_kernels.log_density, gap_kernels.accumulate, rows, len(self.values))
+        rows = self.flattened(self.family.layout(self.values.shape[1]), most_gaps, *errors, n_copies=n_copies)
+        return Evaluator(gap_kernels.log_density, gap_kernels.accumulate, rows, len(self.values) // n_copies)
 
     def _in_raw(self, params: Params) -> tuple[Array, Array, Array]:
         """The raw means, the precisions (K, D, D) or their diagonals (K, D, 1), and nu."""

@@ -20,6 +20,7 @@ from ...numerics.vectors import add_up, dot, fill, overwrite, scratch_rows
 from ...tails.density import t_constant
 from ..interface import Need, call_accumulate, call_gradient, call_log_density
 from .layout import layout_in, parameters_in, statistics_in
+from .rounding import add_error_distances, add_error_moments
 
 # Rows whose moments are taken at a time. More would leave the fastest cache, and fewer would not repay adding up the
 # lanes. It is no power of two, or all the columns would compete for the same lines of that cache.
@@ -41,6 +42,7 @@ def log_density(rows: Array, params: Array, first: int, out: Array) -> tuple[boo
     (squared, logs), d = next_matrix(saved, n_components, m), len(points)
     fill(squared.ravel(), 0.0)
     add_squared_distances(points, first, means, whiten, squared)
+    add_error_distances(matrix(rows, 3), matrix(rows, 4), first, whiten, squared)
     for k in range(n_components):
         q, target, constant = squared[k], out[k], t_constant(nu[k], d) - 0.5 * log_determinants[k]
         power, inverse, own_logs = -0.5 * (nu[k] + d), 1.0 / nu[k], logs[k * m :]
@@ -73,6 +75,7 @@ def accumulate(
         _add_pooled_moments(points, first, means, weights, first_moments, second_moments[0])
     else:
         _add_moments(points, first, means, weights, first_moments, second_moments)
+    add_error_moments(matrix(rows, 3), matrix(rows, 4), first, weights, second_moments)
 
 
 @implements(call_gradient)

@@ -42,18 +42,18 @@ class Arguments(NamedTuple):
     offsets_gradient: Array
 
 
-def flattened(rows: PreparedRows, n_rows: int, n_statistics: int) -> Array:
-    """Put `n_rows` prepared rows in one vector, with the most statistics that a component has in any term.
+def flattened(rows: PreparedRows, n_statistics: int) -> Array:
+    """Put prepared rows in one vector, with the most statistics that a component has in any term.
 
     The vector holds no address, so it can be pickled.
     """
     readers = np.array([(0, 0, *reader[2:]) for reader in rows.readers], READER)
     return flatten(
-        rows.data, readers.view(float), rows.ranks.view(float), n_rows, rows.tile_rows, n_statistics
+        rows.data, readers.view(float), rows.ranks.view(float), rows.n_copies, rows.tile_rows, n_statistics
     )
 
 
-NO_TERMS = flatten((), (), (), 0, 0, 0)
+NO_TERMS = flatten((), (), (), 1, 1, 0)
 
 
 def addresses_of(kernels: tuple[Kernel, ...]) -> Array:
@@ -82,13 +82,12 @@ def _arguments(shapes: Array, pointers: Array) -> Arguments:
 
 @inlined
 def _prepared_rows(given: Arguments) -> PreparedRows:
-    """Undo `flattened`, and give the readers their addresses. Each weight may be for several moved copies of a row."""
+    """Undo `flattened`, and give the readers their addresses."""
     readers, ranks = vector(given.rows, 1).copy().view(READER), vector(given.rows, 2).view(np.int64)
     for at in range(readers.size):
         own = given.addresses[2 + _READER_KERNELS * at :]
         readers[at].log_density, readers[at].accumulate = int(own[0]), int(own[1])
-    n_copies = max(int(number(given.rows, 3)) // given.weights.size, 1)
-    tile_rows = max(int(number(given.rows, 4)) // n_copies, 1)
+    n_copies, tile_rows = int(number(given.rows, 3)), int(number(given.rows, 4))
     return PreparedRows(readers, vector(given.rows, 0), ranks, n_copies, tile_rows, True)
 
 

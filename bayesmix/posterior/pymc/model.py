@@ -82,10 +82,10 @@ class Definition:
         """What the likelihood needs of these rows."""
         if self.rounding is None:
             return self.mixing.arrays(table) | self.half.arrays(table)
-        # The mixing has a column for each row, and the family one for each moved copy.
+        # The mixing has a column for each row, and the family may have one for each moved copy.
         unknown = np.full(len(table), -1)
         of_mixing = self.mixing.arrays(table._with(labels=unknown) if table.labels is None else table)
-        return of_mixing | self.half.arrays(self.rounding.moved(table))
+        return of_mixing | self.half.averaged_arrays(table, self.rounding)
 
     def start(self, estimate: Params) -> Params:
         """The values of the free variables that give this estimate."""

@@ -12,6 +12,7 @@ from pytensor.tensor import TensorVariable as Tensor
 
 from ....arrays import Array, Params
 from ....data.observations import Observations
+from ....data.rounding import Rounding
 from ....errors import DataError
 from ....families.base import Discrete, Family
 from ....families.compiled import CompiledFamily
@@ -80,6 +81,10 @@ class Half[F: Family](ABC):
                 f"{type(self).__name__} does not define arrays for rows with gaps. Remove those rows."
             )
         return {"values": table.values}
+
+    def averaged_arrays(self, table: Observations, rounding: Rounding) -> Params:
+        """The same for rows that are averaged over a rounding. By default, those of their moved copies."""
+        return self.arrays(rounding.moved(table))
 
     def log_likelihood(self, arrays: Tensors, log_weights: Tensor, by_row: Tensor, params: Tensors) -> Tensor:
         """Each row's log-likelihood (n_rows,), with its label summed out.
@@ -161,9 +166,9 @@ class KernelHalf[F: CompiledFamily](Half[F]):
     def _term(self) -> CompiledTerm:
         return CompiledTerm(self.family, range(len(self.table.columns)), self.table.columns, "")
 
-    def _prepared(self, table: Observations) -> PreparedRows:
+    def _prepared(self, table: Observations, rounding: Rounding | None = None) -> PreparedRows:
         # One graph serves every part of the table, whether or not that part has gaps.
-        return TermList([self._term]).prepared(table, with_gaps=bool(self.table.incomplete.any()))
+        return TermList([self._term]).prepared(table, rounding, with_gaps=bool(self.table.incomplete.any()))
 
     @cached_property
     def kernels(self) -> tuple[Kernel, ...]:
@@ -173,9 +178,15 @@ class KernelHalf[F: CompiledFamily](Half[F]):
         return tuple(each for reader in readers for each in (reader.log_density, reader.accumulate, gradient))
 
     def arrays(self, table: Observations) -> Params:
+        return self._arrays(self._prepared(table))
+
+    def averaged_arrays(self, table: Observations, rounding: Rounding) -> Params:
+        return self._arrays(self._prepared(table, rounding))
+
+    def _arrays(self, rows: PreparedRows) -> Params:
         discrete = self.discrete
         return {
-            "rows": entries.flattened(self._prepared(table), len(table), self._term.n_statistics),
+            "rows": entries.flattened(rows, self._term.n_statistics),
             "grid": np.array([discrete.support, np.log(discrete.masses)]) if discrete else NO_GRID,
         }
 
