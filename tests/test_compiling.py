@@ -145,7 +145,9 @@ def test_only_a_change_of_code_compiles_a_kernels_callers_again(tmp_path):
             "result[b, a] = 0.0",
         ),  # which it does not call
     ) == (4, True)
-    assert after_edits(("numerics/matrices.py", "+= math.log(left)", "+= 2 * math.log(left)")) == (16, False)
+    assert after_edits(
+        ("numerics/matrices.py", "+= math.log(determinant)", "+= 2 * math.log(determinant)")
+    ) == (16, False)
 
 
 AHEAD = """

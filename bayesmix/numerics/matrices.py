@@ -8,7 +8,7 @@ from ..arrays import Array
 from .compiling import kernel, typed_kernel
 from .lanes import LANES, load, store, sum_of, zeros
 from .signatures import Matrix, Stack
-from .vectors import add_up
+from .vectors import add_up, scratch_rows
 
 
 @kernel
@@ -47,7 +47,7 @@ def inverse_cholesky(matrices: Array, whiten: Array, log_determinant: Array) -> 
     It is 0 if the matrix is not positive definite.
     """
     n_components, d, _ = matrices.shape
-    upper, least = np.empty((d, (d + LANES - 1) // LANES * LANES)), np.ones(n_components)
+    upper, least = scratch_rows(d, d), np.ones(n_components)
     for k in range(n_components):
         log_determinant[k], determinant = 0.0, 1.0
         for j in range(d):

@@ -59,6 +59,35 @@ def _numba_type(annotation: Any) -> types.Type:
     return _NUMBERS[annotation]
 
 
+def _disowned(context: Any, builder: ir.IRBuilder, kind: types.Type, value: ir.Value) -> ir.Value:
+    """The value, with each array in it as a bare view. Numba counts no references to those, or to their slices."""
+    if isinstance(kind, types.Array):
+        fields = context.make_array(kind)(context, builder, value)
+        fields.meminfo = fields.meminfo.type(None)
+        return fields._getvalue()
+    for place, inner in enumerate(kind if isinstance(kind, types.BaseTuple) else ()):
+        part = _disowned(context, builder, inner, builder.extract_value(value, place))
+        value = builder.insert_value(value, part, place)
+    return value
+
+
+@intrinsic
+def _borrow(_: object, kind: types.Type) -> tuple:
+    return kind(kind), lambda context, builder, _, values: _disowned(context, builder, kind, values[0])
+
+
+def borrowed[T](argument: T) -> T:
+    """A kernel's own argument, whose arrays are then sliced at no cost. No view of them may be returned.
+
+    Each slice of an ordinary array takes two atomic instructions, which were a fifth of a step on a small table.
+    """
+    return argument
+
+
+overload(borrowed)(lambda argument: lambda argument: _borrow(argument))
+vars(borrowed).update(compiled_as=_borrow)  # which enters its callers' fingerprints
+
+
 def interface[F: Callable](call: F) -> F:
     """Declare a signature for kernels, by a function that calls its first argument with the others.
 
@@ -71,7 +100,12 @@ def interface[F: Callable](call: F) -> F:
     @intrinsic
     def at_address(_: object, address: types.Type, arguments: types.Type) -> tuple:
         def lowered(context: Any, builder: ir.IRBuilder, _: object, values: tuple) -> ir.Value:
-            inputs = [builder.extract_value(values[1], place) for place in range(len(callee.args))]
+            given = values[1]
+            if isinstance(
+                callee.return_type, types.Number | types.NoneType
+            ):  # so no view can outlive the call
+                given = _disowned(context, builder, types.Tuple(callee.args), given)
+            inputs = [builder.extract_value(given, place) for place in range(len(callee.args))]
             function = ir.FunctionType(context.get_value_type(callee.return_type), [x.type for x in inputs])
             return builder.call(builder.inttoptr(values[0], function.as_pointer()), inputs)
 

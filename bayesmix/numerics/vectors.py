@@ -11,7 +11,7 @@ from .compiling import kernel, summing_kernel
 from .lanes import LANES, WIDE, load, load_wide, sum_of, zeros, zeros_wide
 
 TILE = 512  # rows at a time: more would leave the fastest cache, and fewer would not repay each loop's setup
-CACHE_LINE = 8  # in floats
+CACHE_LINE = LANES  # in floats
 
 
 @kernel

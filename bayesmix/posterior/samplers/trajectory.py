@@ -12,7 +12,7 @@ import numpy as np
 
 from ...arrays import Array
 from ...numerics.compiling import implements, kernel, typed_kernel
-from ...numerics.signatures import Function, Integers, Matrix, Stack, Vector, interface
+from ...numerics.signatures import Function, Integers, Matrix, Stack, Vector, borrowed, interface
 from ...numerics.vectors import add_combination, dot, fill, project
 from ..replay.machine import Instructions, call_replay
 
@@ -162,6 +162,7 @@ def transition(density: Density, step: float, uniforms: Matrix, states: Stack) -
     `states` (2 ** MOST_DEPTH + 1, 4, n_dim) is indexed by time, which is negative before the start. `uniforms`
     is (MOST_DEPTH, 3). Returns the fields of `Statistics`.
     """
+    density, states = borrowed((density, states))
     spare, states = states[-1], states[:-1]
     start_energy = _energy(states[0])
     first = last = chosen = depth = n_gradients = n_states = 0
