@@ -8,10 +8,10 @@ import math
 import numpy as np
 
 from ...arrays import Array
-from ...numerics.compiling import kernel
+from ...numerics.compiling import inlined, kernel
 from ...numerics.lanes import LANES, WIDE, load, load_wide, store, sum_of, zeros
-from ...numerics.matrices import eigen, inverse_cholesky, product, transposed, write_product
-from ...numerics.vectors import add_up, dot
+from ...numerics.matrices import eigen, inverse_cholesky, invert, product, transposed, write_product
+from ...numerics.vectors import add_up, dot, fill, scratch_rows
 
 # Of a column's variance. With less, a Heywood case turns singular; with more, a precise column is blurred.
 _LEAST_NOISE = 1e-4
@@ -21,7 +21,9 @@ _DAMPING = 1e-6
 _MOST_SHRINKAGE, _MOST_GROWTH = 0.9, 9.0
 _FIRST_STEPS = 8  # from a rough start
 _HALVINGS, _MOST_AIMS = 12, 30  # limits on the work of one step; the next takes up what is left
-_NO_GAIN = 1e-10  # in log-likelihood: a smaller gain is lost in rounding, so no step is tried
+_ROUNDING = (
+    1e-13  # of the loss. A step that raises it by less is at the optimum, and halving it would gain nothing
+)
 
 
 @kernel
@@ -73,7 +75,8 @@ def _score(
     """
     (width, rank), cut = loadings.shape, noise.size
     gradient = np.zeros(cut + loadings.size)
-    information = np.zeros((gradient.size, (width + loadings.size) // LANES * LANES + LANES))
+    information = scratch_rows(gradient.size, width + loadings.size)
+    fill(information.ravel(), 0.0)
     factors, along, between = transposed(loadings), np.empty((rank, width)), np.empty((rank, rank))
     weighted = np.empty((width, width))
     for k in range(len(noise)):
@@ -206,27 +209,80 @@ def _bounded_step(information: Array, gradient: Array, lowest: Array, width: int
     return change
 
 
+@inlined
+def _profiled(loadings: Array, precision: Array) -> tuple[Array, Array, Array]:
+    """For one matrix: H = inverse(L' P L), H L' P, and the precision that is left, P - P L H L' P (Joreskog, 1967).
+
+    With the loadings free to follow, the noise has the gradient and the information of no factors under that precision.
+    So the loadings need no rows in the information, which is then far quicker to factor.
+    """
+    rank, along = loadings.shape[1], product(transposed(loadings), precision)
+    between, inverse = product(along, loadings).reshape((1, rank, rank)), np.empty((1, rank, rank))
+    for r in range(rank):
+        between[0, r, r] += _DAMPING
+    invert(between, inverse, np.empty(1))
+    dual = product(inverse[0], along)
+    left = product(transposed(along), dual)
+    for a in range(len(left)):
+        for b in range(len(left)):
+            left[a, b] = precision[a, b] - left[a, b]
+    return inverse[0], dual, left
+
+
+@inlined
+def _following(
+    scatter: Array, size: float, loadings: Array, inverse: Array, dual: Array, added_noise: Array
+) -> Array:
+    """The change (rank, width) in the loadings of one matrix, given what is `_profiled` and the change in its noise."""
+    factors, change = transposed(loadings), product(dual, scatter)
+    explained = product(inverse, factors)
+    for r in range(len(change)):
+        for j in range(len(loadings)):
+            change[r, j] = change[r, j] / size - dual[r, j] * added_noise[j] - explained[r, j]
+    within = product(product(change, transposed(dual)), factors)  # which L L' would otherwise gain twice
+    for r in range(len(change)):
+        for j in range(len(loadings)):
+            change[r, j] -= within[r, j] / 2
+    return change
+
+
 @kernel
 def step(scatter: Array, sizes: Array, basis: Array, loadings: Array, noise: Array) -> tuple[Array, Array]:
     """The loadings and the noise after one step, which is halved until it is no worse."""
-    (width, rank), cut, precisions = loadings.shape, noise.size, np.zeros(scatter.shape)
-    loss = _loss(scatter, sizes, basis, loadings, noise, precisions)
-    gradient, information = _score(scatter, sizes, loadings, noise, precisions)
-    lowest = np.empty(cut)
+    (width, rank), cut, precisions = loadings.shape, noise.size, np.empty(scatter.shape)
+    loss, lowest = _loss(scatter, sizes, basis, loadings, noise, precisions), np.empty(cut)
+    if not np.isfinite(loss):
+        return loadings, noise
     for k in range(len(noise)):
         for j in range(width):
             floor = _LEAST_NOISE * scatter[k, j, j] / sizes[k]
             lowest[k * width + j] = min(max(floor / noise[k, j] - 1.0, -_MOST_SHRINKAGE), 0.0)
-    change, length = _bounded_step(information, gradient, lowest, width), 1.0
-    moved, scaled = np.empty(loadings.shape), np.empty(noise.shape)
-    for _ in range(_HALVINGS if dot(change, gradient) > _NO_GAIN else 0):
+    if len(noise) > 1:
+        gradient, information = _score(scatter, sizes, loadings, noise, precisions)
+        change = _bounded_step(information, gradient, lowest, width)
+        of_factors = change[cut:].reshape((rank, width))
+    else:
+        loadings = product(transposed(basis), product(basis, loadings))  # less what the basis does not see
+        inverse, dual, left = _profiled(loadings, precisions[0])
+        gradient, information = _score(
+            scatter, sizes, np.empty((width, 0)), noise, left.reshape(scatter.shape)
+        )
+        change, added = _bounded_step(information, gradient, lowest, width), np.empty(width)
+        for j in range(width):
+            added[j] = change[j] * noise[0, j]
+        of_factors = _following(scatter[0], sizes[0], loadings, inverse, dual, added)
+    moved, scaled, length = np.empty(loadings.shape), np.empty(noise.shape), 1.0
+    for _ in range(_HALVINGS):
         for j in range(width):
             for r in range(rank):
-                moved[j, r] = loadings[j, r] + length * change[cut + r * width + j]
+                moved[j, r] = loadings[j, r] + length * of_factors[r, j]
             for k in range(len(noise)):
                 scaled[k, j] = noise[k, j] * (1.0 + length * change[k * width + j])
-        if _loss(scatter, sizes, basis, moved, scaled, precisions) <= loss:
+        rise = _loss(scatter, sizes, basis, moved, scaled, precisions) - loss
+        if rise <= 0.0:
             return moved, scaled
+        if rise < _ROUNDING * abs(loss):
+            break
         length /= 2
     return loadings, noise
 
