@@ -3,11 +3,20 @@
 More of any buys a surer answer with time. None of them decides what the answer means.
 """
 
+from typing import NamedTuple
+
+
+class Starts(NamedTuple):
+    """How many `independent` starts a search runs if the first disagree, and after how many without a gain it ends."""
+
+    independent: int
+    patience: int
+
+
 # The search for optima.
 FIRST_STARTS = 8  # which are enough if they all agree
-INDEPENDENT_STARTS = 48
+USUAL_STARTS = Starts(48, 96)
 START_BATCH = 16  # starts that are derived from the best optima at one time
-PATIENCE = 96  # starts in a row without a gain, after which the search ends
 MOST_STARTS = 400
 KEPT_OPTIMA = 20  # for a posterior to start from
 TREE_ROWS = 1000  # of a hierarchical start, which costs their square
@@ -31,9 +40,11 @@ NEIGHBOURING_SIZES = 2  # on each side of a given number, from which it is reach
 CLIMBED_STRUCTURES = 4  # of those screened on a leader's partition
 OTHER_STRUCTURES = 2  # of those screened on the best end that did not take the lead
 CLIMBED_PROPOSALS = 3  # of a leader's splits, and of its joins
-TRIAL_STEPS = 2  # by which those are chosen
+TRIAL_STEPS = 1  # by which those are chosen
 CONTENDING = 30  # in the score: a model this near to the best could yet win, and gets more effort
 REARRANGEMENTS = 12  # of each such leader
+HOPELESS = 60  # in the score: a form that ends this far behind its leader is followed no further
+WINNERS_STARTS = Starts(16, 24)  # which are fewer, since the search for a model has tried many of its size
 FULL_SEARCHES = 4  # of successive winners, after which their gains are no longer passed on to other models
 CHECKING_STARTS = (
     2  # beside a leader that is not the winner. The second is the tree that exposes a chance winner.

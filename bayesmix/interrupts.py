@@ -31,11 +31,20 @@ def stop_if_abandoned() -> None:
         raise CancelledError
 
 
+def on_the_main_thread() -> bool:
+    """Whether this is the thread that Ctrl-C interrupts."""
+    return threading.current_thread() is threading.main_thread()
+
+
 @contextmanager
 def threads(n_workers: int) -> Iterator[Callable[..., Future]]:
-    """A function that submits a call to worker threads. Calls that are unfinished on leaving are abandoned."""
+    """A function that submits a call to worker threads.
+
+    Calls that are unfinished on leaving are abandoned. A worker's own calls are abandoned only with it.
+    """
     flag, executor, context = np.zeros(1, bool), ThreadPoolExecutor(n_workers), copy_context()
-    context.run(_abandoned.set, flag)
+    if abandoned_flag() is _NEVER:
+        context.run(_abandoned.set, flag)
 
     def submit(function: Callable, *arguments: object) -> Future:
         return executor.submit(context.copy().run, partial(function, *arguments))
@@ -49,7 +58,7 @@ def threads(n_workers: int) -> Iterator[Callable[..., Future]]:
 
 def off_the_main_thread[R](function: Callable[..., R], *arguments: object) -> R:
     """Call a function that may stay in compiled code for long."""
-    if threading.current_thread() is not threading.main_thread():
+    if not on_the_main_thread():
         return function(*arguments)
     with threads(1) as submit:
         return submit(function, *arguments).result()

@@ -1,6 +1,6 @@
 """The M-step and the prior, which every term and every mixing has under the same two signatures."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -43,9 +43,9 @@ class Held(NamedTuple):
         """Keep only the `chosen` components."""
         return Held(self.loans[chosen], self.absent[chosen], self.copies[chosen])
 
-    def on_columns(self, columns: list[int] | slice) -> "Held":
+    def on_columns(self, columns: Sequence[int]) -> "Held":
         """Keep only these `columns`, in their order. The copy has the types that kernels take."""
-        absent = np.array(self.absent[:, columns], bool, order="C")
+        absent = np.array(self.absent.take(columns, axis=1), bool, order="C")
         return Held(np.array(self.loans, np.int64), absent, np.array(self.copies, float))
 
 

@@ -4,7 +4,6 @@ import copyreg
 import pkgutil
 import signal
 import sys
-import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -21,7 +20,7 @@ from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
 from .errors import whole_number
-from .interrupts import threads
+from .interrupts import on_the_main_thread, threads
 
 # Work done here before processes start. Less makes small jobs wait for them; more leaves cores idle in large ones.
 _SERIAL_SECONDS = 2.0
@@ -56,7 +55,7 @@ _cpu_count = cache(joblib.cpu_count)
 def one_blas_thread() -> AbstractContextManager[object]:
     """Hold BLAS to one thread: the matrices are small, and the cores go to starts and chains."""
     # The count belongs to the whole process, so threads that overlapped would restore each other's limits.
-    if threading.current_thread() is not threading.main_thread():
+    if not on_the_main_thread():
         return nullcontext()
     return _controller().limit(limits=1)
 
@@ -68,6 +67,18 @@ def _task[T, R](function: Callable[[T], R], item: T) -> R:
             return function(item)
     finally:
         _inside_task.reset(token)
+
+
+def _in_threads[T, R](function: Callable[[T], R], items: list[T], workers: int) -> Iterator[R]:
+    """The function's results, in order. The main thread only waits, for Ctrl-C, and any other takes its share."""
+    takes_part = not on_the_main_thread()
+    with threads(workers - takes_part) as submit:
+        futures, own = [submit(_task, function, item) for item in items], []
+        while takes_part and futures and futures[-1].cancel():
+            futures.pop()
+            own.append(_task(function, items[len(futures)]))
+        yield from (future.result() for future in futures)
+        yield from reversed(own)
 
 
 @dataclass
@@ -115,8 +126,7 @@ class Pool:
             yield function(items.pop(0)) if self.workers is None else _task(function, items.pop(0))
             self.spent += time.perf_counter() - began
         if items and self.threads:
-            with threads(workers) as submit:
-                yield from (future.result() for future in [submit(_task, function, item) for item in items])
+            yield from _in_threads(function, items, workers)
         elif items:
             run = joblib.Parallel(workers, return_as="generator", max_nbytes=None, **_PROCESSES)
             yield from run(joblib.delayed(_task)(function, item) for item in items)

@@ -25,7 +25,7 @@ class Constraint:
 
     def segment(self, shape: tuple[int, ...], name: str, reference: Params) -> Segment:
         """How a value of this shape is linked to a scale that has no unit and no bound."""
-        origin, unit = (np.broadcast_to(x, shape).ravel() for x in self.origin_and_unit(name, reference))
+        origin, unit = (np.full(shape, x).ravel() for x in self.origin_and_unit(name, reference))
         return Segment(math.prod(shape), self.link, origin, unit, shape[-1] if self.sums_to_one else 0)
 
     def to_free(self, value: Array, name: str, reference: Params) -> Array:
@@ -40,7 +40,7 @@ class Constraint:
 
     def count(self, shape: tuple[int, ...]) -> int:
         """How many numbers are free in a value of this shape, component axis first."""
-        return int(np.prod(shape))
+        return math.prod(shape)
 
     def entries(self, shape: tuple[int, ...]) -> Iterator[tuple[int, ...]]:
         """The positions of the distinct numbers in one component's value."""
@@ -59,7 +59,7 @@ class Simplex(Positive):
     sums_to_one = True
 
     def count(self, shape: tuple[int, ...]) -> int:
-        return int(np.prod(shape[:-1])) * (shape[-1] - 1)
+        return math.prod(shape[:-1]) * (shape[-1] - 1)
 
 
 class Probability(Constraint):

@@ -8,6 +8,7 @@ from scipy.linalg import helmert
 from ..arrays import Array
 
 ilr_basis = cache(helmert)
+_TINY = np.finfo(float).tiny
 
 
 def closed(values: Array) -> Array:
@@ -23,7 +24,7 @@ def log_closed(values: Array) -> Array:
 def from_logs(logs: Array) -> Array:
     """Compositions from their unnormalised logs. A part too small for a float becomes the smallest one."""
     parts = np.exp(logs - logs.max(axis=-1, keepdims=True))
-    return np.maximum(parts / parts.sum(axis=-1, keepdims=True), np.finfo(float).tiny)
+    return np.maximum(parts / parts.sum(axis=-1, keepdims=True), _TINY)
 
 
 def ilr(values: Array) -> Array:

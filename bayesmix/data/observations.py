@@ -1,13 +1,13 @@
 """The package's one form of a data set: the rows, and all else that is known of them."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from ..arrays import Array, spread_evenly
+from ..arrays import Array, frozen, spread_evenly
 from ..display import count
 from ..effort import TYPICAL_ROWS
 from ..errors import DataError, listing, positive
@@ -35,7 +35,7 @@ _BY_ROW = (
     "positions",
     "sequences",
 )
-_CACHED = ("_filled", "_links")
+_CACHED = ("_filled", "_links", "_worked_out")
 
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)
@@ -141,11 +141,23 @@ class Observations:
             **{name: value for name, value in vars(self).items() if name not in _CACHED} | changes
         )
 
+    def __getstate__(self) -> dict[str, object]:
+        return {name: value for name, value in vars(self).items() if name != "_worked_out"}
+
+    def _once[T](self, key: Hashable, work: Callable[[], T]) -> T:
+        """What `work` finds of these rows, which is kept under the `key` for all the models that ask again."""
+        found = vars(self).setdefault("_worked_out", {})
+        if key not in found:
+            found[key] = work()
+        return found[key]
+
     def _linked_by(self, transitions: str) -> "Observations":
         """The same rows, under this kind of transitions."""
         if transitions == self.recipe.transitions:
             return self
-        return self._with(recipe=replace(self.recipe, transitions=transitions))
+        return self._once(
+            ("linked", transitions), lambda: self._with(recipe=replace(self.recipe, transitions=transitions))
+        )
 
     @cached_property
     def _links(self) -> Links:
@@ -165,12 +177,12 @@ class Observations:
     @property
     def counted(self) -> Array:
         """How many rows each counts for, of shape (n_rows,)."""
-        return np.ones(len(self)) if self.weights is None else self.weights
+        return np.ones(len(self.values)) if self.weights is None else self.weights
 
     @property
     def incomplete(self) -> Array:
         """Which rows have a missing or a censored cell, of shape (n_rows,)."""
-        return np.isnan(self.values).any(axis=1)
+        return self._once("incomplete", lambda: frozen(np.isnan(self.values).any(axis=1)))
 
     @property
     def _plain(self) -> bool:

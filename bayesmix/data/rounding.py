@@ -6,6 +6,7 @@ the interval is a lower bound on the log of its mean density there, so no spike 
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from scipy.linalg import hadamard
@@ -17,7 +18,7 @@ from .precision import Grid, grid_of
 from .reopening import reopened
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Rounding:
     """The grid of each rounded column, by its position. `parts` says that the rows are compositions."""
 
@@ -27,6 +28,10 @@ class Rounding:
     @classmethod
     def of(cls, table: Observations) -> "Rounding":
         """The grids that the table's values show. Counts are exact, and so is a column with no two values alike."""
+        return table._once("rounding", partial(cls._found_in, table))
+
+    @classmethod
+    def _found_in(cls, table: Observations) -> "Rounding":
         kind = kind_of(table)
         if kind.is_discrete:
             return cls({}, parts=kind.is_closed)
@@ -80,7 +85,7 @@ class Rounding:
         changes = np.zeros(values.shape)
         changes[:, list(self.grids)] = moves
         if self.parts:  # the largest part takes up the others' moves, or closure would undo some of them
-            largest = np.arange(len(values)), np.nan_to_num(values).argmax(axis=1)
+            largest = np.arange(len(values)), np.fmax(values, 0).argmax(axis=1)
             changes[largest] = 0
             changes[largest] = np.fmax(-changes.sum(axis=1), -values[largest] / 2)
         return values + changes

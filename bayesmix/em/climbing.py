@@ -7,7 +7,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..numerics.compiling import kernel, typed_kernel
-from ..numerics.signatures import Flags, Function, Matrix, Vector
+from ..numerics.signatures import Flags, Function, Matrix, Vector, borrowed
 from .acceleration import REMEMBERED, longest_after, secant_jump, squarem_jump
 from .step import Fixed, call_step
 
@@ -55,8 +55,8 @@ class Rule(NamedTuple):
     tol: float  # NaN to go on to the optimum
     to_beat: float  # an objective that another run has reached
     enough: float  # an objective at which to stop
-    # Without a `tol`, a climb ends if a window closes less than this share of its gap to `to_beat`.
-    outpaced: float
+    pace_steps: int  # a climb ends if so many steps close less than
+    least_pace: float  # this share of its gap to `to_beat`
     abandoned: Flags  # one flag, by which another thread can end the climb
 
 
@@ -70,7 +70,7 @@ def climb(step: Function, fixed: Fixed, start: Vector, rule: Rule, path: Matrix)
     trace, n_steps, iteration = np.empty(rule.limit + 1), 1, 0
     ends, moves = np.empty((REMEMBERED, rule.n_extrapolated)), np.empty((REMEMBERED, rule.n_extrapolated))
     n_remembered, since_jump, longest = 0, 0, np.full(2, 4.0)
-    point, change = start, np.inf
+    point, change, fixed = start, np.inf, borrowed(fixed)
     objective, log_likelihood, onward = call_step(step, fixed, point, n_steps, rule.accelerate)
     best, best_objective, best_log_likelihood = point, objective, log_likelihood
     if not np.isfinite(objective):
@@ -175,13 +175,15 @@ def _reason_to_stop(trace: Array, change: float, rule: Rule) -> int:
         return Stop.FIXED_LENGTH.value if at_limit else Stop.NOT_YET.value
     if trace[-1] >= rule.enough:
         return Stop.TOLERANCE.value
-    if not np.isnan(rule.tol):
-        if change < rule.tol:
-            return Stop.TOLERANCE.value
-    elif _at_optimum(trace, _noise(trace[-1], rule)):
+    if change < rule.tol:
+        return Stop.TOLERANCE.value
+    if np.isnan(rule.tol) and _at_optimum(trace, _noise(trace[-1], rule)):
         return Stop.OPTIMUM.value
-    elif len(trace) > _WINDOW and trace[-1] - trace[-1 - _WINDOW] < rule.outpaced * (
-        rule.to_beat - trace[-1]
+    gap = rule.to_beat - trace[-1]
+    if (
+        len(trace) > rule.pace_steps
+        and trace[-1] - trace[-1 - rule.pace_steps] < rule.least_pace * gap
+        and gap > 0
     ):
         return Stop.OUTPACED.value
     return Stop.MAX_ITER.value if at_limit else Stop.NOT_YET.value

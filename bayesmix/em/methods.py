@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from ..arrays import Array
-from ..effort import MOST_ITERATIONS, MOST_TEXTBOOK_ITERATIONS
+from ..effort import MOST_ITERATIONS, MOST_TEXTBOOK_ITERATIONS, USUAL_STARTS, Starts
 from ..errors import one_of, positive, whole_number
 from ..families.interface import Need
 from ..mixing.interface import Allocation, Tile
@@ -55,8 +55,10 @@ class Settings:
     tol: float | None = None
     max_iter: int | None = None
     accelerate: bool = True
-    outpaced: float = 1e-3  # a run that closes less than this share of its gap to the best in six steps ends
+    # A run ends if so many steps close less than this share of its gap to the best. By default none does under a `tol`.
+    outpaced: tuple[int, float] | None = None
     finish_losers: bool = True  # or else a run ends with the first climb that leaves it behind the best
+    starts: Starts = USUAL_STARTS
 
     def __post_init__(self) -> None:
         one_of("method", self.method, METHODS)
@@ -73,6 +75,11 @@ class Settings:
         return METHODS[self.method].length or (
             MOST_ITERATIONS if self.accelerate else MOST_TEXTBOOK_ITERATIONS
         )
+
+    @property
+    def least_pace(self) -> tuple[int, float]:
+        """`outpaced`, or its default."""
+        return self.outpaced or (6, 1e-3 if self.tol is None else 0.0)
 
     def after(self, n_iterations: int) -> "Settings":
         """The settings for the next climb: `n_iterations` come off `max_iter`, unless the method is stochastic."""

@@ -1,8 +1,11 @@
 """Whether a component is narrower than the interval to which its rows were rounded."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from ..arrays import Array
+from ..effort import BATCH_VALUES
 from ..model.estimate import Estimate
 from .problem import Problem
 from .support import few_rows
@@ -26,24 +29,32 @@ def narrow_columns(problem: Problem, estimate: Estimate) -> set[int]:
         return set()
     levels = (np.arange(_PROBES) + 0.5) / _PROBES
     rows = np.concatenate([shares[k].searchsorted(levels * shares[k, -1]) for k in components])
-    values, errors = problem.filled.table.values[rows], rounding.errors(problem.table.values[rows])
+    values, own = problem.filled.table.values[rows], components.repeat(_PROBES)
+    errors = problem.rounding_errors[rows]
 
-    def largest_loss(moves: Array) -> float:
-        points = np.vstack([values, rounding.shifted(values, moves), rounding.shifted(values, -moves)])
+    def largest_losses(moves: Array) -> Array:
+        """For each set of `moves` (n_sets, n_probes, n_rounded_columns), the loss of the narrowest component."""
+        both_ways = np.concatenate([np.zeros((1, *errors.shape)), moves, -moves]).reshape(-1, errors.shape[1])
+        points = rounding.shifted(np.tile(values, (1 + 2 * len(moves), 1)), both_ways)
         log_density = family.log_density(family.prepare(points), estimate.components)
-        by_move = log_density.reshape(-1, 3, len(rows))[components.repeat(_PROBES), :, np.arange(len(rows))]
-        losses = by_move[:, 0] - by_move[:, 1:].mean(axis=1)
-        return losses.reshape(-1, _PROBES).mean(axis=1).max()
+        by_move = log_density.reshape(len(log_density), -1, len(rows))[own, :, np.arange(len(rows))]
+        losses = by_move[:, :1] - (by_move[:, 1 : 1 + len(moves)] + by_move[:, 1 + len(moves) :]) / 2
+        return losses.reshape(-1, _PROBES, len(moves)).mean(axis=1).max(axis=0)
 
     constant = _constant_in_borrowers(problem, estimate, memberships)
     # The columns' losses add up, so moving all at once spares most fits the test of each.
-    signs = np.random.default_rng(0).choice([-1, 1], errors.shape)
-    if largest_loss(errors * signs) < _MOST_LOSS / 2:
+    if largest_losses(errors * _random_signs(errors.shape))[0] < _MOST_LOSS / 2:
         return constant
-    places = np.arange(len(rounding.grids))
-    return constant | {
-        j for place, j in enumerate(rounding.grids) if largest_loss(errors * (places == place)) > _MOST_LOSS
-    }
+    alone, at_once = np.eye(len(rounding.grids))[:, None], max(BATCH_VALUES // values.size, 1)
+    losses = [
+        largest_losses(errors * alone[start : start + at_once]) for start in range(0, len(alone), at_once)
+    ]
+    return constant | {j for j, loss in zip(rounding.grids, np.concatenate(losses)) if loss > _MOST_LOSS}
+
+
+@lru_cache
+def _random_signs(shape: tuple[int, int]) -> Array:
+    return np.random.default_rng(0).choice([-1, 1], (1, *shape))
 
 
 def _constant_in_borrowers(problem: Problem, estimate: Estimate, memberships: Array) -> set[int]:
@@ -58,6 +69,6 @@ def _constant_in_borrowers(problem: Problem, estimate: Estimate, memberships: Ar
             values = problem.table.values[rows]
             # Quartiles, since under the loan it may have gathered a few other rows.
             low, high = np.quantile(values[:, list(rounding.grids)], [0.25, 0.75], axis=0)
-            is_constant = high - low < np.median(rounding.errors(values), axis=0)
+            is_constant = high - low < np.median(problem.rounding_errors[rows], axis=0)
             found |= {j for j, constant in zip(rounding.grids, is_constant) if constant}
     return found

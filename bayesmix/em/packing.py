@@ -1,14 +1,15 @@
 """An estimate as the one vector that the step of EM works on, and the M-steps laid out along it."""
 
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 
 from ..arrays import Array, Params
 from ..links import LinkFunctions
-from ..maximising import Held
+from ..maximising import Held, no_prior
 from ..mixing.base import Mixing
-from ..model.estimate import Estimate
+from ..model.estimate import Estimate, Packed
 from ..model.term_list import TermList, spans
 from ..numerics.signatures import as_records
 from ..parameters import size_of
@@ -31,16 +32,16 @@ class Packing:
         self.n_parameters = self.n_mixing + k * terms.width
         solvers = [*(term.solver(reference, k, with_absent) for term in terms), mixing.solver(k)]
         options = [solver.options for solver in solvers]
-        places = np.hstack(
-            [
-                spans([each.size for each in options]),
-                [*spans([k * term.width for term in terms], self.n_mixing), (0, self.n_mixing)],
-                spans([*(k * size_of(term.state_shapes) for term in terms), 0], self.n_parameters),
-                spans([*(len(term.columns) for term in terms), 0]),
-            ]
+        places = zip(
+            spans([each.size for each in options]),
+            [*spans([k * term.width for term in terms], self.n_mixing), (0, self.n_mixing)],
+            spans([*(k * size_of(term.state_shapes) for term in terms), 0], self.n_parameters),
+            spans([*(len(term.columns) for term in terms), 0]),
         )
-        placed = [PlacedSolver(*solver[:2], *own) for solver, own in zip(solvers, places.tolist())]
+        placed = [PlacedSolver(*solver[:2], *chain(*own)) for solver, own in zip(solvers, places)]
         self.solvers = Solvers(placed, np.concatenate(options))
+        self.nothing_held = Held.nothing(k, len(terms.columns))
+        self.has_priors = any(solver.log_prior is not no_prior for solver in solvers)
 
     @cached_property
     def compiled_solvers(self) -> Solvers:
@@ -56,9 +57,8 @@ class Packing:
 
     def values(self, estimate: Estimate) -> Array:
         """Pack an estimate into a new vector."""
-        params = [term.flat(estimate.components) for term in self.terms]
-        state = [term.state(estimate.components, self.n_components) for term in self.terms]
-        return np.concatenate([self.mixing.flat(estimate.mixing), *params, *state])
+        of_terms = self.terms.flat(estimate), self.terms.state(estimate)
+        return np.concatenate([self.mixing.flat(estimate.mixing), *of_terms])
 
     def parameters_in(self, values: Array) -> tuple[Array, Array]:
         """View the mixing's parameters and the terms', as a pass takes them."""
@@ -66,9 +66,5 @@ class Packing:
 
     def estimate(self, values: Array, held: Held | None) -> Estimate:
         """Unpack a vector into an estimate that has these constraints."""
-        components: Params = {}
-        for term, at in zip(self.terms, self.solvers.each):
-            components |= term.named(
-                values[at.params_start : at.params_stop], values[at.state_start : at.state_stop]
-            )
-        return Estimate(self.mixing.named(values[: self.n_mixing], self.n_components), components, held)
+        packed = Packed(self.terms, self.parameters_in(values)[1], values[self.n_parameters :])
+        return Estimate(self.mixing.named(values[: self.n_mixing], self.n_components), packed, held)

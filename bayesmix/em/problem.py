@@ -49,22 +49,22 @@ class Problem:
         self.rounding = rounding or Rounding.of(table)
         self.averaged_columns: tuple[int, ...] = ()
         self._averaged: dict[tuple[int, ...], Problem] = {}
-        self.terms, self._packings = TermList.of(family, table.columns), PerProcess()
+        self._packings, self._guesses, self._counts = PerProcess(), PerProcess(), PerProcess()
         if blocks is None and self.blocks.only:
             self.block = self.blocks.only
+        self.terms = self.blocks.only.terms if self.blocks.only else TermList.of(family, table.columns)
 
     def averaged(self, columns: Collection[int]) -> "Problem":
         """The same problem, with each log density averaged over the rounding of these columns."""
-        rounding = self.rounding.only(columns) if columns else None
-        if rounding is None or not rounding.grids:
+        rounded = tuple(j for j in self.rounding.grids if j in columns)
+        if not rounded:
             return self
-        if tuple(rounding.grids) not in self._averaged:
-            other = self.with_model(self.model)
+        if rounded not in self._averaged:
+            other, rounding = self.with_model(self.model), self.rounding.only(rounded)
             other.blocks, other.block = Averaged(self.blocks, rounding), self.block.averaged(rounding)
-            other.averaged_columns = tuple(rounding.grids)
+            other.averaged_columns, self._averaged[rounded] = rounded, other
             vars(other).pop("distinct", None)
-            self._averaged[other.averaged_columns] = other
-        return self._averaged[tuple(rounding.grids)]
+        return self._averaged[rounded]
 
     def with_rows(self, table: Observations) -> "Problem":
         """The same model, scales and rounding, on other rows that stand for the same table."""
@@ -81,14 +81,14 @@ class Problem:
     @cached_property
     def block(self) -> Block:
         """All of `table` as one block."""
-        return Block(self.family, self.table)
+        return Block(self.family, self.table, terms=self.terms)
 
     @cached_property
     def filled(self) -> Block:
         """The same with rough numbers in the gaps, which gives sharper starts than the pooled guess would."""
         if not self.table.incomplete.any():
             return self.block
-        return Block(self.family, self.table._with(values=self.table._filled, limits=None))
+        return Block(self.family, self.table._with(values=self.table._filled, limits=None), terms=self.terms)
 
     @cached_property
     def embedding(self) -> Array:
@@ -98,11 +98,12 @@ class Problem:
     @cached_property
     def copy_of(self) -> Array:
         """For each row, the position of the first that is identical to it."""
-        hashes = np.zeros(len(self.table), np.uint64)
-        for column in (self.table.values + 0.0).view(np.uint64).T:
-            hashes = (hashes ^ column ^ (hashes >> 29)) * np.uint64(0x9E3779B97F4A7C15)
-        _, first, group = np.unique(hashes, return_index=True, return_inverse=True)
-        return first[group]
+        return self.table._once("first copies", partial(_first_copies, self.table.values))
+
+    @property
+    def rounding_errors(self) -> Array:
+        """The standard deviation of each rounding error, (n_rows, n_rounded_columns)."""
+        return self.table._once(self.rounding, partial(self.rounding.errors, self.table.values))
 
     @cached_property
     def distinct(self) -> "Problem":
@@ -110,6 +111,10 @@ class Problem:
 
         The copies of a row count once in all, or as often as coarse recording would make rows coincide.
         """
+        rows = self.table._once("distinct", self._distinct_rows)
+        return self if rows is self.table and not self.is_sample else self.with_rows(rows)
+
+    def _distinct_rows(self) -> Observations:
         values, counted = self.filled.table.values, self.table.counted
         # The share of the rows that one cell of the recording grid holds is about the product of these.
         cell = np.minimum(recording_steps(values) / np.maximum(values.std(axis=0), 1e-300), 1)
@@ -118,14 +123,18 @@ class Problem:
         by_rounding = max(counted.sum() * cell.prod(), 1)
         copies = np.bincount(self.copy_of, counted)[self.copy_of]
         weights = counted * by_rounding / np.maximum(copies, by_rounding)
-        return self.with_rows(self.table._with(weights=weights))
+        return self.table if (weights == counted).all() else self.table._with(weights=weights)
 
     def guess(self, n_components: int) -> Estimate:
         """Equal components, each with the family's guess for the whole table."""
-        components = {
-            name: self.reference[name].repeat(n_components, axis=0) for name in self.family.parameters
-        }
-        return Estimate(self.mixing.from_weights(np.full(n_components, 1 / n_components)), components)
+        if n_components not in self._guesses:
+            repeated = {
+                name: self.reference[name].repeat(n_components, axis=0) for name in self.family.parameters
+            }
+            guess = Estimate(self.mixing.from_weights(np.full(n_components, 1 / n_components)), repeated)
+            packing = self.packing(guess)
+            self._guesses[n_components] = packing.estimate(packing.values(guess), None)
+        return self._guesses[n_components]
 
     def at_best_time_scale(self, estimate: Estimate) -> Estimate:
         """The estimate with a Markov chain's best persistence, if its rows are very unevenly spaced in time."""
@@ -141,7 +150,11 @@ class Problem:
 
     def held_by(self, estimate: Estimate) -> Held:
         """The estimate's constraints."""
-        return estimate.held or Held.nothing(len(estimate.weights), len(self.table.columns))
+        return estimate.held or self.packing(estimate).nothing_held
+
+    def held_for_kernels(self, estimate: Estimate) -> Held:
+        """The same, on the columns of all the terms in turn."""
+        return estimate.held.on_columns(self.terms.columns) if estimate.held else self.held_by(estimate)
 
     def with_copies(self, estimate: Estimate) -> Estimate:
         """The estimate, with each component's count of its commonest row."""
@@ -149,7 +162,7 @@ class Problem:
             return estimate
         shares = self.block.e_step(estimate)[0] * self.table.counted
         copies = np.array([np.bincount(self.copy_of, row).max() for row in shares])
-        return replace(estimate, held=self.held_by(estimate)._replace(copies=np.fmax(copies, 1)))
+        return estimate.holding(self.held_by(estimate)._replace(copies=np.fmax(copies, 1)))
 
     @cached_property
     def has_copies(self) -> bool:
@@ -164,17 +177,22 @@ class Problem:
 
     def n_parameters(self, estimate: Estimate) -> float:
         """What the information criteria charge for."""
-        family, of_mixing = self.family, n_free(self.mixing.parameters, estimate.mixing)
-        if type(family).effective_parameters is Family.effective_parameters:  # which spares a pass
-            return of_mixing + family.n_parameters(estimate.components)
-        return of_mixing + family.effective_parameters(
-            self.sums(estimate).family, estimate.components, self.reference
-        )
+        family, n_components = self.family, len(estimate.weights)
+        if n_components in self._counts:
+            return self._counts[n_components]
+        of_mixing = n_free(self.mixing.parameters, estimate.mixing)
+        if type(family).effective_parameters is not Family.effective_parameters:
+            return of_mixing + family.effective_parameters(
+                self.sums(estimate).family, estimate.components, self.reference
+            )
+        count = of_mixing + family.n_parameters(estimate.components)
+        if self.terms.are_compiled:  # whose count goes by the shapes alone
+            self._counts[n_components] = count
+        return count
 
     def packing(self, estimate: Estimate) -> Packing:
         """How estimates like this one are packed into the vector that a step works on."""
-        held = self.held_by(estimate)
-        key = len(held.loans), bool(held.absent.any())
+        key = len(estimate.weights), estimate.held is not None and bool(estimate.held.absent.any())
         if key not in self._packings:
             self._packings[key] = Packing(self.terms, self.mixing, self.reference, *key)
         return self._packings[key]
@@ -182,7 +200,7 @@ class Problem:
     def log_prior(self, estimate: Estimate, weighted: bool = True) -> float:
         """What EM adds to the log-likelihood of an estimate. The mixing's part counts only if `weighted`."""
         packing = self.packing(estimate)
-        return log_prior(packing.solvers, packing.values(estimate), weighted)
+        return log_prior(packing.solvers, packing.values(estimate), weighted) if packing.has_priors else 0.0
 
     def add_up(
         self, mixing_params: Array, term_params: Array, method: Method, need: Need, seed: int, iteration: int
@@ -210,8 +228,16 @@ class Problem:
         Raises Unbounded if a component must borrow more, and Collapse if nothing would help.
         """
         packing = self.packing(estimate)
-        values, held = packing.values(estimate), self.held_by(estimate).on_columns(self.terms.columns)
+        values, held = packing.values(estimate), self.held_for_kernels(estimate)
         outcome = maximise(packing.solvers, sums.statistics, sums.sizes, held, bold, values)
         if outcome != Outcome.SOLVED:
             raise failure(outcome)
         return packing.estimate(values, estimate.held)
+
+
+def _first_copies(values: Array) -> Array:
+    hashes = np.zeros(len(values), np.uint64)
+    for column in (values + 0.0).view(np.uint64).T:
+        hashes = (hashes ^ column ^ (hashes >> 29)) * np.uint64(0x9E3779B97F4A7C15)
+    _, first, group = np.unique(hashes, return_index=True, return_inverse=True)
+    return first[group]

@@ -58,7 +58,7 @@ class Run:
     @property
     def collapsed(self) -> bool:
         """Whether the run ended without a usable fit."""
-        return not self.estimate.components
+        return not self.estimate.mixing
 
     @property
     def n_iter(self) -> int:
@@ -76,7 +76,7 @@ def climbed(
     enough: float = np.inf,
 ) -> Climb:
     """One climb, under the constraints that `start` holds. It ends early at an objective that is `enough`."""
-    method = METHODS[settings.method]
+    method, (pace_steps, least_pace) = METHODS[settings.method], settings.least_pace
     stepper = Stepper(problem, method, start, seed)
     rule = Rule(
         n_components=len(start.weights),
@@ -89,7 +89,8 @@ def climbed(
         tol=np.nan if settings.tol is None else float(settings.tol),
         to_beat=float(to_beat),
         enough=float(enough),
-        outpaced=settings.outpaced,
+        pace_steps=pace_steps,
+        least_pace=least_pace,
         abandoned=abandoned_flag(),
     )
     path = np.empty((keep_path * (settings.limit + 1), len(stepper.first_point)))

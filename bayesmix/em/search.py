@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ..display import count, progress
-from ..effort import FIRST_STARTS, INDEPENDENT_STARTS, MOST_STARTS, PATIENCE, START_BATCH, TREE_ROWS
+from ..effort import FIRST_STARTS, MOST_STARTS, START_BATCH, TREE_ROWS, USUAL_STARTS
 from ..errors import DataError, FitError, whole_number
 from ..model.estimate import Estimate
 from ..parallel import Pool
@@ -49,10 +49,10 @@ _TURNS = (
 type Task = tuple[int, str, Starter]
 
 
-def pool_for(problem: Problem, pool: Pool) -> Pool:
+def pool_for(problem: Problem, pool: Pool, method: str = "em") -> Pool:
     """Where this problem's starts should run."""
     is_large = problem.table.values.size * problem.model.n_components > _SHARED_WORK
-    return replace(pool, threads=is_large or is_compiled(problem, METHODS["em"]))
+    return replace(pool, threads=is_large or is_compiled(problem, METHODS[method]))
 
 
 def run_start(problem: Problem, settings: Settings, seed: int, to_beat: float, task: Task) -> Run:
@@ -87,7 +87,7 @@ def search(
         n_init = 1
     runs: list[Run] = []
     judged: set[tuple[int, int]] = set()
-    pool = pool_for(problem, pool)
+    pool = pool_for(problem, pool, settings.method)
 
     def add(tasks: list[Task]) -> bool:
         """Run these starts, and say whether groups that lie plainly apart are in the lead."""
@@ -121,8 +121,8 @@ def search(
         if METHODS[settings.method].n_draws:  # these wander between optima by themselves
             add(fresh(START_BATCH))
             return runs
-        add(fresh(INDEPENDENT_STARTS - len(runs)))
-        while len(runs) < MOST_STARTS and len(runs) - _last_gain(runs) < PATIENCE:
+        add(fresh(settings.starts.independent - len(runs)))
+        while len(runs) < MOST_STARTS and len(runs) - _last_gain(runs) < settings.starts.patience:
             parents = distinct(runs)[:4] if init is None else []
             numbers = range(len(runs), len(runs) + START_BATCH)
             if add([_derived(parents, number) for number in numbers] if parents else fresh(START_BATCH)):
@@ -186,7 +186,7 @@ def all_collapsed(problem: Problem, method: str, runs: Sequence[Run]) -> FitErro
     if copies.max() > 2:
         message.append(f"These are identical: {table.name_rows(problem.copy_of == copies.argmax())}.")
     remedies = ["fewer components"] if n_components > 1 else []
-    if len(runs) < INDEPENDENT_STARTS:
+    if len(runs) < USUAL_STARTS.independent:
         remedies.append("more starts")
     return FitError(" ".join([*message, *table.notes, f"Try {' or '.join([*remedies, 'another family'])}."]))
 

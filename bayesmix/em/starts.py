@@ -51,10 +51,10 @@ def from_memberships(problem: Problem, memberships: Array, near: Estimate | None
     estimate = problem.guess(len(memberships))
     slow = kind_of(problem.family).is_discrete  # their M-step is itself an iteration
     if near is not None:
-        estimate = replace(estimate, components=near.components)
+        estimate = Estimate(estimate.mixing, near.components)
     for _ in range(4 if slow and near is None else 1):
         estimate = stepped(problem, estimate, problem.filled.statistics(memberships, estimate), bold=slow)
-    return problem.at_best_time_scale(replace(estimate, mixing=problem.mixing.from_weights(estimate.weights)))
+    return problem.at_best_time_scale(estimate.mixed_by(problem.mixing.from_weights(estimate.weights)))
 
 
 def _with_labels(memberships: Array, labels: Array, renumber: bool) -> Array:

@@ -34,7 +34,7 @@ class Stepper:
         self.packing = problem.packing(start)
         self.first_values = self.packing.values(start)
         self.first_point = to_point(self.packing.links, self.first_values)
-        held = problem.held_by(start).on_columns(problem.terms.columns)
+        held = problem.held_for_kernels(start)
         self._fixed: Callable[..., Fixed] = partial(
             Fixed, held=held, weighted=method.weighted, links=self.packing.links, start=self.first_values
         )
@@ -66,8 +66,9 @@ class Stepper:
         block, n_components = self.problem.blocks.only, self.packing.n_components
         assert block is not None
         task = block.task(n_components, self.method.allocation, Need.M_STEP, compiled=True)
-        statistics_shape = block.no_statistics(n_components).shape
-        fixed = self._fixed(one_pass.address, task, statistics_shape, self.packing.compiled_solvers)
+        fixed = self._fixed(
+            one_pass.address, task, block.statistics_shape(n_components), self.packing.compiled_solvers
+        )
         run, rows = partial(climb, step.address, fixed, self.first_point), block.prepared
         n_values = block.table.values.size * rows.n_copies * n_components
         has_gaps = len(rows.readers) > len(self.problem.terms)  # such rows are slow

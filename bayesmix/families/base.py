@@ -99,7 +99,7 @@ class Family(ABC):
     def _changed_options(self) -> str:
         return ", ".join(f"{name}={value!r}" for name, value in changed_options(self).items())
 
-    @property
+    @cached_property
     def label(self) -> str:
         """The name, with any options that are not the defaults."""
         name = self.name if "name" in vars(type(self)) else type(self).__name__

@@ -13,7 +13,9 @@ from ..parameters import Shapes, size_of
 
 def state_matrix(params: Params, shapes: Shapes, n_components: int) -> Array:
     """Gather the arrays of these `shapes` from `params`. The result is NaN until there has been an M-step."""
-    if shapes and shapes.keys() <= params.keys():
+    if not shapes:
+        return np.empty((n_components, 0))
+    if shapes.keys() <= params.keys():
         return np.concatenate([params[name].reshape(n_components, -1) for name in shapes], axis=1)
     return np.full((n_components, size_of(shapes)), np.nan)
 

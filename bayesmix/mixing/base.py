@@ -91,7 +91,7 @@ class Mixing(ABC):
     ) -> tuple[Array, Array]:
         joint, shape = given_labels(log_density, table), log_density.shape
         by_draw = joint.reshape(-1, *shape[-2:])
-        values = np.ascontiguousarray(np.atleast_2d(self.flat(params)))
+        values = np.array(self.flat(params), order="C", ndmin=2)
         rows, pointwise = self.kernel_rows(table), np.zeros((len(by_draw), shape[-1]))
         kernels.e_step_of_each(kernel.address, rows, values, allocation.value, by_draw, pointwise)
         return joint, pointwise.reshape(*shape[:-2], shape[-1])

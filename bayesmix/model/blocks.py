@@ -96,11 +96,12 @@ class Block:
         table: Observations,
         position: tuple[int, int] = (0, 0),
         rounding: Rounding | None = None,
+        terms: TermList | None = None,
     ) -> None:
         self.family, self.table, self.mixing = family, table, mixing_for(table)
         self.position = position  # seeds the stochastic methods
         self.exact: Block | None = None  # for an averaged block, the same rows without the rounding
-        self.terms = TermList.of(family, table.columns)
+        self.terms = terms or TermList.of(family, table.columns)
         self.prepared = self.terms.prepared(table, rounding)
         self._averaged: dict[tuple[int, ...], Block] = {}
         self._passes = PerProcess()
@@ -109,7 +110,7 @@ class Block:
         """The same rows, with their log densities averaged over the intervals of this rounding."""
         columns = tuple(rounding.grids)
         if columns not in self._averaged:
-            other = Block(self.family, self.table, self.position, rounding)
+            other = Block(self.family, self.table, self.position, rounding, self.terms)
             other.exact, self._averaged[columns] = self, other
         return self._averaged[columns]
 
@@ -152,11 +153,17 @@ class Block:
     def _mixing_rows(self) -> Array:
         return self.mixing.kernel_rows(self.table)
 
+    def statistics_shape(self, n_components: int) -> tuple[int, int]:
+        """That of the matrix which holds the statistics of compiled terms, and last the mixing's."""
+        widest = max(n_components * self.terms.most_statistics, self.mixing.n_statistics(n_components))
+        return len(self.terms) + 1, widest
+
     def no_statistics(self, n_components: int) -> Statistics:
         """Zeros for the statistics of each term and of the mixing: a matrix if all are compiled, or else a list."""
-        each = [term.no_statistics(n_components) for term in self.terms]
-        each.append(np.zeros(self.mixing.n_statistics(n_components)))
-        return np.zeros((len(each), max(map(len, each)))) if self.terms.are_compiled else each
+        if self.terms.are_compiled:
+            return np.zeros(self.statistics_shape(n_components))
+        of_terms = [term.no_statistics(n_components) for term in self.terms]
+        return [*of_terms, np.zeros(self.mixing.n_statistics(n_components))]
 
     def sums(
         self,
@@ -179,7 +186,7 @@ class Block:
 
     def evaluate(self, estimate: Estimate) -> tuple[Array, Callable[[Array], Sums]]:
         """Log densities (K, n_rows), and the function that gives the sums under any memberships. Raises Collapse."""
-        values = self.terms.flat(estimate.components)
+        values = self.terms.flat(estimate)
         shape = values.size // self.terms.width, len(self.table)
         has_density, log_density, saved = log_densities(self.prepared, values, 0, shape)
         if not has_density:
@@ -195,7 +202,7 @@ class Block:
         if self.prepared.saves:
             return self.evaluate(estimate)[1](memberships)
         nothing_saved = [np.empty(0)] * len(self.prepared.readers)
-        return self._statistics(estimate, self.terms.flat(estimate.components), nothing_saved, memberships)
+        return self._statistics(estimate, self.terms.flat(estimate), nothing_saved, memberships)
 
     def _statistics(self, estimate: Estimate, values: Array, saved: list, memberships: Array) -> Sums:
         weighted = np.multiply(memberships, self._weights, order="C")
@@ -220,10 +227,12 @@ class Block:
 
 def blocks_of(family: Family, table: Observations, offset: int = 0) -> Iterator[Block]:
     """The table in blocks. `offset` is the position of its first row among all the rows."""
-    most = _COMPILED_BLOCK_ROWS if TermList.of(family, table.columns).are_compiled else _PYTHON_BLOCK_ROWS
-    pieces = mixing_for(table).pieces(table, most)
+    terms = TermList.of(family, table.columns)
+    pieces = mixing_for(table).pieces(
+        table, _COMPILED_BLOCK_ROWS if terms.are_compiled else _PYTHON_BLOCK_ROWS
+    )
     for number, rows in enumerate(pieces):
-        yield Block(family, table if len(pieces) == 1 else table.take(rows), (offset, number))
+        yield Block(family, table if len(pieces) == 1 else table.take(rows), (offset, number), terms=terms)
 
 
 class Blocks(Protocol):

@@ -1,6 +1,8 @@
 """An estimate of a mixture: the mixing's parameters, the components', and what a climb holds fixed."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -8,6 +10,33 @@ from ..arrays import Array, Params
 from ..families.base import Family
 from ..maximising import Held
 from ..parameters import renumbered, take
+
+
+@dataclass(frozen=True, eq=False)
+class Packed:
+    """Components as the vectors of `params` and `state` that these `terms` read. Most are never unpacked."""
+
+    terms: Any  # a `TermList`
+    params: Array
+    state: Array
+
+    @cached_property
+    def components(self) -> Params:
+        """The same by name."""
+        return self.terms.named(self.params, self.state)
+
+
+class _Components:
+    """The field that takes components by name or `Packed`, and gives them by name."""
+
+    def __set__(self, estimate: "Estimate", given: Params | Packed) -> None:
+        vars(estimate)["_given"] = given
+
+    def __get__(self, estimate: "Estimate | None", _: type) -> Params:
+        if estimate is None:
+            raise AttributeError("components")  # which tells the dataclass that it has no default
+        given = vars(estimate)["_given"]
+        return given.components if isinstance(given, Packed) else given
 
 
 @dataclass(frozen=True)
@@ -18,7 +47,7 @@ class Estimate:
     """
 
     mixing: Params
-    components: Params
+    components: _Components = _Components()
     held: Held | None = None
 
     @classmethod
@@ -41,6 +70,22 @@ class Estimate:
     def loans(self) -> Array:
         """Each component's `Loan`, (n_components,)."""
         return np.zeros(len(self.weights), int) if self.held is None else self.held.loans
+
+    def packed_by(self, terms: object) -> Packed | None:
+        """The components as vectors, if these `terms` made them."""
+        given = vars(self)["_given"]
+        return given if isinstance(given, Packed) and given.terms is terms else None
+
+    def holding(self, held: Held) -> "Estimate":
+        """The same estimate under other constraints."""
+        return Estimate(self.mixing, vars(self)["_given"], held)
+
+    def mixed_by(self, mixing: Params) -> "Estimate":
+        """The same components under another mixing."""
+        return Estimate(mixing, vars(self)["_given"], self.held)
+
+    def __reduce__(self) -> tuple:
+        return Estimate, (self.mixing, self.components, self.held)
 
     def take(self, chosen: Array | list[int]) -> "Estimate":
         """The components at these positions."""

@@ -11,6 +11,8 @@ from ..data.rounding import Rounding
 from ..families.base import Family
 from ..families.terms import CompiledTerm, Statistics, Term, bound_term
 from ..maximising import Held
+from ..parameters import size_of
+from .estimate import Estimate
 from .evaluation import PreparedRows, Reader
 
 # Rows that a pass takes at a time. More would leave the processor's cache, and fewer would not repay each call.
@@ -30,6 +32,9 @@ class TermList(list[Term]):
         self.columns = [column for term in terms for column in term.columns]
         self.width = sum(term.width for term in terms)  # the numbers in one component's parameters
         self.are_compiled = all(isinstance(term, CompiledTerm) for term in terms)
+        self.most_statistics = max(
+            getattr(term, "n_statistics", 0) for term in terms
+        )  # of a compiled component
 
     @classmethod
     def of(cls, family: Family, columns: tuple[str, ...]) -> "TermList":
@@ -38,9 +43,27 @@ class TermList(list[Term]):
             return cls(family.bound_terms(columns))
         return cls([bound_term(family, range(len(columns)), columns)])
 
-    def flat(self, components: Params) -> Array:
-        """The parameters of all the terms as one vector."""
-        return np.concatenate([term.flat(components) for term in self])
+    def flat(self, estimate: Estimate) -> Array:
+        """The parameters of all the terms as one vector, which must not be changed."""
+        if packed := estimate.packed_by(self):
+            return packed.params
+        return np.concatenate([term.flat(estimate.components) for term in self])
+
+    def state(self, estimate: Estimate) -> Array:
+        """The same for what their M-steps hand on."""
+        if packed := estimate.packed_by(self):
+            return packed.state
+        return np.concatenate([term.state(estimate.components, len(estimate.weights)) for term in self])
+
+    def named(self, params: Array, state: Array) -> Params:
+        """The components by name, from the vectors of `flat` and `state`."""
+        components: Params = {}
+        n_components = params.size // self.width
+        for term in self:
+            n_params, n_state = n_components * term.width, n_components * size_of(term.state_shapes)
+            components |= term.named(params[:n_params], state[:n_state])
+            params, state = params[n_params:], state[n_state:]
+        return components
 
     def prepared(
         self, table: Observations, rounding: Rounding | None = None, with_gaps: bool = False

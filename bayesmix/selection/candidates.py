@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
+from itertools import takewhile
 
 import numpy as np
 
 from ..data.kinds import kind_of
 from ..data.observations import Observations
-from ..data.rounding import Rounding
 from ..display import count
 from ..effort import PREPARED_CELLS
 from ..em.needed_kernels import kernels_to_fit
@@ -17,7 +17,8 @@ from ..errors import DataError
 from ..families.base import Family
 from ..families.elliptical.family import Elliptical
 from ..families.elliptical.options import FACTOR_MATRICES
-from ..families.elliptical.structures import ALIASES, CODES
+from ..families.elliptical.powers import Spans
+from ..families.elliptical.structures import ALIASES, CODES, Structure
 from ..model.blocks import Block
 from ..model.mixture import Mixture, checked, transitions_for
 from ..numerics.compiling import Kernel
@@ -67,22 +68,47 @@ class Candidates:
     """The forms of some families, and their problems on one checked table. `of` gives an allowed model's."""
 
     def __init__(self, table: Observations, families: list[Family]) -> None:
-        self.table, self.families, self.rounding = table, families, Rounding.of(table)
+        self.table, self.families = table, families
         self.refused: dict[Mixture, str] = {}
         self._forms: dict[tuple[type, Matrix, Transform], Elliptical] = {}
+        self._spans: dict[Transform, Spans | None] = {}
+        self._series: dict[tuple[type, int, str | None], list] = {}
         self._refusals: dict[Matrix, str] = {}
+        self.model = cache(model_of)
         # Each of these holds its own copy of the rows.
         kept = lru_cache(max(PREPARED_CELLS // table.values.size, 2))
         self._block = kept(partial(_block, table))
-        self.of = kept(partial(_of_model, table, kept(partial(_problem, table, self.rounding))))
+        self.of = kept(partial(_of_model, table, kept(partial(_problem, table))))
 
     def form(self, like: Elliptical, matrix: Matrix, transform: Transform) -> Elliptical:
         """The family of the same class with this structure and this transform."""
         key = type(like), matrix, transform
         if key not in self._forms:
-            form = replace(like, matrix=matrix[0], rank=matrix[1], _spans=None, **transform._asdict())
-            self._forms[key] = form.bound_to(self.table)
+            spans = self._spans.get(transform)
+            form = replace(like, matrix=matrix[0], rank=matrix[1], _spans=spans, **transform._asdict())
+            self._forms[key] = form = form.bound_to(self.table)
+            self._spans[transform] = form._spans
         return self._forms[key]
+
+    def restructured(self, model: Mixture, matrix: Matrix) -> Mixture:
+        """The model with this structure."""
+        assert isinstance(model.family, Elliptical)
+        form = self.form(model.family, matrix, transform_of(model.family))
+        return self.model(form, model.n_components, model.transitions)
+
+    def series(self, model: Mixture) -> list[list[tuple[Matrix, Structure]]]:
+        """The `matrix_series` of a model's family, each up to the first that the table refuses at the model's size."""
+        family, k, transitions = model.family, model.n_components, model.transitions
+        assert isinstance(family, Elliptical)
+        if (key := (type(family), k, transitions)) not in self._series:
+            self._series[key] = []
+            for matrices in matrix_series(family, len(self.table.columns)):
+                forms = (self.form(family, matrix, Transform()) for matrix in matrices)
+                allowed = takewhile(lambda form: not self.refuses(self.model(form, k, transitions)), forms)
+                self._series[key].append(
+                    [(matrix, form.structure) for matrix, form in zip(matrices, allowed)]
+                )
+        return self._series[key]
 
     def kernels(self) -> list[Kernel]:
         """The large kernels that searching these families will call, with the last to be needed first."""
@@ -156,10 +182,10 @@ def _of_model(table: Observations, shared: Callable[[Family, str], Problem], mod
     return shared(model.family, transitions_for(model, table.recipe)).with_model(model)
 
 
-def _problem(table: Observations, rounding: Rounding, family: Family, transitions: str) -> Problem:
+def _problem(table: Observations, family: Family, transitions: str) -> Problem:
     """That of the fewest components which these transitions and the known classes allow."""
     k = max(len(table.recipe.classes), 1 if transitions == "none" else 2)
-    return Problem(*checked(Mixture(family, k, transitions=transitions), table), rounding=rounding)
+    return Problem(*checked(Mixture(family, k, transitions=transitions), table))
 
 
 def _block(table: Observations, family: Family) -> Block:

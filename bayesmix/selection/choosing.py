@@ -16,7 +16,7 @@ from ..families.base import Family, names_for
 from ..interrupts import interruptible
 from ..mixing.choosing import TRANSITIONS
 from ..model.mixture import MAX_COMPONENTS, Mixture, as_family, transitions_for
-from ..parallel import Client, Pool, one_blas_thread
+from ..parallel import Client, Pool, cores, one_blas_thread
 from ..point_methods import fit
 from ..precompiling import compiling_ahead
 from ..results.base import Fit
@@ -93,7 +93,7 @@ def select(
     cheap: set[Mixture] = set()
     if families is None:
         measure = "bic" if criterion in SAMPLED else criterion
-        standings = Standings(measure, float(table.counted.sum()), Pool(workers))
+        standings = Standings(measure, float(table.counted.sum()), workers or cores())
         partitions = [given.memberships.T for given in done.values()]
         scores = {model: measures_of(given)[measure] for model, given in done.items()}
         candidates = Candidates(table, chosen)

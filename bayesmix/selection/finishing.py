@@ -7,13 +7,14 @@ import numpy as np
 
 from ..data.observations import Observations
 from ..display import stage
-from ..effort import CHECKING_STARTS, FULL_SEARCHES
+from ..effort import CHECKING_STARTS, FULL_SEARCHES, WINNERS_STARTS
 from ..em.exploring import Exploration, explore
 from ..em.methods import Settings
 from ..em.problem import Problem
-from ..em.runs import Run
+from ..em.runs import run
 from ..em.search import all_collapsed
 from ..em.starts import attempt, from_memberships
+from ..interrupts import off_the_main_thread
 from ..model.estimate import Estimate
 from ..model.mixture import Mixture, checked
 from ..parallel import Pool, one_blas_thread
@@ -24,7 +25,8 @@ from .candidates import transform_of
 from .model_search import ModelSearch
 from .standings import CLOSE, SAME_SCORE, Entry, with_score
 
-_SETTINGS = Settings(outpaced=0.05, finish_losers=False)
+_SETTINGS = Settings(outpaced=(6, 0.05), finish_losers=False)
+_AFTER_THE_SWEEP = replace(_SETTINGS, starts=WINNERS_STARTS)
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,15 +35,16 @@ class Unfinished:
 
     entry: Entry
     table: Observations
+    n_rows: float  # that it counts for
     n_init: int | None
     seed: int
 
     @property
     def measures(self) -> dict[str, float]:
         """Its log-likelihood, its number of parameters and its criteria."""
-        entry, n_rows = self.entry, float(self.table.counted.sum())
+        entry = self.entry
         criteria = information_criteria(
-            entry.log_likelihood, entry.n_parameters, n_rows, entry.assignment_cost
+            entry.log_likelihood, entry.n_parameters, self.n_rows, entry.assignment_cost
         )
         found = with_score(criteria, entry.k)
         return {"log_likelihood": entry.log_likelihood, "n_parameters": entry.n_parameters} | found
@@ -49,27 +52,27 @@ class Unfinished:
     def finished(self) -> PointFit:
         """The model's fit, by the full search. Raises FitError if every start collapses."""
         with one_blas_thread():
-            found = _explored(self.entry, self.table, self.n_init, self.seed, Pool())
+            problem = Problem(*checked(self.entry.model, self.table))
+            found = _explored(problem, self.entry, _SETTINGS, self.n_init, self.seed, Pool())
             return point_fit(found, Settings(), self.seed)
 
 
-def _explored(entry: Entry, table: Observations, n_init: int | None, seed: int, pool: Pool) -> Exploration:
-    """A search of the entry's model, in which the entry competes."""
-    earlier = entry.tested or _onward(entry, table, seed)
-    return explore(entry.model, table, _SETTINGS, None, n_init, seed, pool, [earlier])
-
-
-def _onward(entry: Entry, table: Observations, seed: int) -> Run:
-    """The run from an entry that has not been tested."""
+def _explored(
+    problem: Problem, entry: Entry, settings: Settings, n_init: int | None, seed: int, pool: Pool
+) -> Exploration:
+    """A search of the entry's model, in which the run from the entry competes."""
 
     def starter(problem: Problem, rng: np.random.Generator) -> Estimate:
         if entry.source is None:
             return entry.estimate
-        return from_memberships(
-            problem, Problem(*checked(entry.source, table)).block.e_step(entry.estimate)[0]
-        )
+        source = Problem(*checked(entry.source, problem.table))
+        return from_memberships(problem, source.block.e_step(entry.estimate)[0])
 
-    return attempt(Problem(*checked(entry.model, table)), _SETTINGS, starter, np.random.default_rng(seed))
+    if entry.tested:
+        earlier = run(problem, settings, entry.estimate, rounded=entry.rounded)
+    else:
+        earlier = attempt(problem, settings, starter, np.random.default_rng(seed))
+    return explore(entry.model, problem.table, settings, None, n_init, seed, pool, [earlier])
 
 
 def _firsts(ranked: list[Entry]) -> dict[int, Entry]:
@@ -95,15 +98,20 @@ class Finisher:
         """What became of each model: its fit, what is known of it so far, or why it has none."""
         with np.errstate(all="ignore"):
             while True:
-                if len(self.searched) < FULL_SEARCHES:
-                    self.search.sweep()
-                self.search.list_plain_models()
-                self.search.test_challengers()
-                if self._powers_are_idle():
-                    self.search.without_powers()
-                    self.search.sweep()
-                elif not self._finish_some():
+                off_the_main_thread(self._search)  # all at once, which spares each long climb a thread
+                if not self._finish_some():
                     return self._outcomes()
+
+    def _search(self) -> None:
+        while True:
+            if len(self.searched) < FULL_SEARCHES:
+                self.search.sweep()
+            self.search.list_plain_models()
+            self.search.test_challengers()
+            if not self._powers_are_idle():
+                return
+            self.search.without_powers()
+            self.search.sweep()
 
     def _powers_are_idle(self) -> bool:
         """Whether the winner has powers, which make it harder to read, for no clear gain and no fewer clusters."""
@@ -138,9 +146,9 @@ class Finisher:
         return entry.model in self.explored and self.explored[entry.model][0] is entry
 
     def _finish(self, entry: Entry, n_init: int | None) -> None:
-        model = entry.model
+        model, problem = entry.model, self.search.candidates.of(entry.model)
         with stage(f"K = {entry.k}"):
-            found = _explored(entry, self.search.table, n_init, self.seed, self.pool)
+            found = _explored(problem, entry, _AFTER_THE_SWEEP, n_init, self.seed, self.pool)
         if model in self.explored:  # the record of its starts stays whole
             found = replace(found, runs=[*self.explored[model][1].runs, *found.runs])
         if not found.finalists:
@@ -148,7 +156,7 @@ class Finisher:
             self.standings.forget([model])
             return
         end = max((found.runs[i] for i in found.finalists), key=lambda end: end.objective)
-        finished = self.standings.tested(self.search.candidates.of(model), end)
+        finished = self.standings.tested(problem, end)
         self.standings.overrule(finished)
         self.explored[model] = finished, found
 
@@ -162,8 +170,11 @@ class Finisher:
                 continue
             # It is a bound, so it may be lowered to keep it from passing its leader by a rounding error.
             excess = max(firsts[entry.k].score + SAME_SCORE - entry.score, 0) / 2
-            entry = replace(entry, log_likelihood=entry.log_likelihood - excess)
-            outcomes[entry.model] = Unfinished(entry, candidates.table, self.n_init, self.seed)
+            if excess:
+                entry = replace(entry, log_likelihood=entry.log_likelihood - excess)
+            outcomes[entry.model] = Unfinished(
+                entry, candidates.table, self.standings.n_rows, self.n_init, self.seed
+            )
         failures = candidates.refused | {
             model: str(all_collapsed(candidates.of(model), "em", runs))
             for model, runs in self.standings.collapsed.items()

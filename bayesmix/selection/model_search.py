@@ -19,6 +19,7 @@ from ..effort import (
     CLIMBED_PROPOSALS,
     CLIMBED_STRUCTURES,
     CONTENDING,
+    HOPELESS,
     NEIGHBOURING_SIZES,
     OTHER_STRUCTURES,
     REARRANGEMENTS,
@@ -37,8 +38,13 @@ from .skew import Transform, first_transforms, transforms_for
 from .standings import CLOSE, SAME_SCORE, Entry, Standings, Start
 from .starting import StartMaker
 
-_WORTH_REPEATING = 1.0  # a gain in a leader's score. After less, its partition is much as it was.
+_WORTH_REPEATING = CLOSE  # a gain in a leader's score. After less, its partition is much as it was.
 _TRIAL = Settings(max_iter=TRIAL_STEPS, accelerate=False)
+
+
+def _unstructured(family: Family) -> Hashable:
+    """All of a family but its structure."""
+    return type(family), transform_of(family)
 
 
 class ModelSearch:
@@ -70,6 +76,7 @@ class ModelSearch:
         self._proposers: dict[Transform, Proposer] = {}
         self._cut: set[int] = set()  # the sizes at which the trees have been cut
         self._moved_from: dict[tuple[Hashable, int], float] = {}
+        self._behind: dict[tuple[Hashable, int], float] = {}  # how far each family and transform last ended
 
     @property
     def best_score(self) -> float:
@@ -92,15 +99,15 @@ class ModelSearch:
                 self._visit(k)
             if before == self.standings.leaders:
                 for k, leader in before.items():
-                    if k > 1 and self._is_within(CONTENDING, k) and self._is_due("rearrange", leader):
-                        self._rearrange(leader)
+                    if self._is_within(CONTENDING, k) and self._is_due("thorough", leader):
+                        self._try_thoroughly(leader)
             if before == self.standings.leaders:
                 return
 
     def without_powers(self) -> None:
         """Forget the models with powers, and try no more."""
         self.standings.forget(model for model in self.standings.entries if transform_of(model.family).powers)
-        self.skewed, self.transforms, self._moved_from = False, [Transform()], {}
+        self.skewed, self.transforms, self._moved_from, self._behind = False, [Transform()], {}, {}
         self._cut.clear()
 
     def list_plain_models(self) -> None:
@@ -131,7 +138,11 @@ class ModelSearch:
 
         def place(entry: Entry) -> float:
             """Within rounding error a leader comes first, and a model that was climbed precedes its other names."""
-            return round(entry.score - SAME_SCORE * ((entry in leaders) + (entry.source is None) / 2), 5)
+            return round(
+                entry.score
+                - SAME_SCORE * ((entry is self.standings.leaders.get(entry.k)) + (entry.source is None) / 2),
+                5,
+            )
 
         return sorted(entries, key=place)
 
@@ -188,7 +199,7 @@ class ModelSearch:
                     continue
                 for start in self.maker.from_partition(problem, partition):
                     structures = self.maker.screened(*start, partition)
-                    starts += self.maker.best_of(structures, 1) if structures else [start]
+                    starts += self.maker.best_of(problem.model, structures, 1) if structures else [start]
         self._follow(starts)
 
     def _from_neighbour(self, source: Entry, k: int) -> None:
@@ -214,23 +225,26 @@ class ModelSearch:
             starts += self.maker.from_partition(self.candidates.of(leader.model), best)
         self._follow(starts)
 
-    def _rearrange(self, leader: Entry) -> None:
-        """Start from random changes to a leader's partition, as the full search does, and from random seeds."""
+    def _try_thoroughly(self, leader: Entry) -> None:
+        """Start from a leader's partition in every form, and from random changes to it and random seeds."""
         assert leader.tested
         moved = partial(split_merge, leader.tested)
         starters: list[Starter] = [moved, kmeans_plus_plus, moved, partial(reshuffle, leader.tested)]
         with stage(f"K = {leader.k}"):
-            self._follow(
-                self.maker.from_starters(
-                    self.candidates.of(leader.model), islice(cycle(starters), REARRANGEMENTS)
-                )
-            )
+            self._follow(self._in_other_forms(leader, np.inf))
+            if leader.k > 1:
+                problem = self.candidates.of(leader.model)
+                self._follow(self.maker.from_starters(problem, islice(cycle(starters), REARRANGEMENTS)))
             self._settle(leader.k)
 
     def _follow(self, starts: list[Start]) -> None:
         """Race the starts. If the best of them loses, its partition may still lead under another structure."""
-        for end in self.standings.race(starts)[:1]:
-            if end is not self.standings.leaders.get(end.k):
+        ends, to_beat = self.standings.race(starts), self.standings.to_beat
+        self._behind |= {
+            (_unstructured(end.model.family), end.k): end.score - to_beat(end.k) for end in reversed(ends)
+        }
+        for end in ends[:1]:
+            if end is not self.standings.leaders.get(end.k) and end.score < to_beat(end.k) + HOPELESS:
                 self.standings.race(self.maker.restructured(end, OTHER_STRUCTURES))
 
     # Models for a partition
@@ -240,13 +254,13 @@ class ModelSearch:
         while leader := self.standings.leaders.get(k):
             if self._is_due("structures", leader):
                 self.standings.race(self.maker.restructured(leader, CLIMBED_STRUCTURES))
-            elif starts := [*self._in_other_forms(leader), *self._under_other_transitions(leader)]:
+            elif starts := [*self._in_other_forms(leader, HOPELESS), *self._under_other_transitions(leader)]:
                 self._follow(starts)
             else:
                 return
 
-    def _in_other_forms(self, leader: Entry) -> list[Start]:
-        """Starts in the other families, and under the transforms that are still in the running."""
+    def _in_other_forms(self, leader: Entry, margin: float) -> list[Start]:
+        """Starts in the other families and transforms, but for those that are likely to end `margin` behind."""
         own, starts = leader.model.family, []
         contenders = [each for k, each in self.standings.leaders.items() if self._is_within(CONTENDING, k)]
         # The latest were fitted to the best clusters so far.
@@ -254,9 +268,21 @@ class ModelSearch:
         transforms += [transform_of(each.model.family) for each in contenders]
         others = [self.candidates.nearest(own, own, transform) for transform in transforms]
         for family in dict.fromkeys([*self._forms_like(own, [transform_of(own)]), *others]):
-            if family != own and self._is_due((type(family), transform_of(family)), leader):
+            if (
+                family != own
+                and self._likely_gap(family, leader.k) < margin
+                and self._is_due(_unstructured(family), leader)
+            ):
                 starts += self.maker.in_family(family, leader, 1)
         return starts
+
+    def _likely_gap(self, family: Family, k: int) -> float:
+        """How far a family and transform last ended behind. One more component is guessed to halve that.
+
+        The guess can be far out, so it only spares work on the way: the contenders are tried in every form.
+        """
+        form = _unstructured(family)
+        return self._behind.setdefault((form, k), self._behind.get((form, k - 1), 0) / 2)
 
     def _under_other_transitions(self, leader: Entry) -> list[Start]:
         starts = []

@@ -77,15 +77,16 @@ def ranked_table(found: Outcomes, criterion: str, cheap: Collection[Mixture] = (
     return grid.loc[order.sort_values(kind="stable").index].reset_index(drop=True)
 
 
-def measures_of(fit: Fit) -> dict[str, Any]:
-    """A point fit's criteria, and how its search went."""
-    return with_score({name: getattr(fit, name) for name in _MEASURES}, fit.model.n_components)
+def measures_of(fit: Fit, cheap: bool = False) -> dict[str, Any]:
+    """A point fit's criteria, and how its search went. A `cheap` search has no hit rate."""
+    found = {name: np.nan if cheap and name == "hit_rate" else getattr(fit, name) for name in _MEASURES}
+    return with_score(found, fit.model.n_components)
 
 
 def _row(outcome: Fit | Unfinished, cheap: bool) -> dict[str, object]:
     if isinstance(outcome, Unfinished):
         unknown = dict.fromkeys(_MEASURES, np.nan) | {"converged": False}
         return unknown | outcome.measures | {"search": "screened", "problem": ""}
-    measures = measures_of(outcome) | ({"hit_rate": np.nan} if cheap else {})
+    measures = measures_of(outcome, cheap)
     problem = "" if measures["converged"] else "EM stopped short of the optimum."
     return measures | {"search": "cheap" if cheap else "full", "problem": problem}

@@ -1,6 +1,7 @@
 """Screening a partition: how each structure of a family would fit it, from one pass over the rows."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,20 +10,22 @@ from ..arrays import Array
 from ..effort import CONTENDING
 from ..em.problem import Problem
 from ..errors import Collapse
+from ..families.elliptical import screening
 from ..families.elliptical.family import Elliptical
 from ..families.elliptical.screening import Screen, widened
 from ..model.estimate import Estimate
-from ..model.mixture import Mixture
-from ..parameters import n_free
-from .candidates import Candidates, matrix_series, model_of, transform_of
+from .candidates import Candidates, Matrix
 from .standings import Standings
 
 
 class Screened(NamedTuple):
-    """A model after one M-step. Its log-likelihood is at least `gain` above the one before, by which it has `score`."""
+    """A structure after one M-step. Its `score` is by the least `gain` that the step makes in log-likelihood.
 
-    model: Mixture
-    estimate: Estimate
+    `estimate` makes the estimate there, which few of them need.
+    """
+
+    matrix: Matrix
+    estimate: Callable[[], Estimate]
     gain: float
     n_parameters: int
     score: float
@@ -57,26 +60,26 @@ def _each(
 ) -> Iterator[Screened]:
     family, k = problem.family, problem.model.n_components
     assert isinstance(family, Elliptical)
-    of_mixing, transform = n_free(problem.mixing.parameters, estimate.mixing), transform_of(family)
+    dim = screen.dim
+    n_others = round(problem.n_parameters(estimate)) - family.structure.count(k, dim)
+
+    def estimate_at(found: screening.Screened) -> Estimate:
+        return Estimate(estimate.mixing, screen.components(found))
+
     with_one_noise: dict[int | None, float] = {}
-    for series in matrix_series(family, len(problem.table.columns)):
+    for series in candidates.series(problem.model):
         last = np.inf
-        for matrix in series:
-            form = candidates.form(family, matrix, transform)
-            model = model_of(form, k, problem.model.transitions)
-            if candidates.refuses(model):
-                break
+        for (name, rank), structure in series:
             try:
-                components, gain = screen.under(form)
+                found = screen.under(structure)
             except Collapse:
                 break
-            n_parameters = of_mixing + form.n_parameters(components)
-            score = standings.score(gain, n_parameters, k)
-            if np.isfinite(score):
-                yield Screened(model, Estimate(estimate.mixing, components), gain, n_parameters, score)
-            if form.matrix == "tied_factor":
-                with_one_noise[form.rank] = score
+            n_parameters = n_others + structure.count(k, dim)
+            score = standings.score(found.gain, n_parameters, k)
+            yield Screened((name, rank), partial(estimate_at, found), found.gain, n_parameters, score)
+            if name == "tied_factor":
+                with_one_noise[rank] = score
             # Noise that varies is the slowest to screen. Far behind one noise for all, it will not catch up.
-            if not score < min(last, with_one_noise.get(form.rank, np.inf) + CONTENDING):
+            if not score < min(last, with_one_noise.get(rank, np.inf) + CONTENDING):
                 break
             last = score

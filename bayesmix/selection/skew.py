@@ -18,6 +18,7 @@ from ..model.estimate import Estimate
 _GRID = np.arange(-20, 41) / 20  # other powers are seldom meant
 _ROUND = np.isin(_GRID, (-1, -0.5, 0, 0.25, 0.5, 2))
 _COARSE = np.arange(-4, 5) / 4  # the powers at which origins are compared, with a spline between them
+_BETWEEN = CubicSpline(_COARSE, np.eye(len(_COARSE)))(_GRID[_GRID <= 1])  # that spline, as a matrix
 _N_ORIGINS = 14
 _AS_GOOD = 1.92  # in log-likelihood: a power inside the 95% interval fits as well as the best
 _SWEEPS = 2  # over the columns, each given the others
@@ -56,7 +57,7 @@ class _Choice(NamedTuple):
 def _known_cells(table: Observations) -> list[Array | None]:
     """Each column's different values and limits, in order. With only two, a column has no skew to remove."""
     cells = table.values if table.limits is None else np.fmin(table.values, table.limits)
-    distinct = (np.unique(column[~np.isnan(column)]) for column in cells.T)
+    distinct = table._once("cells", lambda: [np.unique(column[~np.isnan(column)]) for column in cells.T])
     return [values if len(values) > 2 else None for values in distinct]
 
 
@@ -116,13 +117,13 @@ def fitted_transform(table: Observations, clusters: Clusters, start: Transform) 
 
 
 def _trials(distances: Array, powers: Array, counted: Array) -> Array:
-    """Each of the `powers` (n_rows, n_powers) of the distances, scaled so that the rows' Jacobian is 1."""
+    """Each of the `powers` (n_rows, ..., n_powers) of the distances, scaled so that the rows' Jacobian is 1."""
     logs = np.log(distances)
-    mean_log = logs @ counted / counted.sum()
-    logs, is_log = (logs - mean_log)[:, None], powers == 0
-    trials = np.expm1(logs * powers) / np.where(is_log, 1, powers)
-    trials[:, is_log] = logs
-    return trials * np.exp(mean_log)
+    mean_log = counted @ logs / counted.sum()
+    powers = np.where(powers == 0, 1e-100, powers)  # which gives the log
+    trials = np.expm1(np.multiply.outer(logs - mean_log, powers))
+    trials *= np.divide.outer(np.exp(mean_log), powers)
+    return trials
 
 
 def _transformed(column: Array, choice: _Choice, counted: Array) -> Array:
@@ -163,9 +164,9 @@ def _best_origin(column: Array, cells: Array, clusters: Clusters) -> _Choice:
     origins = [origin for origin in origins if origin < min(cells[0], column.min())] or [
         column.min() - furthest
     ]
-    trials = np.hstack([_trials(column - origin, _COARSE, counted) for origin in origins])
+    trials = _trials(column[:, None] - origins, _COARSE, counted).reshape(len(column), -1)
     coarse = _log_likelihoods(trials, trials[:, :0], clusters).reshape(len(origins), -1)
-    best = origins[CubicSpline(_COARSE, coarse, axis=1)(_GRID[_GRID <= 1]).max(axis=1).argmax()]
+    best = origins[(coarse @ _BETWEEN.T).max(axis=1).argmax()]
     return _Choice(ceiling=-best) if leans_left else _Choice(origin=best)
 
 
@@ -173,23 +174,26 @@ def _log_likelihoods(trials: Array, others: Array, clusters: Clusters) -> Array:
     """Of each trial column (n_rows, n_trials), regressed on the `others` where there are rows enough."""
     weights, sizes, n_others = clusters.weights, clusters.shares.sum(axis=1), others.shape[1]
     totals = weights.sum(axis=1, keepdims=True)
-    trials = trials - np.median(trials[:: max(len(trials) // 9, 1)], axis=0)
+    some = np.sort(trials[:: max(len(trials) // 9, 1)], axis=0)
+    trials = trials - some[len(some) // 2]
     squares = weights @ trials**2 - (weights @ trials) ** 2 / totals
     if clusters.pooled:
         squares, sizes = squares.sum(axis=0, keepdims=True), sizes.sum(keepdims=True)
     regressed = sizes > 3 * n_others
     if n_others and regressed.any():
-        chosen = slice(None) if clusters.pooled else regressed
-        centred = (others - (weights @ others / totals)[chosen, None]) / np.maximum(
-            others.std(axis=0), 1e-300
-        )
-        weighted = centred.mT * weights[chosen, None]
-        products, cross = weighted @ centred, weighted @ trials
-        if clusters.pooled:
-            products, cross = products.sum(axis=0, keepdims=True), cross.sum(axis=0, keepdims=True)
-        squares[regressed] -= (cross * np.linalg.solve(products + 1e-10 * np.eye(n_others), cross)).sum(
-            axis=1
-        )
+        others = others - others.mean(axis=0)
+        others /= np.maximum(np.sqrt((others**2).mean(axis=0)), 1e-300)
+        both = np.hstack([others, trials])
+        if clusters.pooled:  # the rows' products, less those of the clusters' means
+            sums = weights @ both
+            products = ((others.T * weights.sum(axis=0)) @ both - (sums[:, :n_others] / totals).T @ sums)[
+                None
+            ]
+        else:
+            centred = others - (weights[regressed] @ others / totals[regressed])[:, None]
+            products = (centred.mT * weights[regressed, None]) @ both
+        own, cross = products[..., :n_others], products[..., n_others:]
+        squares[regressed] -= (cross * (np.linalg.solve(own + 1e-10 * np.eye(n_others), cross))).sum(axis=1)
     squares = np.maximum(squares, 0)
     # One row at the pooled variance keeps a cluster of identical values from deciding.
     variances = (squares + squares.sum(axis=0) / sizes.sum()) / (sizes[:, None] + 1)

@@ -23,9 +23,9 @@ from ..results.criteria import information_criteria
 CLOSE = 6.0  # a difference in the criterion that is too little to decide, on Kass and Raftery's scale
 PER_COMPONENT = 6.0  # in BIC: prior odds of 20 to 1 against each further component
 SAME_SCORE = 2 * SAME_OBJECTIVE
-# A rough climb ends once a step gains next to nothing in the score.
-_ROUGH = Settings(tol=SAME_OBJECTIVE)
-_ONWARD = Settings(outpaced=0.2, finish_losers=False)
+# These climbs end once a step gains next to nothing in the score. Only the last leaders are taken to the optimum.
+_ROUGH = Settings(tol=10 * SAME_OBJECTIVE, outpaced=(2, 0.1))
+_ONWARD = Settings(tol=SAME_OBJECTIVE, outpaced=(2, 0.2), finish_losers=False)
 _LEFT_IN_A_ROUGH_CLIMB = 1.0  # in the score. More would only finish more climbs that lose.
 _SHARED_WORK = 10_000  # values times components, under which threads only wait for each other's Python
 
@@ -46,8 +46,8 @@ class Start(NamedTuple):
 class Entry:
     """How well a model is known to fit, and its `score` by the search's criterion.
 
-    With a `tested` run it has converged, and has passed the tests of a winner. With a `source` it was only screened:
-    it is one M-step on from that model, whose `estimate` it holds.
+    With a `tested` run it has all but converged, and has passed the tests of a winner. With a `source` it was only
+    screened: it is one M-step on from that model, whose `estimate` it holds.
     """
 
     model: Mixture
@@ -69,8 +69,8 @@ class Entry:
 class Standings:
     """Climbs from starts, and keeps the best ends. A run is judged against the leader of its own size."""
 
-    def __init__(self, criterion: str, n_rows: float, pool: Pool) -> None:
-        self.criterion, self.n_rows, self.threads = criterion, n_rows, Pool(pool.workers, threads=True)
+    def __init__(self, criterion: str, n_rows: float, workers: int) -> None:
+        self.criterion, self.n_rows, self.threads = criterion, n_rows, Pool(workers, threads=True)
         self.entries: dict[Mixture, Entry] = {}
         self.leaders: dict[int, Entry] = {}  # the best tested entry of each size
         self.collapsed: dict[Mixture, list[Run]] = {}
@@ -120,7 +120,7 @@ class Standings:
         """Whether this partition, under any numbering, has yet to be put to this use. It is then taken as used."""
         labels = memberships.argmax(axis=0)
         first_rows = (labels == np.arange(len(memberships))[:, None]).argmax(axis=1)
-        key = use, hashlib.sha1(first_rows[labels].tobytes()).digest()
+        key = use, hashlib.sha1(first_rows[labels]).digest()
         is_new = key not in self._used
         self._used.add(key)
         return is_new
@@ -190,6 +190,14 @@ class Standings:
         """The entry of a run that has been through the tests."""
         entry = self.entry(problem, end.estimate, end.log_likelihood - end.rounding_gain, end.rounded)
         return replace(entry, tested=end)
+
+    def screened(self, source: Entry, model: Mixture, gain: float, n_parameters: int) -> Entry:
+        """The entry of a model that one M-step from the `source` would `gain` at least so much."""
+        bound, cost = source.log_likelihood + gain, source.assignment_cost
+        score = self.score(bound, n_parameters, source.k, cost)
+        return Entry(
+            model, source.estimate, bound, n_parameters, cost, score, source.rounded, None, source.model
+        )
 
     def entry(
         self, problem: Problem, estimate: Estimate, log_likelihood: float, rounded: tuple[int, ...]

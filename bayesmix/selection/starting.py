@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -14,8 +13,10 @@ from ..errors import Collapse
 from ..families.base import Family
 from ..families.elliptical.family import Elliptical
 from ..model.estimate import Estimate
-from .candidates import Candidates, model_of, transform_of
+from ..model.mixture import Mixture
+from .candidates import Candidates, transform_of
 from .screens import Screened, screened
+from .skew import Transform
 from .standings import Entry, Standings, Start
 
 
@@ -27,7 +28,7 @@ class StartMaker:
 
     def problem(self, family: Family, k: int, transitions: str | None) -> Problem | None:
         """Return the problem of this candidate, or None if the table refuses it."""
-        return self.candidates.problem(model_of(family, k, transitions))
+        return self.candidates.problem(self.candidates.model(family, k, transitions))
 
     def memberships(self, entry: Entry) -> Array:
         """Return the partition (K, n_rows) that an entry's estimate gives."""
@@ -75,27 +76,18 @@ class StartMaker:
         memberships = problem.block.e_step(entry.estimate)[0]
         if not with_own and not self.standings.is_new(("screen", entry.model), memberships):
             return []
+        own = entry.model.family
         found = [
             each
             for each in self.screened(problem, entry.estimate, memberships)
-            if with_own or each.model != entry.model
+            if with_own or each.matrix != (own.matrix, own.rank)  # type: ignore[attr-defined]
         ]
-        starts = self.best_of(found, most)
-        for each in found:
-            if all(each.model != start.problem.model for start in starts):
-                bound = entry.log_likelihood + each.gain
-                score = self.standings.score(bound, each.n_parameters, entry.k, entry.assignment_cost)
-                self.standings.record(
-                    replace(
-                        entry,
-                        model=each.model,
-                        log_likelihood=bound,
-                        n_parameters=each.n_parameters,
-                        score=score,
-                        tested=None,
-                        source=entry.model,
-                    )
-                )
+        starts, leader = self.best_of(entry.model, found, most), self.standings.leaders.get(entry.k, entry)
+        if transform_of(own) in (Transform(), transform_of(leader.model.family)):  # others are not listed
+            started = {start.problem.model for start in starts}
+            for each in found:
+                if (model := self.candidates.restructured(entry.model, each.matrix)) not in started:
+                    self.standings.record(self.standings.screened(entry, model, each.gain, each.n_parameters))
         return starts
 
     def screened(self, problem: Problem, estimate: Estimate, memberships: Array) -> list[Screened]:
@@ -104,13 +96,13 @@ class StartMaker:
             return screened(self.candidates, self.standings, problem, estimate, memberships)
         return []
 
-    def best_of(self, structures: list[Screened], most: int) -> list[Start]:
-        """Start the `most` best of these structures. With one component several are one model, and count once."""
+    def best_of(self, model: Mixture, structures: list[Screened], most: int) -> list[Start]:
+        """Start a model's `most` best `structures`. With one component several are one model, and count once."""
         distinct = {round(each.score, 5): each for each in reversed(structures)}
         starts = []
         for _, each in sorted(distinct.items())[:most]:
-            if problem := self.candidates.problem(each.model):
-                starts += self.from_starters(problem, [partial(_conformed, each.estimate)])
+            if problem := self.candidates.problem(self.candidates.restructured(model, each.matrix)):
+                starts += self.from_starters(problem, [partial(_conformed, each.estimate())])
         return starts
 
 

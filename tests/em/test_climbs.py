@@ -86,6 +86,6 @@ def test_a_climb_is_unbounded_if_its_bold_step_overshoots_and_the_ordinary_one_h
     def step(_, point, iteration, bold):
         return -(point[0] ** 2), 0.0, point + 1 if bold else point[:0]
 
-    rule = Rule(1, 1, 10.0, 100, True, False, False, np.nan, -np.inf, np.inf, 1e-3, np.zeros(1, bool))
+    rule = Rule(1, 1, 10.0, 100, True, False, False, np.nan, -np.inf, np.inf, 6, 1e-3, np.zeros(1, bool))
     end, _, _, stop = climbing.climb.source(step, None, np.ones(1), rule, np.empty((0, 1)))
     assert (end.tolist(), stop) == ([1], Stop.UNBOUNDED)

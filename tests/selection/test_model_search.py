@@ -33,6 +33,13 @@ def leaders(selection):
     return [selection.fits[family, k] for k, family in selection.by_size["family"].items()]
 
 
+def test_a_family_that_is_far_behind_with_too_few_components_can_still_win():
+    means = np.array([[8, 4, 2, 1, 1, 1], [1, 1, 1, 2, 4, 8]])
+    rows = bm.Mixture("dirichlet", 2).simulate({"alpha": 10 * means}, 60, random_seed=0)
+    best = bm.select(rows, random_seed=0).best.model
+    assert (best.family.name, best.n_components) == ("dirichlet", 2)
+
+
 def test_each_leader_has_converged_and_stands_when_fitted_again(irises):
     for leader in leaders(irises):
         assert leader.converged

@@ -4,7 +4,7 @@ Scatter matrices are (K, d, d), or (K, d) if diagonal.
 """
 
 import numpy as np
-from scipy.special import logsumexp, multigammaln
+from scipy.special import gammaln
 
 from ...arrays import Array
 from ...maximising import Loan, Outcome, failure
@@ -14,6 +14,8 @@ from .kernels import whitened
 from .structure_kernels import mean_variances
 
 LOG_RATIOS = np.linspace(-25, 25, 501)
+_LOG_MASSES = log_ratio_prior(LOG_RATIOS) + np.log(LOG_RATIOS[1] - LOG_RATIOS[0])
+_SQUARED_RATIOS = np.exp(2 * LOG_RATIOS)
 
 
 def as_matrices(scatter: Array) -> Array:
@@ -32,38 +34,41 @@ def pooled_shape(scatter: Array, sizes: Array, lenders: Array, least: Array) -> 
     Each counts by its rows and not by its width, or the widest would decide alone. The correlations are
     shrunk as if by one more row for each column, so the result is never singular.
     """
-    spread = (variances(scatter) > least * sizes[:, None]).any(axis=1)
+    squares = variances(scatter)
+    spread = (squares > least * sizes[:, None]).any(axis=1)
     for chosen in (lenders & spread, spread):
         if chosen.any():
             break
     else:
         return least if scatter.ndim == 2 else np.diag(least)
-    scatter, sizes = scatter[chosen], sizes[chosen]
-    shape = np.maximum(variances(scatter).sum(axis=0) / sizes.sum(), least)
+    squares, sizes = squares[chosen], sizes[chosen]
+    n_rows = sizes.sum()
+    shape = np.maximum(squares.sum(axis=0) / n_rows, least)
     for _ in range(2):
-        volumes = (variances(scatter) / shape).mean(axis=1) / sizes
-        volumes /= np.exp(sizes @ np.log(volumes) / sizes.sum())
-        shape = np.maximum((1 / volumes) @ variances(scatter) / sizes.sum(), least)
+        volumes = squares @ (1 / shape) / sizes
+        scales = np.exp(sizes @ np.log(volumes) / n_rows) / volumes
+        shape = np.maximum(scales @ squares / n_rows, least)
     if scatter.ndim == 2:
         return shape
-    matrix = np.tensordot(1 / volumes, scatter, 1) / (sizes.sum() + len(least))
+    matrix = np.einsum("k,kab->ab", scales / (n_rows + len(least)), scatter[chosen])
     np.fill_diagonal(matrix, shape)
     return matrix
 
 
 def lent(scatter: Array, sizes: Array, loans: Array, least: Array) -> tuple[Array, Array]:
     """The scatter of each component once it has borrowed, and the loans, raised where no size is its own."""
-    shapes = np.broadcast_to(pooled_shape(scatter, sizes, loans == loans.min(), least), scatter.shape)
-    volumes, sized = np.ones(len(sizes)), loans == Loan.SHAPE
+    shape = pooled_shape(scatter, sizes, loans == loans.min(), least)[None]
+    volumes, sized = np.ones(len(sizes)), loans == Loan.SHAPE.value
     if sized.any():
-        volumes[sized] = mean_variances(as_stack(scatter[sized]), sizes[sized], as_stack(shapes[:1]))
-        resolved = (volumes[:, None] * variances(shapes) > 1.01 * least).any(axis=1)
+        volumes[sized] = mean_variances(as_stack(scatter[sized]), sizes[sized], as_stack(shape))
+        resolved = (volumes[:, None] * variances(shape) > 1.01 * least).any(axis=1)
         sizeless = sized & ~(resolved & (sizes > 1.5) & (len(least) > 1))
         if sizeless.any():
-            return lent(scatter, sizes, np.where(sizeless, Loan.ALL, loans), least)
-    matrices = (shapes.T * volumes).T
+            return lent(scatter, sizes, np.where(sizeless, Loan.ALL.value, loans), least)
+    matrices = (shape.T * volumes).T
     lacking = np.maximum(least - variances(matrices), 0)
-    matrices = matrices + (lacking if scatter.ndim == 2 else as_matrices(lacking))
+    if lacking.any():
+        matrices = matrices + (lacking if scatter.ndim == 2 else as_matrices(lacking))
     return np.where(loans > 0, matrices.T * sizes, scatter.T).T, loans
 
 
@@ -94,11 +99,14 @@ def shape_optimism(scatter: Array, size: float, matrix: Array, pooled: Array, ow
         block = d
     else:
         ratios, log_pooled, block = along_axes / pooled_along_axes, np.log(pooled_along_axes).sum(), 1
-    prior, squares = block + 2, np.exp(2 * LOG_RATIOS)
-    given_ratio = prior * d * LOG_RATIOS
-    given_ratio -= (prior + freedom) / 2 * np.log(squares[:, None] + np.maximum(ratios, 0)).sum(axis=1)
-    marginal = logsumexp(given_ratio + log_ratio_prior(LOG_RATIOS), b=LOG_RATIOS[1] - LOG_RATIOS[0])
-    marginal += d / block * (multigammaln((prior + freedom) / 2, block) - multigammaln(prior / 2, block))
+    prior, halves = block + 2, np.arange(block) / 2
+    given_ratio = _LOG_MASSES + prior * d * LOG_RATIOS
+    given_ratio -= (
+        (prior + freedom) / 2 * np.log(_SQUARED_RATIOS + np.maximum(ratios, 0)[:, None]).sum(axis=0)
+    )
+    top = given_ratio.max()
+    marginal = top + np.log(np.exp(given_ratio - top).sum())
+    marginal += d / block * (gammaln((prior + freedom) / 2 - halves) - gammaln(prior / 2 - halves)).sum()
     marginal -= freedom / 2 * (d * np.log(np.pi) + log_pooled) + d / 2 * np.log(freedom + 1)
     fitted = -(size * (d * np.log(2 * np.pi) + log_determinant) + distances) / 2
     return float(fitted - marginal)

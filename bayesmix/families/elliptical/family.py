@@ -1,18 +1,19 @@
 """What the Gaussian and the t share: their kernels, their loans and their random rows."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import ClassVar, NamedTuple
 
 import numpy as np
 
 from ...arrays import Array, Params, mean_of_copies, recording_steps
 from ...data.observations import Observations
+from ...display import changed_options
 from ...effort import REDRAWS
 from ...maximising import Held, Loan
 from ...numerics.compiling import Kernel
 from ...numerics.flat import flatten
-from ...parameters import Declared, Location, Parameter, Shapes
+from ...parameters import Declared, Location, Parameter, Shapes, n_free
 from ..absence import absent_and_measured
 from ..base import Gaps
 from ..interface import Evaluator
@@ -79,6 +80,15 @@ class Elliptical(EllipticalOptions):
         return {"mean": self.from_space(mean[None]), self.matrix_name: matrix[None]}
 
     def reference(self, table: Observations, n_rows: float) -> Params:
+        # Many structures are tried on one table, and two facts are all of a structure that the guess depends on.
+        options = changed_options(self) | {
+            "matrix": (self.structure.diagonal, self.structure.needs_full_rank)
+        }
+        key = type(self), self.transform, repr(sorted((options | {"rank": None}).items()))
+        found = table._once(key, partial(self._guess_and_steps, table))
+        return found | self._mean_prior(table, found)
+
+    def _guess_and_steps(self, table: Observations) -> Params:
         # A column that is recorded to a step h supports no variance under h ** 2 / 12.
         values = table._typical()
         points = self.to_space(values)
@@ -89,10 +99,7 @@ class Elliptical(EllipticalOptions):
         )
         steps = np.maximum(recording_steps(measured), 1e-13 * abs(points).max(axis=0))
         has_ties = (np.diff(np.sort(measured, axis=0), axis=0) == 0).any(axis=0)
-        guess = self.guess(values)
-        return (
-            guess | self._mean_prior(table, guess) | {"least_variance": steps**2 / 12, "has_ties": has_ties}
-        )
+        return self.guess(values) | {"least_variance": steps**2 / 12, "has_ties": has_ties}
 
     def _nu(self, params: Params) -> Array:
         """The degrees of freedom (n_components,), which are infinite for a Gaussian."""
@@ -125,8 +132,8 @@ class Elliptical(EllipticalOptions):
     def evaluator(self, rows: Points, errors: Errors = EXACT) -> Evaluator:
         dim, n_rows = rows.coordinates.shape
         layout = self.layout(dim + self.of_parts)
-        directions = np.equal.outer(errors.columns, np.arange(layout.n_columns))
-        if self.of_parts:
+        directions = errors.columns[:, None] == np.arange(layout.n_columns)
+        if self.of_parts and errors.columns.size:
             directions = directions @ self.basis(layout.n_columns).T
         flat = flatten(*rows, layout, directions, errors.variances)
         least_tile = _ROWS_FOR_EACH_FACTORISATION * layout.width
@@ -263,12 +270,9 @@ class Elliptical(EllipticalOptions):
         return remarks
 
     def n_parameters(self, params: Params) -> int:
-        matrices = params[self.matrix_name]
-        unstructured = self.parameters[self.matrix_name].count(matrices.shape)
+        others = {name: each for name, each in self.parameters.items() if name != self.matrix_name}
         n_powers = self.transform.n_parameters if self.transform else 0
-        return (
-            super().n_parameters(params) + n_powers - unstructured + self.structure.count(*matrices.shape[:2])
-        )
+        return n_free(others, params) + n_powers + self.structure.count(*params[self.matrix_name].shape[:2])
 
 
 def _standardised(points: Array) -> Array:

@@ -1,7 +1,7 @@
 """The options of a Gaussian or a t: the coordinates in which it is elliptical, its matrices and its priors."""
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache, partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -22,6 +22,7 @@ MAX_CORRELATED_COLUMNS = 1000
 # In the table's sds. Less pulls far groups in, and more charges the evidence for each component.
 MEAN_SD = 5.0
 FACTOR_MATRICES = ("spherical_factor", "tied_factor", "factor")
+_shared_transform = lru_cache(BoxCox)  # or each structure would work its curves out again
 
 
 @dataclass(frozen=True, repr=False)
@@ -135,10 +136,15 @@ class EllipticalOptions(CompiledFamily):
     @cached_property
     def transform(self) -> BoxCox | None:
         """That of the `powers`."""
-        return BoxCox(self.powers, self.origins, self.ceilings, self._spans) if self.powers else None
+        return (
+            _shared_transform(self.powers, self.origins, self.ceilings, self._spans) if self.powers else None
+        )
 
     def bound_to(self, table: Observations) -> Self:
-        return replace(self, _spans=self.transform.spans_of(table)) if self.transform else self
+        if not self.transform:
+            return self
+        spans = table._once(("spans", self.transform), partial(self.transform.spans_of, table))
+        return self if spans == self._spans else replace(self, _spans=spans)
 
     def to_space(self, values: Array) -> Array:
         """Rows or means (..., n_columns) in the coordinates (..., dim) where the density is elliptical."""
@@ -200,7 +206,9 @@ class EllipticalOptions(CompiledFamily):
             )
         if self.transform:
             self.transform.check(table)
-        self.check_columns(table)
+        table._once(
+            ("columns", type(self), self.structure.needs_full_rank), partial(self.check_columns, table)
+        )
 
     def notes(self, columns: tuple[str, ...]) -> list[str]:
         return [self.transform.words(columns)] if self.transform else []

@@ -166,7 +166,8 @@ class BoxCox:
 
     def log_jacobian(self, values: Array) -> Array:
         """For each row (n_rows,), over its measured cells."""
-        return np.nansum(np.log(self._on_curve(self._distances(values))) * (self._curves.power - 1), axis=1)
+        logs = np.log(self._on_curve(self._distances(values)))
+        return np.where(np.isnan(logs), 0, logs) @ (self._curves.power - 1)
 
     def is_drawn(self, points: Array) -> Array:
         """Whether each of `points` (n_rows, n_columns) may be simulated. Without spans, only the curve is known."""

@@ -1,7 +1,7 @@
 """Multivariate t components."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from scipy.special import ndtr, ndtri, stdtrit
@@ -84,8 +84,7 @@ class StudentT(Elliptical):
         reference = super().reference(table, n_rows)
         if self.nu or not self.structure.one_volume:
             return reference
-        copies = np.unique(table._typical(), axis=0, return_counts=True)[1]
-        return reference | {"commonest": np.sort(copies)[::-1].cumsum() / copies.sum()}
+        return reference | {"commonest": table._once("commonest", partial(_commonest_shares, table))}
 
     def _floor(self, reference: Params, n_components: int) -> float:
         """The least nu. No loan stops components that share a volume from shrinking together, onto a row each."""
@@ -157,3 +156,9 @@ class StudentT(Elliptical):
         if gaussian:
             remarks.append(f"Gaussian tails (nu = inf) fit best in component {listing(gaussian, 100)}.")
         return remarks
+
+
+def _commonest_shares(table: Observations) -> Array:
+    """The share of the rows that are copies of the commonest one, of the commonest two, and so on."""
+    copies = np.unique(table._typical(), axis=0, return_counts=True)[1]
+    return np.sort(copies)[::-1].cumsum() / copies.sum()
