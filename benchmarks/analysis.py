@@ -24,6 +24,7 @@ ANALYSES = {
     "arctic_lake": "--exclude depth",
     "lapaloma": "--kind compositional --detection-limits smallest",
     "ravel": "--kind counts --exclude pH,Nugent_score -k 5",
+    "aber": "--order depth --detection-limits smallest",
 }
 
 
