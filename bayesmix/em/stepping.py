@@ -5,7 +5,7 @@ from functools import partial
 
 from ..arrays import Array
 from ..families.interface import Need
-from ..interrupts import abandoned_flag, off_the_main_thread
+from ..interrupts import abandoned_flag, off_the_main_thread, on_the_main_thread
 from ..links import to_point, to_values
 from ..model.estimate import Estimate
 from ..model.passes import Totals, one_pass
@@ -72,7 +72,7 @@ class Stepper:
         run, rows = partial(climb, step.address, fixed, self.first_point), block.prepared
         n_values = block.table.values.size * rows.n_copies * n_components
         has_gaps = len(rows.readers) > len(self.problem.terms)  # such rows are slow
-        if n_values <= _QUICK_VALUES and not has_gaps:
+        if (n_values <= _QUICK_VALUES and not has_gaps) or not on_the_main_thread():
             return run(rule, path)
         # On another thread, so that Ctrl-C need not wait for it.
         return off_the_main_thread(lambda: run(rule._replace(abandoned=abandoned_flag()), path))

@@ -74,12 +74,12 @@ def normalise(joint: Array, offset: Array, pointwise: Array) -> None:
     for k in range(n_components):
         row, shift = joint[k], offset[k]
         for i in range(m):
-            row[i] += shift
-            top[i] = row[i] if row[i] > top[i] else top[i]
+            # Without the zero it compiles to a masked store, which takes some processors four times as long.
+            top[i] = (row[i] + shift if row[i] + shift > top[i] else top[i]) + 0.0
     for k in range(n_components):
-        row = joint[k]
+        row, shift = joint[k], offset[k]
         for i in range(m):
-            row[i] = exp(row[i] - top[i])
+            row[i] = exp((row[i] + shift) - top[i])
             total[i] += row[i]
     for i in range(m):
         pointwise[i] += top[i] + log1p(total[i] - 1.0)

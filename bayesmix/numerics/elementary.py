@@ -11,6 +11,7 @@ from .compiling import inlined
 
 _LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
 _EXP_TERMS = tuple(1 / math.factorial(n) for n in range(13, -1, -1))
+_EXPM1_TERMS = _EXP_TERMS[:-1]
 _LOG_TERMS = tuple(2 / n for n in range(21, 0, -2))
 
 
@@ -49,12 +50,24 @@ def polynomial(_: object, terms: types.UniTuple, x: object) -> tuple:
 @inlined
 def exp(x: float) -> float:
     """exp(x) for x under 700."""
+    rest, scale = _reduced(x)
+    return 0.0 if x < -700.0 else polynomial(_EXP_TERMS, rest) * scale
+
+
+@inlined
+def expm1(x: float) -> float:
+    """exp(x) - 1 for x under 700."""
+    rest, scale = _reduced(x)
+    return rest * polynomial(_EXPM1_TERMS, rest) * scale + (scale - 1.0)
+
+
+@inlined
+def _reduced(x: float) -> tuple[float, float]:
+    """A small r and a power of two, whose product with exp(r) is exp(x)."""
     held = -700.0 if x < -700.0 else x
     shifted = held * 1.4426950408889634 + 6755399441055744.0  # adding 1.5 * 2**52 rounds to an integer
     power = shifted - 6755399441055744.0
-    rest = held - power * _LN2_HIGH - power * _LN2_LOW
-    total = polynomial(_EXP_TERMS, rest)
-    return 0.0 if x < -700.0 else total * _as_float((_as_bits(shifted) + 1023) << 52)
+    return held - power * _LN2_HIGH - power * _LN2_LOW, _as_float((_as_bits(shifted) + 1023) << 52)
 
 
 @inlined

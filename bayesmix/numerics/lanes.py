@@ -93,7 +93,12 @@ def store(_: object, array: types.Array, index: object, count: object, lanes: _L
 
     def lowered(context: Any, builder: ir.IRBuilder, signature: Any, values: tuple) -> ir.Value:
         place = _place(context, builder, signature, values, lanes.width)
-        _call(builder, f"llvm.masked.store.v{lanes.width}f64.p0", ir.VoidType(), [values[3], *place])
+        # A masked store takes some processors ten times as long, so a full run does without.
+        with builder.if_else(builder.icmp_signed(">=", values[2], _INT64(lanes.width))) as (full, partial):
+            with full:
+                builder.store(values[3], builder.bitcast(place[0], values[3].type.as_pointer()), align=8)
+            with partial:
+                _call(builder, f"llvm.masked.store.v{lanes.width}f64.p0", ir.VoidType(), [values[3], *place])
         return context.get_dummy_value()
 
     return types.void(array, _index_of(array), types.int64, lanes), lowered

@@ -8,7 +8,7 @@ from numpy.polynomial.chebyshev import cheb2poly
 from scipy import special
 
 from ..arrays import Array
-from .compiling import kernel
+from .compiling import inlined, kernel
 from .elementary import exp, log1p, polynomial
 
 _KNEE = 4.0  # the score that the tail's polynomial puts in the middle of its range
@@ -36,15 +36,20 @@ def _score(x: Array) -> Array:
 _TAIL_TERMS, _SCORE_TERMS = _interpolant(_tail, 21), _interpolant(_score, 23)
 
 
+@inlined
+def scaled_tail(z: float) -> float:
+    """P(Z > |z|) exp(z^2 / 2), which never underflows."""
+    t = _KNEE / (_KNEE + abs(z))
+    return t * polynomial(_TAIL_TERMS, 2.0 * t - 1.0)
+
+
 @kernel
 def log_ndtr(scores: Array, out: Array) -> None:
     """Write the log probability of lying under each of the `scores`."""
     for i in range(scores.size):
         z = scores[i]
-        t = _KNEE / (_KNEE + abs(z))
-        total = polynomial(_TAIL_TERMS, 2.0 * t - 1.0)
-        exponent, below = -0.5 * z * z, z < 0.0
-        part = t * total if below else 1.0 - t * total * exp(exponent)
+        exponent, below, tail = -0.5 * z * z, z < 0.0, scaled_tail(z)
+        part = tail if below else 1.0 - tail * exp(exponent)
         out[i] = (exponent if below else 0.0) - log1p(1.0 / part - 1.0)
 
 

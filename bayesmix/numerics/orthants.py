@@ -15,6 +15,7 @@ from .elementary import exp
 from .normal import log_ndtr, ndtri_exp
 from .propagation import propagated
 from .quadrature import RULE_STARTS, RULES
+from .signatures import borrowed, kept_until_here
 from .special import psi
 from .vectors import add_up, dot
 
@@ -37,7 +38,8 @@ def orthant(
     rule = 0 if rough else g - first - 1
     start, n_points = RULE_STARTS[rule], RULE_STARTS[rule + 1] - RULE_STARTS[rule]
     n = n_scales * n_points
-    work = np.empty((g + 4, n))  # its first rows are y
+    owned = np.empty((g + 4, n))
+    work = borrowed(owned)  # its first rows are y
     root, weight, bound, log_mass = work[g], work[g + 1], work[g + 2], work[g + 3]
     for node in range(n_scales):
         for point in range(n_points):
@@ -67,6 +69,7 @@ def orthant(
     square[first, first] += dot(weight, bound)
     for node in range(n_scales):
         scales[1, node] = add_up(weight[node * n_points : (node + 1) * n_points])
+    kept_until_here(owned)
     return log_total
 
 

@@ -11,8 +11,12 @@ import numpy as np
 
 from ..arrays import Array
 from .compiling import kernel
+from .elementary import exp
+from .normal import scaled_tail
+from .signatures import borrowed, kept_until_here
 
 _LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
+_PEAK = math.exp(-_LOG_ROOT_TWO_PI)  # of the normal density
 # The move of a mean or a spread, in sds, that ends the sweeps. The log probability errs by about its square.
 _SETTLED = 2e-3
 # Later sweeps take half steps, since limits that conflict can otherwise take turns for ever.
@@ -42,7 +46,11 @@ def _truncated(z: float) -> tuple[float, float]:
     if z < _FAR:
         inverse = 1.0 / (z * z)
         return -z - (1.0 - inverse * (2.0 - 10.0 * inverse)) / z, max(inverse * (1.0 - 6.0 * inverse), 1e-5)
-    hazard = 2.0 * math.exp(-0.5 * z * z - _LOG_ROOT_TWO_PI) / math.erfc(-z * math.sqrt(0.5))
+    if z < 0.0:
+        hazard = _PEAK / scaled_tail(z)
+    else:
+        falling = exp(-0.5 * z * z)
+        hazard = _PEAK * falling / (1.0 - scaled_tail(z) * falling)
     return hazard, 1.0 - hazard * (hazard + z)
 
 
@@ -142,7 +150,8 @@ def propagated(
 ) -> float:
     """As `orthants.orthant`. A `rough` answer takes one sweep, unless that moves far."""
     m = room.size - first
-    work = np.zeros((3 * m + 7, m))
+    owned = np.zeros((3 * m + 7, m))
+    work, scales = borrowed((owned, scales))
     normals, limits = work[:m], work[-1]
     centre, covariance = work[-2], work[m : 2 * m]
     factors = Factors(
@@ -168,8 +177,12 @@ def propagated(
             change = of_determinant + _sweep(normals, limits, factors, 0.0)[1]
             change += 0.0 if rough else _correction(normals, factors)
         log_mass = scales[1, node] = scales[1, node] + change
-        log_total = max(log_total, log_mass) + math.log1p(math.exp(-abs(log_total - log_mass)))
-        share = math.exp(log_mass - log_total)
+        share = 1.0
+        if node:
+            log_total = max(log_total, log_mass) + math.log1p(math.exp(-abs(log_total - log_mass)))
+            share = math.exp(log_mass - log_total)
+        else:
+            log_total = log_mass
         for a in range(m):
             mean[first + a] += share * (root * centre[a] - mean[first + a])
             for b in range(m):
@@ -177,4 +190,5 @@ def propagated(
                 square[first + a, first + b] += share * (moment - square[first + a, first + b])
     for node in range(scales.shape[1]):
         scales[1, node] = math.exp(scales[1, node] - log_total)
+    kept_until_here(owned)
     return log_total

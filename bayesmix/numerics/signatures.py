@@ -79,6 +79,7 @@ def _borrow(_: object, kind: types.Type) -> tuple:
 def borrowed[T](argument: T) -> T:
     """A kernel's own argument, whose arrays are then sliced at no cost. No view of them may be returned.
 
+    An array that the kernel made itself is freed after its last use by name, so it needs `kept_until_here` too.
     Each slice of an ordinary array takes two atomic instructions, which were a fifth of a step on a small table.
     """
     return argument
@@ -86,6 +87,13 @@ def borrowed[T](argument: T) -> T:
 
 overload(borrowed)(lambda argument: lambda argument: _borrow(argument))
 vars(borrowed).update(compiled_as=_borrow)  # which enters its callers' fingerprints
+
+
+def kept_until_here(owned: object) -> None:
+    """Use some arrays for the last time, after all use of their `borrowed` views."""
+
+
+overload(kept_until_here)(lambda owned: lambda owned: None)
 
 
 def interface[F: Callable](call: F) -> F:

@@ -107,3 +107,14 @@ def weighted_sums(rows: Array, lo: int, weight: Array, sums: Array) -> None:
     """Add the sums of `rows` (f, n) under each `weight` (K, m) to `sums` (K, f)."""
     for k in range(len(weight)):
         project(weight[k], rows, lo, sums[k])
+
+
+@kernel
+def are_equal(first: Array, second: Array) -> bool:
+    """Whether two vectors of one length hold the same numbers."""
+    if first[0] != second[0]:
+        return False
+    n_differences = 0
+    for at in range(first.size):
+        n_differences += first[at] != second[at]
+    return n_differences == 0

@@ -8,8 +8,9 @@ from ...arrays import Array
 from ...maximising import Held, Outcome, call_maximise
 from ...numerics.compiling import implements, kernel
 from ...numerics.flat import matrix, next_matrix
+from ...numerics.lanes import WIDE, load_wide, store
 from ...numerics.special import psi
-from ...numerics.vectors import TILE, add_combination, add_up, project
+from ...numerics.vectors import TILE, add_up, project
 from ..absence import N_GAP_SUMS, absent_and_measured, lost_a_column
 from ..interface import call_accumulate, call_gradient, call_log_density
 from .newton import NO_SPREAD, restart_if_far, solve_alpha
@@ -32,12 +33,16 @@ def log_density(rows: Array, params: Array, first: int, out: Array) -> tuple[boo
         for j in range(len(log_parts)):
             powers[k, j] = alpha[k, j] - 1.0
             constants[k] -= math.lgamma(alpha[k, j])
-    for start in range(0, m, TILE):
+    for i in range(0, m, WIDE):
         for k in range(n_components):
-            tile, constant = out[k, start : start + TILE], constants[k]
-            add_combination(powers[k], log_parts, first + start, tile)
-            for i in range(tile.size):
-                tile[i] += constant
+            total = load_wide(out, (k, i), m - i) + constants[k]
+            if i + WIDE <= m:  # which spares the masks
+                for j in range(len(log_parts)):
+                    total += powers[k, j] * load_wide(log_parts, (j, first + i), WIDE)
+            else:
+                for j in range(len(log_parts)):
+                    total += powers[k, j] * load_wide(log_parts, (j, first + i), m - i)
+            store(out, (k, i), m - i, total)
     return True, constants[:0]
 
 

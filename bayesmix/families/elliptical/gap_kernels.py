@@ -12,9 +12,10 @@ import numpy as np
 from ...arrays import Array
 from ...numerics.compiling import implements, kernel
 from ...numerics.flat import matrix, next_matrix, next_stack, number, vector
-from ...numerics.matrices import product, transposed
+from ...numerics.matrices import product, transposed, write_product
 from ...numerics.quadrature import WIDE_SCALE
-from ...numerics.vectors import add_up, dot, overwrite
+from ...numerics.signatures import borrowed, kept_until_here
+from ...numerics.vectors import add_up, are_equal, dot, overwrite
 from ...tails.density import t_constant
 from ..absence import add_gap_sums
 from ..cell_states import NEGLIGIBLE
@@ -80,15 +81,19 @@ def log_density(rows: Array, params: Array, first: int, out: Array) -> tuple[boo
         return False, log_determinants
     means, precisions = in_raw(means, roots, width)
     saved = np.empty(n_components * n * (width + 2 + most * most) + precisions.size)
-    offsets, weight, tail, spread, saved_precisions = _expected_in(saved, n_components, n, most, layout)
+    levels = np.zeros((n_components, d + 1, WIDE_SCALE.shape[1]))
+    owned = means, precisions, np.empty(width, np.int64), np.empty((2, n_components)), levels
+    means, precisions, gaps, (of_row, squared), levels = borrowed(owned)
+    offsets, weight, tail, spread, saved_precisions = _expected_in(
+        borrowed(saved), n_components, n, most, layout
+    )
     overwrite(saved_precisions.ravel(), precisions.ravel())
-    rounded, errors = vector(rows, 5), matrix(rows, 6)
-    gaps, of_row = np.empty(width, np.int64), np.empty(n_components)
-    levels, squared = np.zeros((n_components, d + 1, WIDE_SCALE.shape[1])), np.empty(n_components)
+    rounded, errors, constants = vector(rows, 5), matrix(rows, 6), np.full((n_components, d + 1), np.nan)
     for i in range(n):
         n_missing, g = gap_columns(cells[i, width : 2 * width], gaps)
-        whiten, room = np.empty((n_components, g, g)), np.empty((n_components, g))
-        shift, square, top = np.empty(g), np.empty((g, g)), 0
+        for_row = np.empty((n_components + 1, g, g)), np.empty((n_components + 1, g))
+        whiten, room = borrowed(for_row)
+        shift, square, top = room[-1], whiten[-1], 0
         for k in range(n_components):
             of_gaps, squared[k] = conditional(
                 cells[i], means[k], precisions[k], d, gaps[:g], offsets[k, i], whiten[k], room[k]
@@ -98,7 +103,9 @@ def log_density(rows: Array, params: Array, first: int, out: Array) -> tuple[boo
                 squared[k] += precisions[k, j, j % precisions.shape[2]] * errors[r, first + i]
             v, p = nu[k], d - g
             exponent = -0.5 * (squared[k] if v == np.inf else (v + p) * math.log1p(squared[k] / v))
-            of_row[k] = t_constant(v, p) + exponent - 0.5 * (of_gaps + log_determinants[k])
+            if math.isnan(constants[k, p]):
+                constants[k, p] = t_constant(v, p)
+            of_row[k] = constants[k, p] + exponent - 0.5 * (of_gaps + log_determinants[k])
             top = k if of_row[k] > of_row[top] else top
         best = -np.inf
         for place in range(n_components):
@@ -121,6 +128,8 @@ def log_density(rows: Array, params: Array, first: int, out: Array) -> tuple[boo
             of_row[k] += log_mass
             best = max(best, of_row[k])
             out[k, i] += of_row[k] + log_jacobian[i]
+        kept_until_here(for_row)
+    kept_until_here(owned)
     return True, saved
 
 
@@ -129,7 +138,7 @@ def _add_raw_moments(
     cells: Array, found: Expected, memberships: Array, first: Array, second: Array, sums: Array
 ) -> None:
     """Add the expected raw moments about the means (K, D) and (K, D, D), and the `sums` of w and tails."""
-    offsets, weight, tail, spread, _ = found
+    (offsets, weight, tail, spread, _), second = borrowed((found, second))
     n_components, n, width = offsets.shape
     gaps, diagonal = np.empty(width, np.int64), second.shape[2] < width
     for i in range(n):
@@ -174,14 +183,15 @@ def in_raw(means: Array, whiten: Array, width: int) -> tuple[Array, Array]:
         return means, whiten * whiten
     basis, precisions = _contrasts(d), np.empty((n_components, width, width))
     for k in range(n_components):
+        if k and are_equal(whiten[k].ravel(), whiten[0].ravel()):
+            overwrite(precisions[k].ravel(), precisions[0].ravel())
+            continue
         root = np.zeros((d, d))
         for a in range(d):
             for b in range(n_across):
                 root[a, b if n_across == d else a] = whiten[k, a, b]
-        root = transposed(product(root, basis) if width > d else root)
-        for a in range(width):
-            for b in range(a + 1):
-                precisions[k, a, b] = precisions[k, b, a] = dot(root[a], root[b])
+        root = product(root, basis) if width > d else root
+        write_product(transposed(root), root, precisions[k])
     return (product(means, basis) if width > d else means), precisions
 
 
@@ -207,8 +217,16 @@ def accumulate(
                     weight = memberships[k, i] * found.weight[k, i]
                     raw_second[k, j, j % precisions.shape[2]] += weight * errors[r, start + i]
         sums[k, 1] += dot(precisions[k].ravel(), raw_second[k].ravel())
-        half = product(basis, raw_second[k]) if width > d else raw_second[k]
         for a in range(d):
             first[k, a] += dot(basis[a], raw_first[k]) if width > d else raw_first[k, a]
+    # As for complete rows, the first of the components that share a matrix gets all their second moments.
+    is_pooled = layout.shared and n_across > 1 and need != Need.ALL
+    for k in range(1, n_components if is_pooled else 0):
+        for a in range(width):
+            for b in range(width):
+                raw_second[0, a, b] += raw_second[k, a, b]
+    for k in range(1 if is_pooled else n_components):
+        own = product(product(basis, raw_second[k]), transposed(basis)) if width > d else raw_second[k]
+        for a in range(d):
             for b in range(n_across):
-                second[k, a, b] += dot(half[a], basis[a if n_across == 1 else b]) if width > d else half[a, b]
+                second[k, a, b] += own[a, a if width > d and n_across == 1 else b]

@@ -9,14 +9,14 @@ import numpy as np
 
 from ...arrays import Array
 from ...links import NEARLY_GAUSSIAN
-from ...numerics.compiling import implements, inlined, kernel, typed_kernel
+from ...numerics.compiling import implements, inlined, typed_kernel
 from ...numerics.elementary import log1p
 from ...numerics.flat import matrix, next_matrix, vector
 from ...numerics.lanes import LANES, WIDE, load, load_wide, store, sum_of, zeros, zeros_wide
 from ...numerics.matrices import add_row_products, inverse_cholesky, product, transposed
 from ...numerics.signatures import Stack, Vector
 from ...numerics.special import psi
-from ...numerics.vectors import add_up, dot, fill, overwrite, scratch_rows
+from ...numerics.vectors import add_up, are_equal, dot, fill, overwrite, scratch_rows
 from ...tails.density import t_constant
 from ..interface import Need, call_accumulate, call_gradient, call_log_density
 from .layout import layout_in, parameters_in, statistics_in
@@ -129,7 +129,7 @@ def add_squared_distances(rows: Array, lo: int, mean: Array, whiten: Array, out:
     n_components, d, width = whiten.shape
     shared, between = width > 1, np.zeros((n_components, d))
     for k in range(1, n_components):
-        shared = shared and _equal(whiten[k].ravel(), whiten[0].ravel())
+        shared = shared and are_equal(whiten[k].ravel(), whiten[0].ravel())
     for k in range(1, n_components if shared else 0):
         for a in range(d):
             for b in range(a + 1):
@@ -262,19 +262,9 @@ def whitened(matrices: Stack) -> tuple[Stack, Vector]:
             for j in range(d):
                 whiten[k, j, 0] = 1.0 / math.sqrt(matrices[k, j, 0])
                 log_determinant[k] += math.log(matrices[k, j, 0])
-        elif k and _equal(matrices[k].ravel(), matrices[0].ravel()):
+        elif k and are_equal(matrices[k].ravel(), matrices[0].ravel()):
             log_determinant[k] = log_determinant[0]
             overwrite(whiten[k].ravel(), whiten[0].ravel())
         elif inverse_cholesky(matrices[k : k + 1], whiten[k : k + 1], log_determinant[k : k + 1])[0] == 0.0:
             log_determinant[k] = np.nan
     return whiten, log_determinant
-
-
-@kernel
-def _equal(first: Array, second: Array) -> bool:
-    if first[0] != second[0]:
-        return False
-    n_differences = 0
-    for at in range(first.size):
-        n_differences += first[at] != second[at]
-    return n_differences == 0
