@@ -5,7 +5,8 @@ import sys
 import numpy as np
 import pytest
 from numba.core.runtime import _nrt_python, rtsys
-from scipy.special import betainc, log_ndtr, logsumexp, ndtri_exp, psi, softmax
+from scipy import stats
+from scipy.special import betainc, boxcox, log_ndtr, logsumexp, ndtri_exp, psi, softmax
 
 import bayesmix as bm
 from bayesmix.families.elliptical.family import Points
@@ -15,6 +16,7 @@ from bayesmix.numerics import normal
 from bayesmix.numerics.matrices import inverse_cholesky, write_product
 from bayesmix.numerics.vectors import add_combination, dot, weighted_sums
 from bayesmix.posterior.replay.machine import Opcode, replay
+from bayesmix.selection.skew import _trials
 
 SIZES = [1, 7, 511, 512, 513, 1500]
 
@@ -124,3 +126,22 @@ def test_kernels_get_the_special_functions_whatever_scipy_exports():
         [sys.executable, "-c", WITHOUT_EXPORTS], capture_output=True, text=True, check=True
     )
     assert list(map(float, printed.stdout.split())) == [6, psi(2.5), betainc(2, 3, 0.4)]
+
+
+def test_box_cox_trials_are_scipys_however_small_the_spread():
+    for spread in (1e-9, 1e-3, 3):
+        distances = np.exp(spread * np.linspace(-1, 1, 21))
+        powers = np.array([-1, 0, 0.05, 2])
+        found = _trials(distances[None], powers, np.ones(21))
+        np.testing.assert_allclose(found, boxcox(distances[:, None], powers), rtol=1e-12, atol=1e-15)
+
+
+def test_counts_of_rare_and_common_parts_are_beta_binomial():
+    alpha, n_rows = np.array([0.002, 0.03, 0.4, 5]), 200_000
+    rows = bm.Mixture("dirichlet_multinomial", 1).simulate(
+        {"alpha": [alpha]}, n_rows, totals=500, random_seed=0
+    )
+    for limit in (0, 5, 50, 480):
+        expected = stats.betabinom.cdf(limit, 500, alpha, alpha.sum() - alpha)
+        error = np.sqrt(expected * (1 - expected) / n_rows)
+        assert (abs((rows.to_numpy() <= limit).mean(axis=0) - expected) <= 4.5 * error + 1 / n_rows).all()

@@ -1,5 +1,6 @@
 """Estimating each column's Box-Cox power, and any origin or ceiling, given the clusters."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,9 @@ from ..families.elliptical.family import Elliptical
 from ..families.elliptical.powers import Powers, checked_powers
 from ..families.elliptical.student_t import StudentT
 from ..model.estimate import Estimate
+from ..numerics.compiling import typed_kernel
+from ..numerics.elementary import expm1
+from ..numerics.signatures import Matrix, Vector
 
 _GRID = np.arange(-20, 41) / 20  # other powers are seldom meant
 _ROUND = np.isin(_GRID, (-1, -0.5, 0, 0.25, 0.5, 2))
@@ -117,19 +121,27 @@ def fitted_transform(table: Observations, clusters: Clusters, start: Transform) 
 
 
 def _trials(distances: Array, powers: Array, counted: Array) -> Array:
-    """Each of the `powers` (n_rows, ..., n_powers) of the distances, scaled so that the rows' Jacobian is 1."""
+    """Each of the `powers` of each row of `distances` (m, n_rows), as (n_rows, m n_powers), with a Jacobian of 1."""
     logs = np.log(distances)
-    mean_log = counted @ logs / counted.sum()
-    powers = np.where(powers == 0, 1e-100, powers)  # which gives the log
-    trials = np.expm1(np.multiply.outer(logs - mean_log, powers))
-    trials *= np.divide.outer(np.exp(mean_log), powers)
+    return _box_cox(logs, logs @ counted / counted.sum(), powers).T
+
+
+@typed_kernel
+def _box_cox(logs: Matrix, mean_logs: Vector, powers: Vector) -> Matrix:
+    trials = np.empty((len(logs) * powers.size, logs.shape[1]))
+    for at in range(len(trials)):
+        own, mean_log, trial = logs[at // powers.size], mean_logs[at // powers.size], trials[at]
+        power = powers[at % powers.size] or 1e-100  # which gives the log
+        scale = math.exp(mean_log) / power
+        for i in range(own.size):
+            trial[i] = scale * expm1(min(power * (own[i] - mean_log), 700.0))
     return trials
 
 
 def _transformed(column: Array, choice: _Choice, counted: Array) -> Array:
     if choice.power is None:
         return column
-    return _trials(choice.distances(column), np.array([choice.power]), counted)[:, 0]
+    return _trials(choice.distances(column)[None], np.array([choice.power], float), counted)[:, 0]
 
 
 def _best_power(
@@ -137,8 +149,8 @@ def _best_power(
 ) -> _Choice:
     """The best of leaving the column alone, and of a power from each `offered` origin at its charge."""
     counted = clusters.shares.sum(axis=0)
-    trials = [_trials(choice.distances(column), _GRID, counted) for choice, _ in offered]
-    log_likelihoods = _log_likelihoods(np.column_stack([column, *trials]), others, clusters)
+    trials = _trials(np.array([choice.distances(column) for choice, _ in offered]), _GRID, counted)
+    log_likelihoods = _log_likelihoods(np.vstack([column, trials.T]).T, others, clusters)
     best, highest = _Choice(), log_likelihoods[0]
     for (choice, charge), by_power in zip(offered, log_likelihoods[1:].reshape(len(offered), -1)):
         close = _ROUND & (by_power > by_power.max() - _AS_GOOD)
@@ -164,7 +176,7 @@ def _best_origin(column: Array, cells: Array, clusters: Clusters) -> _Choice:
     origins = [origin for origin in origins if origin < min(cells[0], column.min())] or [
         column.min() - furthest
     ]
-    trials = _trials(column[:, None] - origins, _COARSE, counted).reshape(len(column), -1)
+    trials = _trials(column - np.array(origins)[:, None], _COARSE, counted)
     coarse = _log_likelihoods(trials, trials[:, :0], clusters).reshape(len(origins), -1)
     best = origins[(coarse @ _BETWEEN.T).max(axis=1).argmax()]
     return _Choice(ceiling=-best) if leans_left else _Choice(origin=best)
@@ -183,7 +195,7 @@ def _log_likelihoods(trials: Array, others: Array, clusters: Clusters) -> Array:
     if n_others and regressed.any():
         others = others - others.mean(axis=0)
         others /= np.maximum(np.sqrt((others**2).mean(axis=0)), 1e-300)
-        both = np.hstack([others, trials])
+        both = np.vstack([others.T, trials.T]).T
         if clusters.pooled:  # the rows' products, less those of the clusters' means
             sums = weights @ both
             products = ((others.T * weights.sum(axis=0)) @ both - (sums[:, :n_others] / totals).T @ sums)[

@@ -13,7 +13,7 @@ from ...maximising import Held
 from ...numerics.flat import flatten
 from ...parameters import Shapes
 from ..base import Margins
-from ..dirichlet.family import AlphaFamily, draw_dirichlet, match_moments
+from ..dirichlet.family import AlphaFamily, match_moments
 from ..interface import Evaluator
 from ..margins import count_margins
 from . import kernels, m_step, shrinkage
@@ -22,6 +22,7 @@ from .m_step import LEAST_DECAY, bounded
 
 _WIDE = 30  # parts; with fewer, no row has much pull on its component
 _PRIOR_ROWS = 0.5  # in which every part counts as seen, when the pooled profile is fitted
+_NEVER_COUNTED = -50.0  # the log of a share
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -115,13 +116,25 @@ class DirichletMultinomial(AlphaFamily):
     def simulate(self, params: Params, labels: Array, rng: np.random.Generator, totals: Array) -> Array:
         if np.isnan(totals).any():
             raise DataError("Counts need their row totals: pass totals, as one number or one for each row.")
-        return rng.multinomial(totals.astype(np.int64), draw_dirichlet(params["alpha"][labels], rng))
+        return rng.multinomial(totals.astype(np.int64), _drawn_shares(params["alpha"][labels], rng))
 
     def margins(self, params: Params, total: float) -> Margins:
         return count_margins(params["alpha"], total)
 
     def embed(self, values: Array) -> Array:
         return np.sqrt(closed(values))
+
+
+def _drawn_shares(alpha: Array, rng: np.random.Generator) -> Array:
+    """A Dirichlet draw for each row of `alpha`, in which a share that is too small ever to get a count is zero.
+
+    A gamma variable of shape a is one of shape a + 1 times exp(-E / a). Most taxa are ruled out by that factor alone.
+    """
+    logs = rng.standard_exponential(alpha.shape) / -alpha
+    logs -= logs.max(axis=1, keepdims=True)
+    possible, gammas = np.flatnonzero(logs > _NEVER_COUNTED), np.zeros(alpha.shape)
+    gammas.put(possible, rng.standard_gamma(alpha.take(possible) + 1) * np.exp(logs.take(possible)))
+    return closed(gammas)
 
 
 def _information(statistics: Params, alpha: Array) -> Array:
