@@ -6,10 +6,11 @@ import signal
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache
+from itertools import batched
 from typing import Any
 
 import joblib
@@ -24,9 +25,10 @@ from .interrupts import on_the_main_thread, threads
 
 # Work done here before processes start. Less makes small jobs wait for them; more leaves cores idle in large ones.
 _SERIAL_SECONDS = 2.0
+_FOR_EACH_WORKER = 8  # tasks at a time. With fewer, more of the time goes in waiting for the last
 # Workers leave Ctrl-C to the main process, which stops them.
 _PROCESSES = {"backend": "loky", "initializer": signal.signal, "initargs": (signal.SIGINT, signal.SIG_IGN)}
-_inside_task = ContextVar("inside_task", default=False)
+_allowed_cores: ContextVar[int | None] = ContextVar("allowed_cores", default=None)
 
 type Client = Any  # a dask.distributed.Client, which is optional
 
@@ -45,8 +47,17 @@ copyreg.pickle(np.ufunc, _ufunc_by_name)
 
 def cores() -> int:
     """How many cores this call may use: one inside a task, ours or joblib's, since its siblings hold the others."""
-    nested = _inside_task.get() or get_active_backend()[0].nesting_level
-    return 1 if nested else _cpu_count()
+    return _allowed_cores.get() or (1 if get_active_backend()[0].nesting_level else _cpu_count())
+
+
+@contextmanager
+def using_cores(workers: int | None) -> Iterator[None]:
+    """Make `cores` give this number, if there is one."""
+    token = _allowed_cores.set(workers or _allowed_cores.get())
+    try:
+        yield
+    finally:
+        _allowed_cores.reset(token)
 
 
 _cpu_count = cache(joblib.cpu_count)
@@ -61,12 +72,8 @@ def one_blas_thread() -> AbstractContextManager[object]:
 
 
 def _task[T, R](function: Callable[[T], R], item: T) -> R:
-    token = _inside_task.set(True)
-    try:
-        with one_blas_thread():
-            return function(item)
-    finally:
-        _inside_task.reset(token)
+    with using_cores(1), one_blas_thread():
+        return function(item)
 
 
 def _in_threads[T, R](function: Callable[[T], R], items: list[T], workers: int) -> Iterator[R]:
@@ -109,6 +116,11 @@ class Pool:
                 if bar is not None:
                     bar.update()
         return results
+
+    def each[T, R](self, function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
+        """The same, a few at a time, for results that are too large to hold all at once."""
+        for some in batched(items, _FOR_EACH_WORKER * (self.workers or cores())):
+            yield from self.map(function, some)
 
     def _results[T, R](self, function: Callable[[T], R], items: list[T]) -> Iterator[R]:
         if self.client is not None:

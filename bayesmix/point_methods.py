@@ -25,7 +25,7 @@ from .model.blocks import Block
 from .model.estimate import Estimate
 from .model.exchangeability import assignments
 from .model.mixture import Mixture, checked
-from .parallel import Client, Pool, one_blas_thread
+from .parallel import Client, Pool, one_blas_thread, using_cores
 from .partitions.quality import silhouette
 from .results.point import PointFit
 
@@ -87,7 +87,7 @@ def fit(
     """
     settings, seed = Settings(method, tol, max_iter, accelerate), settle_seed(random_seed)
     one_of("choose_by", choose_by, ("objective", "silhouette"))
-    with one_blas_thread():
+    with one_blas_thread(), using_cores(workers):
         found = explore(model, data, settings, init, n_init, seed, Pool(workers, client))
         result = point_fit(found, settings, seed, choose_by)
     if max_iter is None and result.starts["stop"][result.best_start] == "max_iter":

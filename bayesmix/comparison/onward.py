@@ -5,7 +5,7 @@ from ..em.exploring import explore
 from ..em.methods import Settings
 from ..em.problem import Problem
 from ..em.runs import Run, run
-from ..parallel import Pool, one_blas_thread
+from ..parallel import Pool, one_blas_thread, using_cores
 from ..point_methods import point_fit
 from ..results.point import PointFit
 
@@ -16,7 +16,7 @@ def fit_after_em(by_em: PointFit, method: str, workers: int | None, seed: int) -
     The fresh ones are for overlapping components, where a hard method's best optimum can lie far from EM's.
     """
     model, table, settings = by_em.model, by_em.table, Settings(method)
-    with one_blas_thread():
+    with one_blas_thread(), using_cores(workers):
         problem = Problem(model, table)
         onward: list[Run] = []
         for optimum in by_em.optima:

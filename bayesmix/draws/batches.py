@@ -10,6 +10,7 @@ from ..effort import BATCH_VALUES
 from ..families.base import Discrete, Family
 from ..model.blocks import Block
 from ..model.estimate import Estimate
+from ..parallel import Pool
 from ..parameters import take
 
 
@@ -24,10 +25,15 @@ def log_density_batches(block: Block, draws: Params) -> Iterator[tuple[Array, Pa
     """Log densities (n_draws_in_batch, n_components, n_rows), and the mixing's parameters in those draws."""
     n_draws, n_components = draws["weights"].shape
     size = max(BATCH_VALUES // (n_components * max(block.table.values.shape)), 1)
-    for start in range(0, n_draws, size):
-        batch = take(draws, slice(start, start + size))
+    batches = [take(draws, slice(start, start + size)) for start in range(0, n_draws, size)]
+
+    def evaluated(batch: Params) -> tuple[Array, Params]:
         log_density = block.log_density(Estimate({}, as_components(block.family, batch)))
-        yield log_density.reshape(-1, n_components, len(block.table)), Estimate.of(block.family, batch).mixing
+        return log_density.reshape(-1, n_components, len(block.table)), Estimate.of(
+            block.family, batch
+        ).mixing
+
+    return Pool(None if block.terms.are_compiled else 1, threads=True).each(evaluated, batches)
 
 
 def in_batches(block: Block, draws: Params) -> Iterator[tuple[Array, Array]]:

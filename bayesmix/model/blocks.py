@@ -22,6 +22,7 @@ from ..mixing.choosing import mixing_for
 from ..mixing.interface import Allocation
 from ..numerics.compiling import PerProcess
 from ..numerics.signatures import as_records
+from ..parallel import Pool
 from .estimate import Estimate
 from .evaluation import READER, accumulate, log_densities
 from .passes import Pass, one_pass
@@ -258,7 +259,9 @@ class InMemory:
 
     def reduce[T](self, function: Callable[[Block], T], combine: Callable[[T, T], T]) -> T:
         """What `function` gives for each block, combined in order."""
-        return reduce(combine, map(function, self.blocks))
+        if self.only or not self.blocks[0].terms.are_compiled:
+            return reduce(combine, map(function, self.blocks))
+        return reduce(combine, Pool(threads=True).each(function, self.blocks))
 
 
 class Averaged:

@@ -185,4 +185,6 @@ class Target:
 
 def _at(points: Array, function: Function) -> list[Array]:
     """Each of the function's outputs (n, ...) at `points` (n, n_dim)."""
+    if isinstance(function, Replay) and len(points) > 1:
+        return function.at_each(points)
     return [np.array(output) for output in zip(*map(function, np.array(points, order="C")))]

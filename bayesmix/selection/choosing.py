@@ -16,7 +16,7 @@ from ..families.base import Family, names_for
 from ..interrupts import interruptible
 from ..mixing.choosing import TRANSITIONS
 from ..model.mixture import MAX_COMPONENTS, Mixture, as_family, transitions_for
-from ..parallel import Client, Pool, cores, one_blas_thread
+from ..parallel import Client, Pool, cores, one_blas_thread, using_cores
 from ..point_methods import fit
 from ..precompiling import compiling_ahead
 from ..results.base import Fit
@@ -97,7 +97,12 @@ def select(
         partitions = [given.memberships.T for given in done.values()]
         scores = {model: measures_of(given)[measure] for model, given in done.items()}
         candidates = Candidates(table, chosen)
-        with stage("Models"), one_blas_thread(), compiling_ahead(candidates.kernels, workers):
+        with (
+            stage("Models"),
+            one_blas_thread(),
+            using_cores(workers),
+            compiling_ahead(candidates.kernels, workers),
+        ):
             search = ModelSearch(candidates, standings, sizes, further, kinds, partitions, seed)
             finisher = Finisher(search, scores, n_init, seed, Pool(workers, client))
             found = {**done, **finisher.run(), **done}

@@ -12,10 +12,10 @@ from numba.core.typing import Signature
 from numba.extending import intrinsic
 
 from ...arrays import Array
-from ...numerics.compiling import implements, kernel
+from ...numerics.compiling import implements, kernel, typed_kernel
 from ...numerics.matrices import invert, multiply
-from ...numerics.signatures import Function, Integers, Vector, interface
-from ...numerics.vectors import add_up
+from ...numerics.signatures import Function, Integers, Matrix, Vector, interface
+from ...numerics.vectors import add_up, overwrite
 
 Instructions = Annotated[Array, types.int64[:, ::1]]
 
@@ -108,6 +108,25 @@ def replay(instructions: Array, details: Array, memory: Array) -> None:
         else:
             for i in range(size):
                 out[i] = _of_numbers(code, a[i], b[i])
+
+
+@typed_kernel
+def replay_each(
+    address: Function,
+    instructions: Instructions,
+    details: Integers,
+    memory: Vector,
+    first: int,
+    slots: Integers,
+    points: Matrix,
+    outputs: Matrix,
+) -> None:
+    """Replay from each of the `points`, which are put in the run at `first`, and keep these `slots` as `outputs`."""
+    for t in range(len(points)):
+        overwrite(memory[first : first + points.shape[1]], points[t])
+        call_replay(address, instructions, details, memory)
+        for j in range(slots.size):
+            outputs[t, j] = memory[slots[j]]
 
 
 @kernel

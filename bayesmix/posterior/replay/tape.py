@@ -1,7 +1,8 @@
 """Instructions for `machine`, written once for arrays of known shapes, and replayed for any values."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import NamedTuple
@@ -9,7 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ...arrays import Array
-from .machine import Opcode, replay
+from ...parallel import Pool
+from .machine import Opcode, replay, replay_each
+
+_TURN = (
+    64  # points for a thread at one time. Fewer would not repay the call, and more would keep Ctrl-C waiting.
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,16 +148,41 @@ class Replay:
 
     def __call__(self, first: Array) -> list[Array]:
         """The outputs."""
+        with self._borrowed_workspace() as workspace:
+            workspace.point[...] = first
+            replay(self.program.instructions, self.program.details, workspace.memory)
+            return [output.copy() for output in workspace.outputs]
+
+    def at_each(self, firsts: Array) -> list[Array]:
+        """Each output (n, ...) at the `firsts` (n, size)."""
+        program, firsts = self.program, np.array(firsts, float, order="C")
+        runs = [np.arange(start, start + math.prod(shape)) for start, shape in program.outputs]
+        slots = np.concatenate(runs)
+        flat, tape = (
+            np.empty((len(firsts), len(slots))),
+            (replay.address, program.instructions, program.details),
+        )
+
+        def fill(start: int) -> None:
+            with self._borrowed_workspace() as workspace:
+                turn = slice(start, start + _TURN)
+                replay_each(*tape, workspace.memory, program.inputs[0][0], slots, firsts[turn], flat[turn])
+
+        Pool(threads=True).map(fill, range(0, len(firsts), _TURN))
+        pieces = np.split(flat, np.cumsum([len(run) for run in runs[:-1]], dtype=int), axis=1)
+        return [
+            piece.reshape(len(firsts), *shape).copy() for piece, (_, shape) in zip(pieces, program.outputs)
+        ]
+
+    @contextmanager
+    def _borrowed_workspace(self) -> Iterator[Workspace]:
         try:
             workspace = self._free.pop()
         except IndexError:
             workspace = self.workspace()
-        workspace.point[...] = first
-        replay(self.program.instructions, self.program.details, workspace.memory)
+        yield workspace
         self.raise_any_error()
-        results = [output.copy() for output in workspace.outputs]
         self._free.append(workspace)
-        return results
 
     def workspace(self) -> Workspace:
         """A new memory, which holds the constants and the later inputs."""

@@ -167,8 +167,8 @@ class Nuts:
         )
 
     def _many(self, points: Array) -> tuple[Array, Array]:
-        values, gradients = zip(*map(self.density, points))
-        return np.array(values), np.array(gradients)
+        values, gradients = self.density.at_each(points)
+        return values, gradients
 
     def _run(
         self, chains: Sequence[Chain], n_draws: int, target_accept: float | None, bar: tqdm

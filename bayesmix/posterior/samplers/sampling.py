@@ -14,7 +14,7 @@ from ...errors import DataError, SpareComponent, one_of, settle_seed, whole_numb
 from ...interrupts import interruptible
 from ...model.estimate import Estimate
 from ...model.mixture import Mixture, checked
-from ...parallel import Pool, cores, one_blas_thread
+from ...parallel import Pool, cores, one_blas_thread, using_cores
 from ...precompiling import compiling_ahead
 from ...results.point import PointFit
 from ...results.posterior import PosteriorFit
@@ -108,7 +108,7 @@ def sample(
     seed, pool = settle_seed(random_seed), Pool(workers)
     if init is not None and not (isinstance(init, PointFit) and init.model == model):
         raise DataError("init must be the result of fit for this same model.")
-    with one_blas_thread():
+    with one_blas_thread(), using_cores(workers):
         if method == "laplace":
             return approximate(model, data, init, (chains, first), seed, pool)._with_warning()
         schedule = Schedule(first, MOST_DRAWS if draws is None else first, tune, chains, targets)
