@@ -28,3 +28,11 @@ def recording_steps(values: Array) -> Array:
 def mean_of_copies(values: Array, n_copies: int) -> Array:
     """The mean of each run of `n_copies` along the last axis."""
     return values.reshape(*values.shape[:-1], values.shape[-1] // n_copies, n_copies).mean(axis=-1)
+
+
+def quantiles_of(draws: Array, levels: list[float]) -> Array:
+    """NumPy's quantiles of numbers along the first axis. Its sort is vectorised, and far quicker than its selection."""
+    ordered, places = np.array(np.moveaxis(draws, 0, -1), order="C"), np.multiply(levels, len(draws) - 1)
+    ordered.sort()
+    below, above = ordered[..., np.floor(places).astype(int)], ordered[..., np.ceil(places).astype(int)]
+    return np.moveaxis(below + (above - below) * (places % 1), -1, 0)

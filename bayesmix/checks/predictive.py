@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import scipy  # its statistics are slow to import, and load on first use
 
-from ..arrays import Array, Seed
+from ..arrays import Array, Seed, quantiles_of
 from ..data.kinds import Kind, kind_named, kind_of
 from ..data.order import Links
 from ..display import Printable, Section
@@ -199,7 +199,7 @@ def _checked(
     quantiles, correlations, serial, within = [], [], [], []
     for values, paths in chain([observed], simulated):
         points = kind.embed(values)[:, kept]
-        quantiles.append(np.quantile(points, _LEVELS, axis=0).T)
+        quantiles.append(quantiles_of(points, _LEVELS).T)
         ranks = scipy.stats.rankdata(points, axis=0)
         with np.errstate(all="ignore"):  # a rare taxon may be absent throughout
             correlations.append(np.nan_to_num(np.atleast_2d(np.corrcoef(ranks.T))[first, second]))

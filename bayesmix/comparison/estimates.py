@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from ..arrays import Params
+from ..arrays import Params, quantiles_of
 from ..display import short
 from ..results.base import Fit, scalars
 
@@ -30,12 +30,12 @@ def estimates_table(
     }
     table = pd.DataFrame(index=pd.Index(places, name="parameter"))
     if posterior:
-        from arviz_stats.base import array_stats
-
-        draws = {name: np.asarray(posterior.idata["posterior"][name]) for name in reference.estimate}
-        # An infinite nu is held at a finite value, between which quantiles can be interpolated.
-        held = (np.minimum(draws[name][:, :, *at].ravel(), 1e300) for name, at in places.values())
-        ends = np.array([[np.median(x), *array_stats.eti(x, ci_prob)] for x in held])
+        levels, quantiles = [0.5, (1 - ci_prob) / 2, (1 + ci_prob) / 2], {}
+        for name in reference.estimate:
+            # An infinite nu is held at a finite value, between which quantiles can be interpolated.
+            held = np.minimum(np.concatenate(np.asarray(posterior.idata["posterior"][name])), 1e300)
+            quantiles[name] = quantiles_of(held, levels)
+        ends = np.array([quantiles[name][:, *at] for name, at in places.values()])
         table[["median", "lower", "upper"]] = np.where(ends > 1e290, np.inf, ends)
     if bootstrap_ends:
         table[["bootstrap lower", "bootstrap upper"]] = [

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Array, quantiles_of
 
 # The gap between two modes, over their joint spread. Less would cut up a wide mode, and more would join near ones.
 _LEAST_SEPARATION = 1.5
@@ -24,8 +24,8 @@ class Centre:
     @classmethod
     def of(cls, draws: Array) -> "Centre":
         """From `draws` (n_draws, ...) in the order sampled, whose components are numbered alike."""
-        low, median, high = np.quantile(draws, [0.16, 0.5, 0.84], axis=0)
-        batches = [np.median(batch, axis=0) for batch in np.array_split(draws, _N_BATCHES)]
+        low, median, high = quantiles_of(draws, [0.16, 0.5, 0.84])
+        batches = [quantiles_of(batch, [0.5])[0] for batch in np.array_split(draws, _N_BATCHES)]
         return cls(median, (high - low) / 2, np.std(batches, axis=0, ddof=1) / np.sqrt(_N_BATCHES))
 
     def reordered(self, order: Array) -> "Centre":

@@ -24,6 +24,7 @@ from ..model.exchangeability import prior_conflicts
 from ..model.mixture import Mixture, declared
 from ..parameters import centres
 from .centres import Centre, same_mode
+from .convergence import r_hat_and_ess
 from .empty import FEWEST_ROWS, SURE_MEMBERSHIP, empty_components
 from .trajectories import Trajectories
 
@@ -228,21 +229,18 @@ def _quantities(found: Relabelled, totals: Array, occupied: Array) -> Array:
         for name, value in found.draws.items()
     ]
     relabelled = [value.reshape(*totals.shape, -1) for value in relabelled]
-    stacked = np.minimum(np.concatenate([totals[:, :, None], found.probes, *relabelled], axis=2), 1e100)
-    _, first = np.unique(stacked.sum(axis=(0, 1)), return_index=True)  # symmetric and tied entries repeat
-    return stacked[:, :, [j for j in sorted(first) if j == 0 or np.ptp(stacked[:, :, j]) > 0]]
+    stacked = np.concatenate([totals[:, :, None], found.probes, *relabelled], axis=2)
+    sums = np.minimum(stacked, 1e100, out=stacked).sum(axis=(0, 1))
+    first = np.sort(np.unique(sums, return_index=True)[1])  # symmetric and tied entries repeat
+    distinct = stacked[:, :, first]
+    return distinct[:, :, (first == 0) | (np.ptp(distinct, axis=(0, 1)) > 0)]
 
 
 def _convergence(quantities: Array) -> tuple[float, float]:
-    from arviz_stats.base import array_stats  # slow to import, and a point fit does without
-
     if len(quantities) == 1:  # R-hat needs two chains: use the halves
         half = quantities.shape[1] // 2
         quantities = quantities[0, : 2 * half].reshape(2, half, -1)
-    series = np.ascontiguousarray(quantities.transpose(2, 0, 1))
-    with np.errstate(all="ignore"):
-        r_hat = array_stats.rhat(series)
-        ess = np.fmin(array_stats.ess(series), array_stats.ess(series, method="tail", prob=(0.05, 0.95)))
+    r_hat, ess = r_hat_and_ess(quantities.transpose(2, 0, 1))
     return float(np.nanmax(r_hat, initial=1.0)), float(np.fmin.reduce(ess))
 
 

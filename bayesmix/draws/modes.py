@@ -141,13 +141,26 @@ def in_proportion(groups: Groups, masses: Array, n_chains: int) -> Groups:
 
 
 def weighed_posterior(
-    model: Mixture, table: Observations, groups: Groups, weighing: Weighing, n_chains: int
+    model: Mixture,
+    table: Observations,
+    groups: Groups,
+    weighing: Weighing,
+    n_chains: int,
+    verdict: Diagnostics,
 ) -> Posterior:
-    """Draws in the modes' proportions. Convergence is judged within each mode that matters."""
+    """Draws in the modes' proportions, with the `verdict` of `judged_by_mode`."""
+    whole = relabelled(model, table, in_proportion(groups, weighing.masses, n_chains), judge=False)
+    return replace(whole, diagnostics=verdict)
+
+
+def judged_by_mode(model: Mixture, table: Observations, groups: Groups, weighing: Weighing) -> Diagnostics:
+    """The verdict on chains in several modes. Convergence is judged within each that matters."""
     masses, stats = weighing.masses, groups["sample_stats"]
-    whole = relabelled(model, table, in_proportion(groups, masses, n_chains), judge=False)
     could_matter = np.flatnonzero(np.quantile(weighing.possible_masses(), 0.95, axis=0) > MATTERS)
-    parts = {mode: relabelled(model, table, of_mode(groups, mode)) for mode in could_matter.tolist()}
+    parts = {
+        mode: relabelled(model, table, of_mode(groups, mode), judge=masses[mode] > MATTERS)
+        for mode in could_matter.tolist()
+    }
     verdicts = {mode: part.diagnostics for mode, part in parts.items() if masses[mode] > MATTERS}
     trouble: dict[str, str] = {}
     notes = dict(verdicts[0].notes)
@@ -161,7 +174,7 @@ def weighed_posterior(
     r_hat = float(shares @ [verdict.r_hat for verdict in verdicts.values()])
     ess = float(1 / (shares**2 / [verdict.ess for verdict in verdicts.values()]).sum())
     trouble |= too_few_draws(r_hat, ess, trouble)
-    shift = _shift(weighing, parts, whole.memberships)
+    shift = _shift(weighing, parts)
     if shift > _MOST_SHIFT:
         trouble["masses"] = (
             f"The modes' masses are too uncertain: their error could move a membership by {shift:.2f}. Ask for "
@@ -172,7 +185,7 @@ def weighed_posterior(
         notes["modes"] = (
             f"It has {len(verdicts)} modes that matter, with masses {listed}, and its draws are in those proportions."
         )
-    diagnostics = Diagnostics(
+    return Diagnostics(
         trouble,
         notes,
         r_hat,
@@ -184,14 +197,15 @@ def weighed_posterior(
         sum(verdict.at_max_treedepth for verdict in verdicts.values()),
         min(verdict.bfmi for verdict in verdicts.values()),
     )
-    return replace(whole, diagnostics=diagnostics)
 
 
-def _shift(weighing: Weighing, parts: dict[int, Posterior], memberships: Array) -> float:
+def _shift(weighing: Weighing, parts: dict[int, Posterior]) -> float:
     """How far the masses' error could move a membership, 19 times in 20."""
     by_mode = [part.memberships for part in parts.values()]
-    aligned = np.array([found[:, np.argsort(match_components(found, memberships))] for found in by_mode])
-    contrasts = (aligned - memberships).reshape(len(parts), -1)
+    aligned = np.array([found[:, np.argsort(match_components(found, by_mode[0]))] for found in by_mode])
+    contrasts = (aligned - np.average(aligned, axis=0, weights=weighing.masses[list(parts)])).reshape(
+        len(parts), -1
+    )
     largest_first = np.argsort(-abs(contrasts).max(axis=0))
     contrasts = contrasts[:, largest_first[:5000]]  # the rest would only cost memory
     changes = (weighing.possible_masses() - weighing.masses)[:, list(parts)]

@@ -54,8 +54,13 @@ class _Sweeps:
         )
         self.pointwise, self.totals = np.empty((n_samples, len(self.kept))), np.empty(n_samples)
         self.sizes = np.empty(draws["weights"].shape)
+        self.memberships: list[Array] = []  # of the first sweep, if they are few enough to keep
+        self.keeps = self.sizes.size * n_rows <= MOST_VALUES
 
     def __call__(self) -> Iterator[Array]:
+        return iter(self.memberships) if self.memberships else self._worked_out()
+
+    def _worked_out(self) -> Iterator[Array]:
         for memberships, pointwise in over.in_batches(self.block, self.draws):
             if self.recorded < len(self.totals):
                 here = slice(self.recorded, self.recorded + len(memberships))
@@ -67,6 +72,8 @@ class _Sweeps:
                     self.block.total(memberships),
                 )
                 self.recorded = here.stop
+            if self.keeps:
+                self.memberships.append(memberships)
             yield memberships
 
 

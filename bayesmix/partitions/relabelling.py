@@ -37,10 +37,8 @@ def stephens(
         log_mean, total, found = np.log(np.maximum(mean, 1e-12)).T, np.zeros(pivot.shape), []
         for block in blocks():
             flat = block.reshape(-1, block.shape[2])
-            gains = (flat @ log_mean).reshape(len(block), len(pivot), len(pivot))
-            orders = np.tile(np.arange(len(pivot)), (len(block), 1))
-            for order, gain in zip(orders, gains + barred):
-                order[:] = linear_sum_assignment(gain.T, maximize=True)[1]
+            gains = (flat @ log_mean).reshape(len(block), len(pivot), len(pivot)) + barred
+            orders = cheapest_orders(-gains.mT)
             selector = orders.T[:, :, None] == np.arange(len(pivot))
             total += selector.reshape(len(pivot), -1).astype(float) @ flat
             found.append(orders)
@@ -50,6 +48,15 @@ def stephens(
             break
         previous = permutations
     return permutations, mean
+
+
+def cheapest_orders(costs: Array) -> Array:
+    """For each draw, the component (n_draws, K) for each place, given the `costs` (n_draws, place, component)."""
+    # Each place takes its cheapest. Only where two take the same one is an assignment solved.
+    orders = costs.argmin(axis=2)
+    for t in np.flatnonzero((np.sort(orders, axis=1) != np.arange(costs.shape[1])).any(axis=1)):
+        orders[t] = linear_sum_assignment(costs[t])[1]
+    return orders
 
 
 def match_components(memberships: Array, reference: Array) -> Array:

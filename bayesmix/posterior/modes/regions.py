@@ -7,15 +7,17 @@ times their number.
 
 from dataclasses import replace
 from enum import Enum, auto
+from functools import partial
 
 import numpy as np
 from scipy.linalg import eigh
-from scipy.optimize import linear_sum_assignment
+from scipy.spatial.distance import cdist
 
 from ...arrays import Array
 from ...draws.centres import Centre, same_mode
 from ...model.exchangeability import exchangeable_sets
-from ...partitions.relabelling import permuted
+from ...parallel import Pool
+from ...partitions.relabelling import cheapest_orders, permuted
 from ..pymc.simplex import zero_sum_coordinates, zero_sum_values
 from ..target import Target
 
@@ -93,16 +95,15 @@ class Regions:
 
     def _matched(self, features: Array, centre: Centre) -> tuple[Array, Array]:
         """Each point's best order of components (n, K), and its distance from the centre under that."""
-        places = zip(centre.median, centre.spread)
-        squared = [(((features - median) / spread) ** 2).sum(axis=2) for median, spread in places]
-        costs = np.stack(squared, axis=1)  # (n, place, component)
+        flat, places = features.reshape(-1, features.shape[2]), zip(centre.median, centre.spread)
+        squared = [cdist(median[None], flat, "sqeuclidean", w=spread**-2) for median, spread in places]
+        costs = np.reshape(squared, (len(squared), *features.shape[:2])).swapaxes(
+            0, 1
+        )  # (n, place, component)
         allowed = np.where(
             self.sets[:, None] == self.sets, np.nan_to_num(costs, nan=1e300, posinf=1e300), np.inf
         )
-        # Each place takes its nearest component. Only where two take the same one is an assignment solved.
-        orders = allowed.argmin(axis=2)
-        for i in np.flatnonzero((np.sort(orders, axis=1) != np.arange(self.n_components)).any(axis=1)):
-            orders[i] = linear_sum_assignment(allowed[i])[1]
+        orders = cheapest_orders(allowed)
         distances = np.take_along_axis(costs, orders[:, :, None], axis=2).sum(axis=(1, 2))
         return orders, distances / 2 + np.log(centre.spread).sum()
 
@@ -120,7 +121,8 @@ class Regions:
         return centre.reordered(orders[0])
 
     def _nearest(self, features: Array) -> tuple[Array, Array]:
-        orders, distances = map(np.array, zip(*(self._matched(features, centre) for centre in self.centres)))
+        matches = Pool(threads=True).map(partial(self._matched, features), self.centres)
+        orders, distances = map(np.array, zip(*matches))
         region_of = distances.argmin(axis=0)
         return region_of, orders[region_of, np.arange(len(region_of))]
 

@@ -2,6 +2,7 @@
 
 import math
 import timeit
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -12,7 +13,7 @@ from scipy.special import softmax
 from ...arrays import Array, spread_evenly
 from ...draws.diagnostics import LEAST_ESS, MOST_R_HAT, Diagnostics
 from ...draws.empty import empty_components
-from ...draws.modes import MATTERS, Weighing, weighed_posterior
+from ...draws.modes import MATTERS, Weighing, judged_by_mode, weighed_posterior
 from ...draws.relabelled import relabelled
 from ...effort import ROUNDING_DRAWS
 from ...em.problem import Problem
@@ -80,8 +81,7 @@ class ChainSet:
         self.found, self.filled_up = self.nuts.draw(self.chains, first_draws, "Sampling"), False
         while True:
             weighed = self._weighed()
-            result = self._result(weighed)
-            checks, so_far = result.diagnostics, self.found.points.shape[1]
+            (checks, result), so_far = self._judged(weighed), self.found.points.shape[1]
             kinds = set(checks.trouble)
             if kinds - {"draws", "masses"} == {"divergences"} and later_targets:
                 self.nuts = replace(self.nuts, target_accept=later_targets.pop(0))
@@ -89,9 +89,9 @@ class ChainSet:
                 self.found = self.nuts.draw(self.chains, so_far, "Sampling again, since NUTS diverged")
                 self.filled_up = False
             elif not (kinds and kinds <= {"draws", "masses"} and so_far < most_draws):
-                return result
+                return result()
             elif so_far >= _MOST_GROWTH * first_draws and checks.ess * most_draws / so_far < LEAST_ESS:
-                return replace(result, diagnostics=_given_up(checks, so_far, most_draws))
+                return replace(result(), diagnostics=_given_up(checks, so_far, most_draws))
             else:
                 self._drop_negligible(weighed)
                 reason = (
@@ -163,19 +163,26 @@ class ChainSet:
             if shares[i] > MATTERS and densities.mode_of(take(estimates, i)) < 0
         ]
 
-    def _result(self, weighed: tuple[Weighing, Array] | None) -> PosteriorFit:
+    def _judged(
+        self, weighed: tuple[Weighing, Array] | None
+    ) -> tuple[Diagnostics, Callable[[], PosteriorFit]]:
+        """The verdict on the draws so far, and a function that makes the result of them."""
         model, table = self.target.definition.model, self.target.definition.table
         stats = self.found.stats | ({"mode": weighed[1]} if weighed else {})
         groups = groups_at(self.target, np.concatenate(self.found.points), stats, self.rng)
         if weighed is None or (len(weighed[0].masses) == 1 and len(self.found.points) == self.n_chains):
-            fit = posterior_fit(model, table, relabelled(model, table, groups), self.seed)
-            return replace(fit, weighing=weighed[0] if weighed else None)
-        found = weighed_posterior(model, table, groups, weighed[0], self.n_chains)
-        return replace(
-            posterior_fit(model, table, found, self.seed),
-            weighing=weighed[0],
-            sampled=xr.DataTree.from_dict(groups),
-        )
+            found, only = relabelled(model, table, groups), weighed[0] if weighed else None
+            return found.diagnostics, lambda: replace(
+                posterior_fit(model, table, found, self.seed), weighing=only
+            )
+        weighing, verdict = weighed[0], judged_by_mode(model, table, groups, weighed[0])
+
+        def result() -> PosteriorFit:
+            whole = weighed_posterior(model, table, groups, weighing, self.n_chains, verdict)
+            fit = posterior_fit(model, table, whole, self.seed)
+            return replace(fit, weighing=weighing, sampled=xr.DataTree.from_dict(groups))
+
+        return verdict, result
 
 
 def _draws_wanted(checks: Diagnostics, so_far: int) -> int:
