@@ -18,9 +18,16 @@ def dirichlet_margins(alpha: Array) -> Margins:
     return Margins(mean, sd, psi(alpha), zeta(2, alpha), np.ones(alpha.shape))
 
 
+def count_shares(alpha: Array, total: float) -> tuple[Array, Array]:
+    """The mean and the standard deviation of each count's share of the total."""
+    precision = alpha.sum(axis=1, keepdims=True)
+    mean = alpha / precision
+    return mean, np.sqrt(mean * (1 - mean) / (precision + 1) * (1 + precision / total))
+
+
 def count_margins(alpha: Array, total: float) -> Margins:
     """Each count is a beta-binomial, whose probabilities follow one from the next."""
-    shares, precision = dirichlet_margins(alpha), alpha.sum(axis=1, keepdims=True)
+    precision = alpha.sum(axis=1, keepdims=True)
     depth = int(min(total, DEEPEST))
     reads = np.arange(depth + 1)
     logs, before = np.log(reads + HALF_READ), reads[:-1]
@@ -32,6 +39,4 @@ def count_margins(alpha: Array, total: float) -> Margins:
         location[k] = masses @ logs
         variance[k] = np.maximum(masses @ logs**2 - location[k] ** 2, 0)
         presence[k] = masses @ (reads / (reads + HALF_READ))
-    return Margins(
-        shares.centre, shares.spread * np.sqrt(1 + precision / total), location, variance, presence
-    )
+    return Margins(*count_shares(alpha, total), location, variance, presence)

@@ -15,8 +15,9 @@ from ..display import Printable, Section
 from ..effort import PROFILE_ROWS
 from ..errors import DataError, listing, whole_number
 from ..families.base import Family, Margins
+from ..families.counts.family import DirichletMultinomial
 from ..families.elliptical.family import Elliptical
-from ..families.margins import DEEPEST, HALF_READ
+from ..families.margins import DEEPEST, HALF_READ, count_shares
 from ..families.protocols import HasMargins
 from ..model.estimate import Estimate
 from ..parameters import take
@@ -216,13 +217,18 @@ def profiles_of(
         exact = family.margins(values.components, unit) if isinstance(family, HasMargins) else None
         return exact or _simulated_margins(family, values.components, unit)
 
-    def measures(margins: Margins, weights: Array) -> dict[str, Array]:
-        centre, spread, others = unit * margins.centre, unit * margins.spread, _of_others(weights * ~empty)
+    def centres_and_spreads(values: Estimate) -> tuple[Array, Array]:
+        if isinstance(family, DirichletMultinomial):  # whose other margins take a hundred times as long
+            return count_shares(values.components["alpha"], unit)
+        return margins_at(values)[:2]
+
+    def measures(shown: tuple[Array, Array], weights: Array) -> dict[str, Array]:
+        centre, spread, others = unit * shown[0], unit * shown[1], _of_others(weights * ~empty)
         contrast = _contrasts(centre, spread, others) * ~empty[:, None]
         return {"centre": centre, "others": others @ centre, "spread": spread, "contrast": contrast}
 
     margins, weights = margins_at(estimate), estimate.weights
-    found = measures(margins, weights)
+    found = measures(margins[:2], weights)
     found["observed"] = found["misfit"] = np.full(margins.centre.shape, np.nan)
     measured = np.ones(margins.centre.shape, bool)
     if allocation is not None:
@@ -243,7 +249,7 @@ def profiles_of(
             miss = _means(table, values, memberships) - found["centre"]
             found["misfit"] = miss / np.maximum(found["spread"], 1e-150)
     if len(draws) > 1:
-        drawn = [measures(margins_at(draw), draw.weights) for draw in draws]
+        drawn = [measures(centres_and_spreads(draw), draw.weights) for draw in draws]
         for measure in _MEASURES:
             ends = np.quantile(
                 [one[measure] for one in drawn], [(1 - ci_prob) / 2, (1 + ci_prob) / 2], axis=0
