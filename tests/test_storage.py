@@ -175,3 +175,18 @@ def test_a_remark_is_renumbered_and_the_names_of_its_rows_are_not():
         assert (remark.kind, remark.components) == ("copies apart", (k,))
         assert re.match(rf"Component {k}\D+30\D+'component 101', ", result.remarks[-1])
     assert bm.compare({"a": fit, "b": swapped}).remarks[-1] == f"a, b: {fit.remarks[-1]}"
+
+
+def test_a_posteriors_file_leaves_out_what_repeats_and_loses_nothing(tmp_path):
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(600, 8)) + 5 * np.eye(8)[np.arange(600) % 4]
+    fit = bm.sample(bm.Mixture(bm.Gaussian("tied"), 4), rows, draws=400, random_seed=0)
+    fit.save(tmp_path / "fit.nc")
+    spared = fit.idata["log_likelihood"].nbytes + fit.idata["posterior/covariance"].nbytes / 2
+    assert (tmp_path / "fit.nc").stat().st_size < fit.idata.nbytes - spared
+    assert az.from_netcdf(tmp_path / "fit.nc")["posterior/covariance"].equals(
+        fit.idata["posterior/covariance"]
+    )
+    loaded = bm.load(tmp_path / "fit.nc")
+    xr.testing.assert_allclose(loaded.idata["log_likelihood/x"][1, :5], fit.idata["log_likelihood/x"][1, :5])
+    assert az.loo(loaded.idata).elpd == pytest.approx(az.loo(fit.idata).elpd)

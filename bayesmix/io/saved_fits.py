@@ -1,6 +1,7 @@
 """The saved-file format."""
 
 import json
+import math
 from dataclasses import asdict, fields
 from importlib.metadata import version
 from os import PathLike
@@ -13,6 +14,7 @@ from ..arrays import frozen
 from ..data.observations import Observations
 from ..data.recipe import Recipe
 from ..data.row_names import restored_names, stored_names
+from ..effort import BATCH_VALUES
 from ..errors import DataError
 from ..families.base import FAMILIES
 from ..model.mixture import Mixture
@@ -77,9 +79,7 @@ def _rebuild(record: Record) -> Mixture:
     )
 
 
-def encoded(
-    model: Mixture, table: Observations, groups: dict[str, "xr.Dataset"], record: Record
-) -> memoryview:
+def encoded(model: Mixture, table: Observations, groups: dict[str, "xr.Dataset"], record: Record) -> bytes:
     """A fit's `groups` and `record`, with the model and the rows, as the content of a netCDF file."""
     import xarray as xr
 
@@ -104,8 +104,25 @@ def encoded(
     record = record | {"model": describe(model), "table": about_rows, "versions": library_versions()}
     tree = xr.DataTree.from_dict(groups | {"bayesmix_rows": rows})
     tree.attrs = {"bayesmix_format": FORMAT_VERSION, "bayesmix": json.dumps(record, default=str)}
-    # Made in memory, because HDF5 crashes when a write to its own file fails.
-    return tree.to_netcdf(engine="h5netcdf")
+    encoding = {
+        node.path: {
+            str(name): _compressed(value.shape) for name, value in node.data_vars.items() if value.ndim > 4
+        }
+        for node in tree.subtree
+    }
+    # Made in memory, because HDF5 crashes when a write to its own file fails. The view of that memory is copied,
+    # because one that is left in an error's traceback can crash Python's garbage collector.
+    return bytes(tree.to_netcdf(engine="h5netcdf", encoding=encoding))
+
+
+def _compressed(shape: tuple[int, ...]) -> Record:
+    """The encoding for draws of matrices, whose entries repeat: by symmetry, and wherever components share them."""
+    n_draws = min(max(BATCH_VALUES // max(math.prod(shape[2:]), 1), 1), shape[1])
+    return (
+        {"zlib": True, "complevel": 1, "shuffle": False, "chunksizes": (1, n_draws, *shape[2:])}
+        if all(shape)
+        else {}
+    )
 
 
 def read(path: str | PathLike[str]) -> tuple[Mixture, Observations, "xr.DataTree", Record]:

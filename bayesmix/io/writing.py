@@ -61,10 +61,8 @@ def check_fit_name(path: str | PathLike[str]) -> None:
         raise DataError(f"Cannot write {path}: a saved fit is netCDF. Give a name that ends in .nc.")
 
 
-def write_bytes(path: str | PathLike[str], content: bytes | memoryview, *, overwrite: bool = False) -> None:
+def write_bytes(path: str | PathLike[str], content: bytes, *, overwrite: bool = False) -> None:
     """Write `content` as the file `path`. Only with `overwrite` does it replace a file that is not ours."""
-    # A view of a BytesIO that is left in an error's traceback can crash Python's garbage collector.
-    content = bytes(content)
     if content.startswith(_NETCDF):
         check_fit_name(path)
     target = check_target(path, overwrite)

@@ -327,9 +327,13 @@ class Fit(Printable, Predicting, InSequence):
 
         A file that bayesmix did not write is replaced only with `overwrite`.
         """
+        write_bytes(path, self._encoded(), overwrite=overwrite)
+
+    def _encoded(self) -> bytes:
+        """The content of its file."""
         groups, record = self._saved()
         record |= {"random_seed": self.random_seed, "rounded_columns": self.rounded_columns}
-        write_bytes(path, saved_fits.encoded(self.model, self.table, groups, record), overwrite=overwrite)
+        return saved_fits.encoded(self.model, self.table, groups, record)
 
 
 def scalars(fit: Fit) -> Iterator[parameters.Scalar]:

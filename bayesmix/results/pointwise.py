@@ -45,7 +45,7 @@ class Pointwise(Fit):
         if "log_likelihood" in self.idata:
             return self.idata
         cases = self.table.take(cases_of(self.table))
-        return with_pointwise(self.model, cases, self._thinned(max(MOST_VALUES // len(cases), 200)))
+        return with_pointwise(self.model, cases, self._thinned(max(MOST_VALUES // len(cases), 200))).load()
 
     def loo(self) -> ELPDData:
         """ArviZ's leave-one-out estimate, with ``elpd``, ``se`` and each row's ``pareto_k``.

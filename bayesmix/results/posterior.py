@@ -14,6 +14,7 @@ from ..arrays import Array, Params, Seed, frozen, spread_evenly
 from ..data.observations import Observations
 from ..display import Section, count
 from ..draws import batches as over
+from ..draws.cases import with_pointwise
 from ..draws.diagnostics import Diagnostics
 from ..draws.modes import Evidence, Weighing, modes_table, of_mode, trusted_evidence
 from ..draws.relabelled import Posterior, groups_of, relabelled
@@ -261,6 +262,7 @@ class PosteriorFit(Pointwise, DrawnPartitions):
 
     def _saved(self) -> tuple[dict[str, xr.Dataset], Record]:
         groups = {name: node.to_dataset() for name, node in self.idata.children.items()}
+        has_pointwise = groups.pop("log_likelihood", None) is not None  # which is quick to work out again
         groups["bayesmix_memberships"] = xr.Dataset({"mean": (("row", "component"), self.mean_memberships)})
         for name, node in self.sampled.children.items() if self.sampled else ():
             groups[f"bayesmix_sampled/{name}"] = node.to_dataset()
@@ -271,6 +273,7 @@ class PosteriorFit(Pointwise, DrawnPartitions):
             "weighing": weighing,
             "all_rows": self.all_rows,
             "foreign": self.foreign,
+            "has_pointwise": has_pointwise,
         }
 
     @classmethod
@@ -278,6 +281,8 @@ class PosteriorFit(Pointwise, DrawnPartitions):
         cls, model: Mixture, table: Observations, tree: xr.DataTree, record: Record
     ) -> "PosteriorFit":
         idata = tree.drop_nodes(["bayesmix_memberships", "bayesmix_sampled"], errors="ignore")
+        if record.get("has_pointwise"):
+            idata = with_pointwise(model, table, idata)
         found = Posterior(
             idata, Diagnostics(**record["diagnostics"]), np.asarray(tree["bayesmix_memberships/mean"])
         )
