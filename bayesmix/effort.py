@@ -96,7 +96,14 @@ PROFILE_ROWS = 4000  # that are simulated from a component
 RATIO_PARTS = 400  # whose pairs are searched for a telling ratio
 STARTS_BESIDE_EM = 24  # fresh ones, for a hard method that also begins from EM's optima
 FURTHER_STARTS = 20  # of each method, with which a report checks the search
-FOLLOWED_DRAWS = 25  # of each chain, from which EM climbs
+REPLICATES = (
+    50,
+    75,
+    100,
+    150,
+    200,
+)  # at which the bootstrap beside a posterior may stop. Without one it takes the last
+FOLLOWED_DRAWS, REPORTS_FOLLOWED_DRAWS = 25, 8  # of each chain, from which EM climbs
 FOLLOWED_OPTIMA = 12  # of each method, whose posterior mode is looked for
 
 # Going through the draws.

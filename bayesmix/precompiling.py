@@ -4,7 +4,6 @@ Run as a program, this module compiles the kernels that are named on its input i
 """
 
 import gc
-import os
 import pkgutil
 import subprocess
 import sys
@@ -17,6 +16,7 @@ from numba.core import event
 from .display import aside
 from .numerics.compiling import Kernel
 from .parallel import cores
+from .second_process import ended, started
 
 type Wanted = Callable[[], Iterable[Kernel | str]]  # kernels, or their names as ``module:function``
 
@@ -31,8 +31,8 @@ class _Compiler(event.Listener):
         self.unsent: list[Wanted] = []
         self.helper: subprocess.Popen | None = None
 
-    def on_start(self, started: event.Event) -> None:
-        if _is_ours(started):
+    def on_start(self, compilation: event.Event) -> None:
+        if _is_ours(compilation):
             self.depth += 1
             if self.depth == 1:
                 self.while_compiling.enter_context(aside("compiling, only this once"))
@@ -42,8 +42,8 @@ class _Compiler(event.Listener):
                     self.while_compiling.callback(gc.enable)
                 self.send()
 
-    def on_end(self, ended: event.Event) -> None:
-        if _is_ours(ended):
+    def on_end(self, compilation: event.Event) -> None:
+        if _is_ours(compilation):
             self.depth -= 1
             if self.depth == 0:
                 self.while_compiling.close()
@@ -53,30 +53,20 @@ class _Compiler(event.Listener):
         with self.lock, suppress(OSError):
             while self.unsent:
                 names = "".join(f"{kernel}\n" for kernel in self.unsent.pop()())
-                self.helper = self.helper or _started_helper()
-                print(names, end="", file=self.helper.stdin, flush=True)
+                self.helper = self.helper or started(__name__)
+                assert self.helper.stdin
+                self.helper.stdin.write(names.encode())
+                self.helper.stdin.flush()
 
     def stop(self) -> None:
         """End the helper. What it has finished stays in the cache."""
         if self.helper:
-            with suppress(OSError), self.helper as helper:
-                helper.kill()
+            ended(self.helper)
             self.helper = None
 
 
 def _is_ours(compilation: event.Event) -> bool:
     return str(compilation.data["dispatcher"].py_func.__module__).startswith(f"{__package__}.")
-
-
-def _started_helper() -> subprocess.Popen:
-    return subprocess.Popen(
-        [sys.executable, "-P", "-m", __name__],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-        env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
-        text=True,
-    )
 
 
 _compiler = _Compiler()

@@ -8,7 +8,7 @@ import pandas as pd
 
 from ..checks.starts import StartSensitivity
 from ..comparison.aligning import as_comparison
-from ..comparison.background import background, with_bootstrap
+from ..comparison.background import Checks
 from ..comparison.result import Comparison
 from ..display import stage
 from ..interrupts import interruptible
@@ -16,6 +16,7 @@ from ..report.folder import prepared_folder, write_results
 from ..report.page import Source, checked_rows, write_page
 from ..results.base import Fit
 from ..results.point import PointFit
+from ..second_process import SecondProcess
 from ..selection.result import Selection
 from .calls import analyse_call, source
 
@@ -66,17 +67,21 @@ def write_report(
     comparison = as_comparison(result)
     rows = checked_rows(comparison, rows)
     folder = prepared_folder(Path(out), comparison.fits, overwrite)
-    write_results(comparison, folder, rows, overwrite)  # first, so that nothing later can lose them
-    with stage("Resampling, and trying other starts and other models"):
-        comparison = with_bootstrap(comparison, workers)
-        context = background(comparison, starts, selection, workers)
     kind = comparison.fits[comparison.reference].model.family.kind
 
     def call(changes: dict[str, object]) -> str:
         return analyse_call({"kind": kind} | changes)
 
     origin = Source(title, rows, tuple(notes), command or _calls(comparison), call)
-    return write_page(comparison, context, origin, folder, overwrite)
+    with SecondProcess(workers, [__name__]) as helper:
+        write_results(
+            comparison, folder, rows, overwrite, helper
+        )  # first, so that nothing later can lose them
+        with stage("Resampling, and trying other starts and other models"):
+            checks = Checks(comparison, helper, workers, starts=starts, selection=selection)
+            context = checks.background(comparison)
+            comparison = checks.with_bootstrap(comparison)
+        return write_page(comparison, context, origin, folder, overwrite, helper)
 
 
 def _calls(comparison: Comparison) -> str:

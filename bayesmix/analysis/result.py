@@ -17,6 +17,7 @@ from ..errors import DataError
 from ..report.answers import all_findings
 from ..report.findings import Finding
 from ..results.base import Fit
+from ..second_process import SecondProcess
 from ..selection.result import Selection
 from .calls import analyse_call
 
@@ -37,6 +38,8 @@ class Analysis(Printable):
         What happened on the way.
     finished : bool
         False if it was interrupted. It then holds the stages that had ended.
+    workers : int or None
+        The cores that its report may use.
     """
 
     selection: Selection
@@ -47,6 +50,7 @@ class Analysis(Printable):
     options: dict[str, object] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     finished: bool = False
+    workers: int | None = None
 
     @property
     def best(self) -> Fit:
@@ -108,4 +112,7 @@ class Analysis(Printable):
         source = Source(
             title, rows, (*notes, *self.notes), f'{self._call({})}.write_report("report")', self._call
         )
-        return write_page(self.comparison, self.background, source, Path(folder), overwrite, self.fits)
+        with SecondProcess(self.workers, ["bayesmix.rendering"]) as helper:
+            return write_page(
+                self.comparison, self.background, source, Path(folder), overwrite, helper, self.fits
+            )

@@ -9,20 +9,22 @@ from numpy.typing import ArrayLike
 
 from ..arrays import Seed
 from ..comparison.aligning import compare
-from ..comparison.background import Background, background, with_bootstrap
+from ..comparison.background import Background, Checks
 from ..comparison.onward import fit_after_em
+from ..comparison.result import Comparison
 from ..data.observations import is_lazy
 from ..display import count, stage
 from ..em.methods import METHODS
 from ..errors import ConvergenceWarning, DataError, FitError, SpareComponent, settle_seed, warn, whole_number
 from ..families.base import Family
 from ..interrupts import interruptible
-from ..parallel import Pool, one_blas_thread
+from ..parallel import Pool, one_blas_thread, using_cores
 from ..point_methods import fit
 from ..posterior import sampler_kernels
 from ..precompiling import compiling_ahead
 from ..results.base import Fit
 from ..results.point import PointFit
+from ..second_process import SecondProcess
 from ..selection.choosing import select
 from ..selection.large_tables import on_its_subsample, selected_on_all_rows
 from ..selection.result import Selection
@@ -107,10 +109,12 @@ def analyse(
     sizes = list(n_components) if isinstance(n_components, Iterable) else n_components
     families = list(family) if isinstance(family, Iterable) and not isinstance(family, str) else family
     request = Request(kind, families, sizes, truth, posterior, workers, settle_seed(random_seed), transitions)
-    latest, remaining = None, stages(data, request)
+    latest = None
     try:
-        while not (latest and latest.finished):
-            latest = interruptible(next)(remaining)
+        with SecondProcess(workers, [Checks.__module__]) as helper:
+            remaining = stages(data, request, helper)
+            while not (latest and latest.finished):
+                latest = interruptible(next)(remaining)
     except KeyboardInterrupt:
         if latest is None:
             raise
@@ -122,14 +126,14 @@ def analyse(
     return latest
 
 
-def stages(data: object, request: Request) -> Iterator[Analysis]:
+def stages(data: object, request: Request, helper: SecondProcess) -> Iterator[Analysis]:
     """The analysis as it stands after each stage. The last is `finished`."""
     with compiling_ahead(sampler_kernels if request.posterior is True else list, request.workers):
-        finished = yield from _stages(data, request)
+        finished = yield from _stages(data, request, helper)
     yield finished
 
 
-def _stages(data: object, request: Request) -> Generator[Analysis, None, Analysis]:
+def _stages(data: object, request: Request, helper: SecondProcess) -> Generator[Analysis, None, Analysis]:
     choose = selected_on_all_rows if is_lazy(data) else select
     if is_lazy(data) and request.truth is not None:
         raise DataError(
@@ -151,77 +155,90 @@ def _stages(data: object, request: Request) -> Generator[Analysis, None, Analysi
         notes = (
             f"The estimates are of all the rows. The findings count a sample of {len(selection.best.table):,}.",
         )
+    searched = is_lazy(data) or (request.family is None and request.n_components is None)
     while True:
         smaller = _smaller_models(selection, by_em)
+        for analysis in _by_point_methods(request, selection, by_em, notes):
+            yield analysis
+        rivals = selection if searched else None
+        checks = Checks(
+            analysis.comparison,
+            helper,
+            request.workers,
+            bool(request.posterior),
+            None,
+            rivals,
+            by_em.all_rows,
+        )
         try:
-            for analysis in _fitted(data, request, selection, by_em, notes, not smaller.empty):
-                yield analysis
+            analysis = _with_posterior(analysis, data, request, not smaller.empty)
+            yield analysis
             reason = _spare_component(analysis)
         except SpareComponent:
             reason = _LEFT_EMPTY
         if smaller.empty or not reason:
             break
+        helper.drop_jobs()
         larger, by_em = by_em, _searched(selection, smaller.iloc[0], request)
         notes = (
             *notes,
             f"The model with {larger.model.n_components} clusters scored better, but its posterior {reason}. So the "
             f"analysis stepped down to the best smaller model, which has {count(by_em.model.n_components, 'cluster')}.",
         )
-    comparison = analysis.comparison
-    with stage("Trying other starts and other models"):
-        searched = request.family is None and request.n_components is None
-        found = background(
-            comparison, None, selection if searched or is_lazy(data) else None, request.workers
-        )
-    return replace(
-        analysis,
-        background=replace(found, most_components=analysis.background.most_components),
-        finished=True,
-    )
+    with stage("Resampling, and trying other starts and other models"):
+        found = checks.background(analysis.comparison)
+        comparison = checks.with_bootstrap(analysis.comparison)
+    found = replace(found, most_components=analysis.background.most_components)
+    return replace(analysis, comparison=comparison, background=found, finished=True)
 
 
-def _fitted(
-    data: object,
-    request: Request,
-    selection: Selection,
-    by_em: PointFit,
-    notes: tuple[str, ...],
-    may_step_down: bool,
+def _by_point_methods(
+    request: Request, selection: Selection, by_em: PointFit, notes: tuple[str, ...]
 ) -> Iterator[Analysis]:
-    """The stages that fit one model."""
+    """The analysis by EM alone, and then with the hard methods."""
     fits: dict[str, Fit] = {"em": by_em}
     stepped_down = None if by_em.model == selection.best.model else by_em.model.n_components
-
-    def so_far() -> Analysis:
-        comparison = compare(
-            {name: on_its_subsample(found) for name, found in fits.items()}, request.truth, bootstrap=refits
-        )
-        context = Background(None, selection, None, None, stepped_down)
-        return Analysis(selection, comparison, dict(fits), context, request.options, notes)
-
-    refits = None
-    yield so_far()
-    if by_em.all_rows:
-        for method in POINT_METHODS[1:]:
-            try:
-                with stage(f"Fitting by {METHODS[method].title}"):
-                    fits[method] = fit_after_em(by_em, method, request.workers, request.seed)
-            except FitError as error:
-                notes = (*notes, f"There is no fit by {method}. {error}")
-        yield (points := so_far())
-        refits = with_bootstrap(points.comparison, request.workers).bootstrap
-        yield so_far()
-    if not request.posterior:
+    context = Background(None, selection, None, None, stepped_down)
+    analysis = Analysis(
+        selection,
+        _compared(fits, request),
+        dict(fits),
+        context,
+        request.options,
+        notes,
+        workers=request.workers,
+    )
+    yield analysis
+    if not by_em.all_rows:
         return
+    for method in POINT_METHODS[1:]:
+        try:
+            with stage(f"Fitting by {METHODS[method].title}"):
+                fits[method] = fit_after_em(by_em, method, request.workers, request.seed)
+        except FitError as error:
+            notes = (*notes, f"There is no fit by {method}. {error}")
+    yield replace(analysis, comparison=_compared(fits, request), fits=fits, notes=notes)
+
+
+def _with_posterior(analysis: Analysis, data: object, request: Request, may_step_down: bool) -> Analysis:
+    """The analysis with a posterior, if one is wanted and can be had. Raises SpareComponent."""
+    if not request.posterior:
+        return analysis
+    by_em = analysis.fits["em"]
+    assert isinstance(by_em, PointFit)
     try:
         # The findings say so instead, and this model may yet be replaced.
         with stage("The posterior"), warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            fits["posterior"] = _posterior(data, request, by_em, may_step_down)
+            fits = analysis.fits | {"posterior": _posterior(data, request, by_em, may_step_down)}
     except SpareComponent:
         raise
     except FitError as error:
-        notes = (*notes, f"There is no posterior. {error}")
-    yield so_far()
+        return replace(analysis, notes=(*analysis.notes, f"There is no posterior. {error}"))
+    return replace(analysis, comparison=_compared(fits, request), fits=fits)
+
+
+def _compared(fits: dict[str, Fit], request: Request) -> Comparison:
+    return compare({name: on_its_subsample(found) for name, found in fits.items()}, request.truth)
 
 
 def _posterior(data: object, request: Request, by_em: PointFit, may_step_down: bool) -> Fit:
@@ -232,7 +249,7 @@ def _posterior(data: object, request: Request, by_em: PointFit, may_step_down: b
         return sample(
             model, rows, method="laplace", init=by_em, workers=request.workers, random_seed=request.seed
         )
-    with one_blas_thread():
+    with one_blas_thread(), using_cores(request.workers):
         schedule = Schedule(needs_every_component=may_step_down)
         return by_nuts(model, by_em.table, by_em, schedule, request.seed, Pool(request.workers))
 

@@ -1,5 +1,6 @@
 """How far a point fit would move with another sample."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -24,10 +25,11 @@ from ..parameters import renumbered
 from ..partitions.relabelling import match_components
 from ..results.base import check_ci_prob, require_all_rows, scalars
 from ..results.point import PointFit
-from .bootstrap_words import on_stability
+from .bootstrap_words import STABLE, on_stability
 from .resampling import resampled
 
 _MANY_FAILURES = 0.1  # a share that could fill both tails of an interval
+_CLEAR = 2.0  # standard errors
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -153,10 +155,22 @@ def bootstrap(
     if not isinstance(fit, PointFit):
         raise DataError("bootstrap takes the result of fit. A posterior has its own intervals, in summary().")
     require_all_rows(fit)
-    numbers, seed = range(whole_number("n_replicates", n_replicates, 2)), settle_seed(random_seed)
-    task = partial(_replicate, fit, whole_number("n_init", n_init), seed)
-    with progress("Refits to resampled rows", n_replicates) as bar:
-        ends = pool_for(Problem(fit.model, fit.table), Pool(workers, client)).map(task, numbers, bar)
+    n_replicates, seed = whole_number("n_replicates", n_replicates, 2), settle_seed(random_seed)
+    return resampled_fits(fit, [n_replicates], whole_number("n_init", n_init), Pool(workers, client), seed)
+
+
+def resampled_fits(fit: PointFit, lengths: Sequence[int], n_init: int, pool: Pool, seed: int) -> Bootstrap:
+    """The work of `bootstrap`. It stops at the first of the `lengths` that settles which clusters are stable."""
+    ends: list[Params | None] = []
+    pool, tally = pool_for(Problem(fit.model, fit.table), pool, fit.method), _Stability(fit, seed)
+    with progress("Refits to resampled rows", lengths[-1]) as bar:
+        for n_replicates in lengths:
+            numbers = range(len(ends), n_replicates)
+            ends += pool.map(partial(_replicate, fit, n_init, seed), numbers, bar)
+            for number in numbers:
+                tally.add(number, ends[number])
+            if tally.is_settled:
+                break
     found = {number: end for number, end in enumerate(ends) if end is not None}
     n_failed = n_replicates - len(found)
     advice = "A cluster rests on too few rows to be resampled. Use fewer components, or the posterior."
@@ -168,7 +182,7 @@ def bootstrap(
     replicates = {
         name: frozen(np.array([replicate[name] for replicate in found.values()])) for name in fit.estimate
     }
-    return Bootstrap(fit, replicates, n_failed, *_stability(fit, found, seed), seed)
+    return Bootstrap(fit, replicates, n_failed, *tally.found(), seed)
 
 
 def _replicate(fit: PointFit, n_init: int, seed: int, number: int) -> Params | None:
@@ -200,25 +214,41 @@ def _replicate(fit: PointFit, n_init: int, seed: int, number: int) -> Params | N
     return renumbered({name: best.params[name] for name in fit.estimate}, order)
 
 
-def _stability(fit: PointFit, estimates: dict[int, Params], seed: int) -> tuple[pd.Series, pd.Series, Array]:
-    """Of the clusters and of the rows, and the rows' mean memberships."""
-    table, n_components = fit.table, fit.model.n_components
-    block, in_cluster = Block(fit.model.family, table), np.eye(n_components, dtype=bool)[fit.labels]
-    overlaps, kept, total = [], np.zeros(len(table)), np.zeros((len(table), n_components))
-    weights, chance = assigned_weights(table), 1 / np.maximum(copies(table), 1)
-    for number, params in estimates.items():
-        estimate = Estimate.of(fit.model.family, params)
-        labels = labels_by(fit.method, block, estimate)
-        found = np.eye(n_components, dtype=bool)[labels]
-        overlaps.append(weights @ (in_cluster & found) / np.maximum(weights @ (in_cluster | found), 1e-300))
+class _Stability:
+    """How far the replicates keep the fit's clusters, and each row in its own."""
+
+    def __init__(self, fit: PointFit, seed: int) -> None:
+        self.fit, self.seed, self.block = fit, seed, Block(fit.model.family, fit.table)
+        self.overlaps: list[Array] = []
+        self.kept, self.total = np.zeros(len(fit.table)), np.zeros(fit.memberships.shape)
+
+    def add(self, number: int, params: Params | None) -> None:
+        """Count a replicate, unless it failed."""
+        if params is None:
+            return
+        fit, estimate = self.fit, Estimate.of(self.fit.model.family, params)
+        labels, weights = labels_by(fit.method, self.block, estimate), assigned_weights(fit.table)
+        before, now = np.eye(fit.model.n_components, dtype=bool)[[fit.labels, labels]]
+        self.overlaps.append(weights @ (before & now) / np.maximum(weights @ (before | now), 1e-300))
         # A row that was drawn pulls its cluster towards itself. That counts only if it was never left out.
-        left_out = np.exp(xlog1py(resampled(fit, seed, number).times, -chance))  # the share of its copies
-        say = np.maximum(left_out, 1e-12)
-        kept += say * (labels == fit.labels)
-        total += say[:, None] * block.e_step(estimate)[0].T
-    says = total.sum(axis=1)
-    return (
-        pd.Series(np.mean(overlaps, axis=0), fit._clusters, name="stability"),
-        pd.Series((kept / says).round(9), table.index, name="stability"),
-        frozen(total / says[:, None]),
-    )
+        times, chance = resampled(fit, self.seed, number).times, 1 / np.maximum(copies(fit.table), 1)
+        say = np.maximum(np.exp(xlog1py(times, -chance)), 1e-12)  # the share of its copies that were left out
+        self.kept += say * (labels == fit.labels)
+        self.total += say[:, None] * self.block.e_step(estimate)[0].T
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether more replicates are unlikely to move any cluster across the line between stable and not."""
+        if len(self.overlaps) < 2:
+            return False
+        errors = np.std(self.overlaps, axis=0, ddof=1) / np.sqrt(len(self.overlaps))
+        return bool((abs(np.mean(self.overlaps, axis=0) - STABLE) > _CLEAR * errors).all())
+
+    def found(self) -> tuple[pd.Series, pd.Series, Array]:
+        """The stability of the clusters and of the rows, and the rows' mean memberships."""
+        says = self.total.sum(axis=1)
+        return (
+            pd.Series(np.mean(self.overlaps, axis=0), self.fit._clusters, name="stability"),
+            pd.Series((self.kept / says).round(9), self.fit.table.index, name="stability"),
+            frozen(self.total / says[:, None]),
+        )

@@ -3,17 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
 import scipy  # its statistics are slow to import, and load on first use
 
-from ..arrays import Array, Seed
+from ..arrays import Array, Params, Seed
 from ..data.observations import Observations
 from ..data.tally import as_expanded, members
 from ..display import Printable, Section, count, progress
-from ..effort import FOLLOWED_OPTIMA
+from ..effort import FOLLOWED_DRAWS, FOLLOWED_OPTIMA
 from ..em.methods import METHODS, Settings, labels_by
 from ..em.problem import Problem
 from ..em.runs import Run
@@ -22,7 +22,7 @@ from ..em.starts import Init, is_random, starter_for
 from ..errors import DataError, settle_seed, whole_number
 from ..interrupts import interruptible
 from ..model.mixture import Mixture, checked
-from ..parallel import Client, Pool, one_blas_thread
+from ..parallel import Client, Pool, one_blas_thread, using_cores
 from ..partitions.agreement import adjusted_rand
 from ..partitions.quality import SILHOUETTE_ROWS, silhouette, sums_of_squares
 from . import start_words as say
@@ -170,41 +170,79 @@ def start_sensitivity(
     problem, seed = Problem(*checked(model, data)), settle_seed(random_seed)
     if posterior is not None:
         check_posterior(problem, posterior)
-    tasks = [(i, *starter_for(init, i)) for i in range(whole_number("n_init", n_init))]
-    pool = pool_for(problem, Pool(workers, client))
-    with progress("Starts", n_init) as bar:
-        found = pool.map(partial(_all_methods, problem, settings, seed), tasks, bar)
-    tables, optima, instability, labels, visits = [], {}, {}, {}, None
-    with one_blas_thread():
-        for method, pairs in zip(names, zip(*found)):
+    pool = Pool(workers, client)
+    runs = runs_from_starts(problem, settings, init, whole_number("n_init", n_init), seed, pool)
+    return sensitivity_of(problem, runs, posterior, FOLLOWED_DRAWS, pool)
+
+
+class MethodRuns(NamedTuple):
+    """One method's `runs` from each start, the optima that they were heading for, and their `table`."""
+
+    runs: tuple[Run, ...]
+    ends: tuple[Run, ...]
+    table: pd.DataFrame
+
+
+def runs_from_starts(
+    problem: Problem, settings: list[Settings], init: Init, n_init: int, seed: int, pool: Pool
+) -> dict[str, MethodRuns]:
+    """The part of `start_sensitivity` that needs no posterior."""
+    tasks, by_method = [(i, *starter_for(init, i)) for i in range(n_init)], {}
+    with progress("Starts", n_init) as bar, one_blas_thread():
+        found = pool_for(problem, pool).map(partial(_all_methods, problem, settings, seed), tasks, bar)
+        for each, pairs in zip(settings, zip(*found)):
             runs, ends = zip(*pairs)
-            places, numbers = Optima(problem, method), np.empty(n_init, int)
+            by_method[each.method] = MethodRuns(runs, ends, _runs_table(problem, each.method, runs))
+    return by_method
+
+
+def sensitivity_of(
+    problem: Problem,
+    found: dict[str, MethodRuns],
+    posterior: "PosteriorFit | None",
+    n_followed: int,
+    pool: Pool,
+) -> StartSensitivity:
+    """Group the runs into optima. EM climbs from `n_followed` draws of each chain of any `posterior`."""
+    tables, optima, instability, labels, visits = [], {}, {}, {}, None
+    best: dict[tuple[str, int], Params] = {}
+    with one_blas_thread(), using_cores(pool.workers):
+        for method, (_, ends, table) in found.items():
+            places, numbers = Optima(problem, method), np.empty(len(ends), int)
             for i in np.argsort([-end.objective for end in ends], kind="stable"):
                 numbers[i] = places.number(ends[i])
-            tables.append(_runs_table(problem, method, runs).assign(optimum=numbers))
+            tables.append(table.assign(optimum=numbers))
             if method == "em" and posterior is not None:
-                visits = visits_of(places, posterior, pool)
+                visits = visits_of(places, posterior, n_followed, pool_for(problem, pool))
             if places.ends:
-                hits = np.bincount(numbers[numbers >= 0], minlength=len(places.ends))
-                partitions = places.labels()
-                optima[method] = _optima_table(places.ends, hits, n_init, partitions, members(problem.table))
-                if posterior is not None and posterior.weighing is not None:
-                    from ..posterior.modes.basins import basins_of
-
-                    best = [end.estimate.params for end in places.ends[:FOLLOWED_OPTIMA]]
-                    optima[method] = optima[method].join(basins_of(posterior, best))
+                hits, partitions = (
+                    np.bincount(numbers[numbers >= 0], minlength=len(places.ends)),
+                    places.labels(),
+                )
+                optima[method] = _optima_table(
+                    places.ends, hits, len(ends), partitions, members(problem.table)
+                )
+                best |= {
+                    (method, i): end.estimate.params for i, end in enumerate(places.ends[:FOLLOWED_OPTIMA])
+                }
                 moved = sum(n * (partition != partitions[0]) for n, partition in zip(hits, partitions))
                 instability[method], labels[method] = moved / max(int(hits.sum()), 1), partitions[0]
-    if not optima:
-        raise all_collapsed(problem, method, ends)
+        if not optima:
+            raise all_collapsed(problem, method, ends)
+        all_optima = pd.concat(optima, names=["method", "optimum"])
+        if posterior is not None and posterior.weighing is not None:
+            from ..posterior.modes.basins import basins_of
+
+            places_of_best = pd.MultiIndex.from_tuples(list(best), names=all_optima.index.names)
+            all_optima = all_optima.join(basins_of(posterior, list(best.values())).set_axis(places_of_best))
     return StartSensitivity(
-        model,
+        problem.model,
         problem.table,
         pd.concat(tables, ignore_index=True),
-        pd.concat(optima, names=["method", "optimum"]),
+        all_optima,
         pd.DataFrame(instability, problem.table.index),
         pd.DataFrame(labels, problem.table.index),
-        tuple(end.trace for pairs in zip(*found) for end, _ in pairs),
+        tuple(run.trace for each in found.values() for run in each.runs),
         visits,
     )
 

@@ -8,7 +8,6 @@ import pandas as pd
 
 from ..arrays import spread_evenly
 from ..display import progress
-from ..effort import FOLLOWED_DRAWS
 from ..em.methods import Settings
 from ..em.problem import Problem
 from ..em.runs import run
@@ -28,10 +27,10 @@ def check_posterior(problem: Problem, posterior: "PosteriorFit") -> None:
         raise DataError("posterior must be the result of sample for this same model and data.")
 
 
-def visits_of(places: Optima, posterior: "PosteriorFit", pool: Pool) -> pd.DataFrame:
-    """Climb by EM from some draws, and return a row for each optimum reached. New optima are added to `places`."""
+def visits_of(places: Optima, posterior: "PosteriorFit", n_draws: int, pool: Pool) -> pd.DataFrame:
+    """Climb by EM from `n_draws` of each chain, and give a row for each optimum. New ones are added to `places`."""
     draws, stats = (posterior._chains[name].to_dataset() for name in ("posterior", "sample_stats"))
-    chosen = spread_evenly(draws.sizes["draw"], FOLLOWED_DRAWS)
+    chosen = spread_evenly(draws.sizes["draw"], n_draws)
     arrays = {name: draws[name].values[:, chosen] for name in ("weights", *posterior.params)}
     where = list(np.ndindex(arrays["weights"].shape[:2]))
     family = places.problem.family

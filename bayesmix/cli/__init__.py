@@ -1,5 +1,7 @@
 """The command line. Nothing heavy is imported until a command runs, so that ``--help`` is quick."""
 
+import atexit
+import gc
 import multiprocessing
 import os
 import sys
@@ -45,6 +47,9 @@ def main() -> None:
     os.environ.setdefault("PYTHONWARNINGS", "ignore:resource_tracker")
     # Figures only go to files, and a notebook exports a backend that may not be installed here.
     os.environ["MPLBACKEND"] = "agg"
+    # Imports make a million objects that last. Searching them for garbage takes a second, and another at the exit.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     _prepare_streams()
     try:
         app()

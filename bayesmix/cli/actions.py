@@ -88,7 +88,7 @@ def fit(
         run_record(rows, seed)
         | {"method": method, "selection": selection.verdict if selection else None}
         | fit_record(result)
-        | reading_record(result)
+        | reading_record(result, result.profiles())
     )
     zones = (
         [result.zones().to_string(max_rows=30, float_format="{:.2f}".format)]

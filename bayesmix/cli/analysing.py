@@ -18,6 +18,7 @@ from ..report.folder import check_folder, for_saved_fits, prepared_folder, write
 from ..report.order import DOES_ORDER_MATTER
 from ..report.reading import WHAT_THEY_ARE
 from ..results.base import Fit
+from ..second_process import SecondProcess
 from ..selection.words import model_name
 from . import inputs
 from .inputs import LoadedRows
@@ -28,17 +29,21 @@ from .records import fit_record, reading_record, run_record
 from .refusal import command_line
 
 
-def demo(plan: Plan) -> Output:
+def demo(plan: Plan, helper: SecondProcess) -> Output:
     """Run `compare` on the Arctic lake."""
     lake, parts = bm.load_dataset("arctic_lake"), ["sand", "silt", "clay"]
     rows = inputs.load(Source(plan.out, ",".join(parts)), Sheet(lake.set_axis(lake.index + 1), parts), parts)
     _check_plan(plan)
     # Advice must be a command that works, and `demo` takes none of the options that it may add.
     arguments = ["compare", str(DATASETS / "arctic_lake.csv"), "--exclude", "depth", "--out", str(plan.out)]
-    return _analysed(rows, _request(plan, None, None, None, None), plan, "Arctic lake sediments", arguments)
+    return _analysed(
+        rows, _request(plan, None, None, None, None), plan, "Arctic lake sediments", arguments, helper
+    )
 
 
-def compare(source: Source, choice: Choice, k: int | None, truth: str | None, plan: Plan) -> Output:
+def compare(
+    source: Source, choice: Choice, k: int | None, truth: str | None, plan: Plan, helper: SecondProcess
+) -> Output:
     """Fit a file's rows by every method, and write their report."""
     checks = [
         partial(inputs.refuse_overwriting, plan.out / "assignments.csv", source.file),
@@ -50,7 +55,7 @@ def compare(source: Source, choice: Choice, k: int | None, truth: str | None, pl
         classes = classes_of(inputs.known_classes(rows.sheet, truth), rows.table).to_numpy()
     request = _request(plan, families[0].kind, None if choice.open else families, k, classes)
     request = replace(request, transitions=choice.transitions)
-    return _analysed(rows, request, plan, source.file.name, sys.argv[1:])
+    return _analysed(rows, request, plan, source.file.name, sys.argv[1:], helper)
 
 
 def _request(plan: Plan, kind: str | None, families: Families, k: int | None, truth: Array | None) -> Request:
@@ -102,15 +107,17 @@ def _without(arguments: list[str], flag: str) -> list[str]:
     ]
 
 
-def _analysed(rows: LoadedRows, request: Request, plan: Plan, title: str, arguments: list[str]) -> Output:
+def _analysed(
+    rows: LoadedRows, request: Request, plan: Plan, title: str, arguments: list[str], helper: SecondProcess
+) -> Output:
     """Run the analysis, write what it finds, and sum it up. Its advice adds options to these `arguments`."""
     out, written = prepared_folder(plan.out, _methods(plan), plan.force), None
-    for analysis in stages(rows.table, request):
+    for analysis in stages(rows.table, request, helper):
         if len(analysis.fits) == 1 and written is None and len(analysis.selection.table) > 1:
             say(analysis.selection.verdict)
         # What follows the point fits is long, and may be interrupted.
         if len(analysis.fits) > 1 and written is not analysis.fits["em"]:
-            write_results(analysis.comparison, out, rows.whole, overwrite=True)
+            write_results(analysis.comparison, out, rows.whole, True, helper)
             say(f"Wrote the point fits and their assignments into {out}.")
             written = analysis.fits["em"]
             say(
@@ -124,7 +131,7 @@ def _analysed(rows: LoadedRows, request: Request, plan: Plan, title: str, argume
     from ..report import page  # it brings in Matplotlib, for which the first answer need not wait
 
     source = page.Source(title, rows.whole, rows.notes, command_line(sys.argv[1:]), again)
-    report = page.write_page(comparison, analysis.background, source, out, overwrite=True)
+    report = page.write_page(comparison, analysis.background, source, out, True, helper)
     findings = for_saved_fits(analysis._answers, comparison, out)
     record = run_record(replace(rows, table=best.table), plan.seed) | {
         "verdict": comparison.verdict,
@@ -141,7 +148,9 @@ def _analysed(rows: LoadedRows, request: Request, plan: Plan, title: str, argume
         "report": str(report),
     }
     closing = f"\nWrote {report}, with the figures, assignments and fits beside it."
-    return Output(_one_screen(best, findings, again), record | reading_record(best), closing)
+    return Output(
+        _one_screen(best, findings, again), record | reading_record(best, comparison.profiles), closing
+    )
 
 
 def _one_screen(best: Fit, findings: list[Finding], again: Callable[[dict[str, object]], str]) -> str:

@@ -1,7 +1,7 @@
 """The commands and their options. The work is in `actions` and `analysing`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option, Typer
 
@@ -23,6 +23,9 @@ from .options import (
     reads_a_file,
 )
 
+if TYPE_CHECKING:
+    from ..second_process import SecondProcess
+
 app = Typer(
     help="Mixture models: the posterior beside EM, classification EM and dynamic clustering.",
     no_args_is_help=True,
@@ -37,9 +40,10 @@ def demo(
     out: Folder = Path("bayesmix-demo"), force: Force = False, seed: Seed = 0, json: Json = False
 ) -> None:
     """Cluster the Arctic lake sediments in four ways, and write a report."""
-    from . import analysing
+    with _helper(None) as helper:
+        from . import analysing
 
-    analysing.demo(Plan(out, force, seed)).show(json)
+        analysing.demo(Plan(out, force, seed), helper).show(json)
 
 
 @app.command()
@@ -62,10 +66,21 @@ def compare(
     json: Json = False,
 ) -> None:
     """Fit by posterior, EM, classification EM and dynamic clustering, and write a report."""
-    from . import analysing
+    plan, choice = (
+        Plan(out, force, seed, posterior, workers, approximate),
+        Choice(family, kind, matrix, rank, transitions),
+    )
+    with _helper(workers) as helper:
+        from . import analysing
 
-    plan = Plan(out, force, seed, posterior, workers, approximate)
-    analysing.compare(source, Choice(family, kind, matrix, rank, transitions), k, truth, plan).show(json)
+        analysing.compare(source, choice, k, truth, plan, helper).show(json)
+
+
+def _helper(workers: int | None) -> "SecondProcess":
+    """The second process of a whole analysis, which is started first so that both import at once."""
+    from ..second_process import SecondProcess
+
+    return SecondProcess(workers, ["bayesmix.comparison.background", "bayesmix.rendering", "h5netcdf"])
 
 
 @app.command()

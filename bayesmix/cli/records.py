@@ -3,6 +3,7 @@
 import bayesmix as bm
 
 from ..results.base import Fit
+from ..results.profiles import Profiles
 from .inputs import LoadedRows
 
 
@@ -36,10 +37,9 @@ def fit_record(result: Fit) -> dict[str, object]:
     return record | {"component_names": result.component_names, "labels": result.labels}
 
 
-def reading_record(result: Fit) -> dict[str, object]:
+def reading_record(result: Fit, profiles: Profiles) -> dict[str, object]:
     """Record what sets the clusters apart, and which rows fit none of them."""
     odd = result.table.index[result._odd_rows]
-    profiles = result.profiles()
     return {
         "markers": profiles.markers(),
         "ratios": profiles.ratios,

@@ -1,22 +1,28 @@
 """The further fits that put a comparison in context. The report shows them, and fits nothing itself."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import pandas as pd
 
-from ..checks.bootstrap import bootstrap
+from ..checks.bootstrap import Bootstrap, resampled_fits
 from ..checks.predictive import PredictiveCheck, predictive_check
-from ..checks.starts import StartSensitivity, start_sensitivity
+from ..checks.starts import MethodRuns, StartSensitivity, runs_from_starts, sensitivity_of
 from ..data.known import Covariate
 from ..data.new_rows import covariates_of
-from ..effort import FURTHER_STARTS
+from ..data.observations import Observations
+from ..effort import FURTHER_STARTS, REPLICATES, REPORTS_FOLLOWED_DRAWS
+from ..em.methods import Settings
+from ..em.problem import Problem
 from ..errors import FitError
 from ..mixing.choosing import TRANSITIONS
 from ..model.mixture import MAX_COMPONENTS, Mixture
+from ..parallel import Pool, using_cores
 from ..point_methods import fit as point_fit
 from ..results.base import Fit
 from ..results.point import PointFit
+from ..second_process import SecondProcess
 from ..selection.choosing import select
 from ..selection.result import Selection
 from .result import Comparison
@@ -38,69 +44,90 @@ class Background:
     transitions: pd.Series | None = None
 
 
-def background(
-    comparison: Comparison, starts: StartSensitivity | None, selection: Selection | None, workers: int | None
-) -> Background:
-    """Run whatever has not been given."""
-    fit = comparison.fits[comparison.reference]
-    selection = selection or _rivals(comparison, workers)
-    return Background(
-        starts or _starts(comparison, workers),
-        selection,
-        covariate_gains(fit, workers),
-        predictive_check(comparison.posterior) if comparison.posterior else None,
-        transitions=_bic_by_transitions(fit, selection),
-    )
+class Checks:
+    """The further fits for a comparison. Those that need no posterior are begun at once, by the `helper`.
 
+    A posterior may join the comparison meanwhile, if it is `expected`. Any `starts` or `selection` are used as given.
+    Without `resample` there is no bootstrap.
+    """
 
-def with_bootstrap(comparison: Comparison, workers: int | None) -> Comparison:
-    """The comparison, with a bootstrap of its leading point fit if it has none and one can be made."""
-    name = comparison.leading_point_fit
-    if comparison.bootstrap is not None or name is None:
-        return comparison
-    fit = comparison.point_fits[name]
-    try:
-        return replace(comparison, bootstrap=bootstrap(fit, workers=workers, random_seed=fit.random_seed))
-    except FitError:
-        return comparison
-
-
-def _starts(comparison: Comparison, workers: int | None) -> StartSensitivity | None:
-    fit = comparison.fits[comparison.reference]
-    methods = [
-        compared.method if isinstance(compared, PointFit) else "em" for compared in comparison.fits.values()
-    ]
-    try:
-        return start_sensitivity(
-            fit.model,
-            fit.table,
-            methods,
-            n_init=FURTHER_STARTS,
-            posterior=comparison.posterior,
-            workers=workers,
+    def __init__(
+        self,
+        comparison: Comparison,
+        helper: SecondProcess,
+        workers: int | None,
+        expected: bool = False,
+        starts: StartSensitivity | None = None,
+        selection: Selection | None = None,
+        resample: bool = True,
+    ) -> None:
+        self.workers, self.starts, self.selection = workers, starts, selection
+        fit, points = comparison.fits[comparison.reference], comparison.point_fits
+        has_posterior = expected or comparison.posterior is not None
+        is_wanted = resample and comparison.bootstrap is None
+        self.resampled = points.get(comparison.leading_point_fit or "") if is_wanted else None
+        if self.resampled:
+            # Without a posterior its intervals are the only ones, and those need every replicate.
+            lengths = REPLICATES if has_posterior else REPLICATES[-1:]
+            self._bootstrap = helper.submit(_bootstrap, self.resampled, lengths, workers)
+        if starts is None:
+            methods = dict.fromkeys([*(each.method for each in points.values()), *["em"] * has_posterior])
             # The fit's own seed would repeat its starts, and confirm nothing.
-            random_seed=fit.random_seed + 1,
+            self._runs = helper.submit(
+                _runs, fit.model, fit.table, list(methods), fit.random_seed + 1, workers
+            )
+        if selection is None:
+            known = [each for each in points.values() if each.model == fit.model and each.method == "em"]
+            self._rivals = helper.submit(_rivals, fit.model, fit.table, known, fit.random_seed, workers)
+
+    def with_bootstrap(self, comparison: Comparison) -> Comparison:
+        """The comparison, with a bootstrap of its leading point fit if it has none and one can be made."""
+        if not (self.resampled and self._bootstrap.result):
+            return comparison
+        return replace(comparison, bootstrap=replace(self._bootstrap.result, fit=self.resampled))
+
+    def background(self, comparison: Comparison) -> Background:
+        """All the rest. What the helper cannot do comes first, and then what it would come to last."""
+        fit = comparison.fits[comparison.reference]
+        with using_cores(self.workers):
+            predictive = predictive_check(comparison.posterior) if comparison.posterior else None
+        covariates, selection = covariate_gains(fit, self.workers), self.selection or self._rivals.result
+        starts = self.starts
+        if starts is None:
+            with suppress(FitError):
+                problem, pool = Problem(fit.model, fit.table), Pool(self.workers)
+                starts = sensitivity_of(
+                    problem, self._runs.result, comparison.posterior, REPORTS_FOLLOWED_DRAWS, pool
+                )
+        return Background(
+            starts, selection, covariates, predictive, transitions=_bic_by_transitions(fit, selection)
         )
-    except FitError:
-        return None
 
 
-def _rivals(comparison: Comparison, workers: int | None) -> Selection | None:
-    fit = comparison.fits[comparison.reference]
-    k, seed = fit.model.n_components, fit.random_seed
-    sizes = range(max(k - 1, len(fit.table.recipe.classes), 1), min(k + 1, MAX_COMPONENTS) + 1)
-    known = [
-        point_fit
-        for point_fit in comparison.point_fits.values()
-        if point_fit.model == fit.model and point_fit.method == "em"
-    ]
-    try:
-        known = known or [point_fit(fit.model, fit.table, workers=workers, random_seed=seed)]
+def _bootstrap(fit: PointFit, lengths: Sequence[int], workers: int | None) -> Bootstrap | None:
+    with suppress(FitError):
+        return resampled_fits(fit, lengths, 1, Pool(workers), fit.random_seed)
+    return None
+
+
+def _runs(
+    model: Mixture, table: Observations, methods: list[str], seed: int, workers: int | None
+) -> dict[str, MethodRuns]:
+    settings = [Settings(method) for method in methods]
+    return runs_from_starts(Problem(model, table), settings, None, FURTHER_STARTS, seed, Pool(workers))
+
+
+def _rivals(
+    model: Mixture, table: Observations, known: list[PointFit], seed: int, workers: int | None
+) -> Selection | None:
+    k = model.n_components
+    sizes = range(max(k - 1, len(table.recipe.classes), 1), min(k + 1, MAX_COMPONENTS) + 1)
+    with suppress(FitError):
+        known = known or [point_fit(model, table, workers=workers, random_seed=seed)]
         return select(
-            fit.table, None, sizes, kind=fit.model.family.kind, known=known, workers=workers, random_seed=seed
+            table, None, sizes, kind=model.family.kind, known=known, workers=workers, random_seed=seed
         )
-    except FitError:
-        return None
+    return None
 
 
 def _bic_by_transitions(fit: Fit, selection: Selection | None) -> pd.Series | None:

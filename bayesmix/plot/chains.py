@@ -107,7 +107,7 @@ def predictive(check: "PredictiveCheck | xr.DataTree") -> Figure:
     )
     left, quantiles, unit = all_axes[0], check.quantiles, check.scale
     if check.scale == "value":  # the columns have units of their own
-        quantiles, unit = _on_one_scale(quantiles), "distance from the median, in 5 to 95% ranges"
+        quantiles, unit = _on_one_scale(quantiles), "5 to 95% ranges from the median"
     heights = np.repeat(np.arange(len(parts)), 5) + np.tile(np.linspace(-0.28, 0.28, 5), len(parts))
     left.hlines(heights, quantiles["lower"], quantiles["upper"], color="0.7", lw=2.5)
     _draw_observed(left, quantiles, heights)

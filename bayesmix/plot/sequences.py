@@ -19,6 +19,7 @@ from ..data.compositions import closed
 from ..data.kinds import kind_of
 from ..effort import PLOTTED_ROWS
 from ..errors import DataError, one_of
+from ..rendering import PHONE_INCHES
 from ..results.base import Fit
 from .style import blank, caption, colour, legend, narrow, styled, text
 
@@ -106,7 +107,7 @@ def sequences(result: Fit | Comparison) -> Figure:
     names = pd.Series(np.full(len(table), "") if table.sequences is None else table.sequences)
     longest = names.value_counts().index[:_MOST_SEQUENCES]
     shown = [name for name in names.unique() if name in longest]
-    figure = blank((4.4 if narrow.get() else 7.5, 1.8 + 0.2 * len(shown)))
+    figure = blank((PHONE_INCHES if narrow.get() else 7.5, 1.8 + 0.2 * len(shown)))
     axes, limits = figure.add_subplot(), []
     for place, name in enumerate(shown):
         inside = rows[names.to_numpy()[rows] == name]
@@ -165,9 +166,11 @@ def _edges(positions: Array, step: float) -> Array:
 def _strips(sizes: Array, down: bool) -> tuple[Figure, list[Axes]]:
     """Panels of these relative sizes, which share the axis of positions."""
     if down:
-        figure = blank((4.4 if narrow.get() else float(np.clip(1.5 + 1.5 * sizes.sum(), 6, 11)), 6.2))
+        figure = blank(
+            (PHONE_INCHES if narrow.get() else float(np.clip(1.5 + 1.5 * sizes.sum(), 6, 11)), 6.2)
+        )
         return figure, list(figure.subplots(1, len(sizes), sharey=True, width_ratios=sizes.tolist()))
-    figure = blank((4.4 if narrow.get() else 8, 1.8 + 0.6 * len(sizes)))
+    figure = blank((PHONE_INCHES if narrow.get() else 8, 1.8 + 0.6 * len(sizes)))
     figure.get_layout_engine().set(h_pad=0.02)  # type: ignore[union-attr, call-arg]
     return figure, list(figure.subplots(len(sizes), 1, sharex=True))
 

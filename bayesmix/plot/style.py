@@ -11,6 +11,7 @@ from matplotlib import font_manager
 from matplotlib.figure import Figure
 
 from ..errors import DataError
+from ..rendering import LETTERS_TO_AN_INCH, PHONE_INCHES, legend_below
 
 # Okabe and Ito's colours, which survive colour blindness, and then Matplotlib's for larger mixtures.
 _COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#6a3d9a", "#8c564b"]
@@ -18,7 +19,6 @@ _COLOURS += [mpl.colors.to_hex(mpl.colormaps["tab20b"](i % 20)) for i in range(0
 _MARKERS = "osD^v<>PX*"
 N_MARKERS = len(_MARKERS)
 MOST_LINEAR_STEPS = 60  # a longer climb gets a logarithmic axis
-_LETTERS_TO_AN_INCH = 12  # at the medium size, with room for a line of wide ones
 _WIDER_FONTS = (
     "Noto Sans CJK JP",
     "Noto Sans CJK SC",
@@ -28,7 +28,8 @@ _WIDER_FONTS = (
     "Arial Unicode MS",
 )
 
-narrow = ContextVar("narrow", default=False)  # set while drawing for a phone: one column of panels
+narrow = ContextVar("narrow", default=False)  # set while drawing for a phone
+for_files = ContextVar("for_files", default=False)  # set while drawing figures that pyplot need not know of
 
 
 class _Figure(Figure):
@@ -49,6 +50,7 @@ def styled[**P, R](draw: Callable[P, R]) -> Callable[P, R]:
             "axes.spines.right": False,
             "axes.titlesize": "medium",
             "axes.titleweight": "bold",
+            "axes.titley": 1,  # or each drawing measures the ticks, in case some are on top
             "figure.constrained_layout.h_pad": 0.1,
             "axes.formatter.useoffset": False,
             "legend.frameon": False,
@@ -63,6 +65,8 @@ def styled[**P, R](draw: Callable[P, R]) -> Callable[P, R]:
 
 def blank(inches: tuple[float, float]) -> Figure:
     """A figure with no axes yet."""
+    if for_files.get():
+        return Figure(inches, layout="constrained")
     return plt.figure(figsize=inches, layout="constrained", FigureClass=_Figure)
 
 
@@ -70,9 +74,9 @@ def panels(
     n: int, size: tuple[float, float], across: int = 3, projection: str | None = None
 ) -> tuple[Figure, list]:
     """A figure of `n` axes, each of this `size` in inches, in even rows of at most `across`."""
-    n_rows = n if narrow.get() else -(-n // across)
+    n_rows = -(-n // across)
     n_columns = -(-n // n_rows)
-    inches = (4.4 if narrow.get() else max(n_columns * size[0], 6), n_rows * size[1] + 0.5)
+    inches = (PHONE_INCHES if narrow.get() else max(n_columns * size[0], 6), n_rows * size[1] + 0.5)
     figure = blank(inches)
     return figure, [figure.add_subplot(n_rows, n_columns, i + 1, projection=projection) for i in range(n)]
 
@@ -80,15 +84,12 @@ def panels(
 def legend(figure: Figure, handles: Mapping[str, object], across: int = 4) -> None:
     """One legend below all the panels."""
     labels = [f" {label}" for label in handles]  # Matplotlib hides a label that starts with an underscore
-    room = int(_LETTERS_TO_AN_INCH * figure.get_figwidth())
-    across = min(across, max(room // (max(map(len, labels)) + 8), 1))
-    entries: list = list(handles.values())  # artists, and the containers that bars and error bars are
-    figure.legend(entries, labels, loc="outside lower center", ncols=min(len(labels), across))
+    legend_below(figure, list(handles.values()), labels, across)
 
 
 def caption(figure: Figure, words: str) -> None:
     """How to read the figure, above all the panels."""
-    room = int(_LETTERS_TO_AN_INCH * figure.get_figwidth())
+    room = int(LETTERS_TO_AN_INCH * figure.get_figwidth())
     figure.suptitle(textwrap.fill(words, room, break_on_hyphens=False), fontsize="medium")
 
 

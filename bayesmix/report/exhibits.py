@@ -1,18 +1,17 @@
 """The pieces of which the report's body is made: words, with a table or a figure."""
 
-import io
 from collections.abc import Callable
+from contextvars import copy_context
 from dataclasses import dataclass
+from typing import Literal
 
-import matplotlib.pyplot as plt
+import matplotlib as mpl
 import pandas as pd
-from matplotlib.backends.backend_agg import FigureCanvasAgg
-from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
 
-from ..display import stage
-from ..io.writing import signed
-from ..plot.style import narrow, take_caption
+from ..plot.style import for_files, narrow, take_caption
+from ..rendering import Images, images
+from ..second_process import Job, SecondProcess
 
 _MOST_ROWS = 24  # of a table on the page
 _HEADINGS = {
@@ -36,54 +35,43 @@ _HEADINGS = {
 
 @dataclass(frozen=True)
 class Exhibit:
-    """Some words, and then perhaps a table or a named figure: as PNG for a desk and for a phone, and as SVG."""
+    """Some words, and then perhaps a table or a named figure, whose `images` may still be on their way."""
 
     words: str
     table: pd.DataFrame | None = None
     name: str = ""
-    wide: bytes = b""
-    narrow: bytes = b""
-    svg: bytes = b""
+    images: Job[Images] | None = None
 
 
-def figure_exhibit(name: str, draw: Callable[[], Figure], words: str, *, for_phone: bool = True) -> Exhibit:
-    """A figure whose caption joins the `words`. Unless it is drawn again `for_phone`, a phone scales it down."""
-    with stage(f"Drawing {name}"):
-        figure = _drawn(draw, phone=False)
-        words = f"{words} {take_caption(figure)}".strip()
-        wide, small = png(figure), b""
-        if for_phone:
-            upright = _drawn(draw, phone=True)
+@dataclass(frozen=True)
+class Drawing:
+    """A figure that is yet to be drawn. On a phone it has its panels stacked, or is drawn again, or is scaled down."""
+
+    name: str
+    draw: Callable[[], Figure]
+    words: str
+    on_phone: Literal["stacked", "redrawn", "scaled"] = "stacked"
+
+    def exhibit(self, helper: SecondProcess) -> Exhibit:
+        """Make the figure, whose caption joins the words, and leave its rendering to the `helper`."""
+        figure, upright = (
+            drawn(self.draw),
+            drawn(self.draw, phone=True) if self.on_phone == "redrawn" else None,
+        )
+        words = f"{self.words} {take_caption(figure)}".strip()
+        if upright:
             take_caption(upright)
-            small = png(upright, dpi=150)
-        return Exhibit(words, None, name, wide, small, _svg(figure))
+        settings = {name: mpl.rcParams[name] for name in mpl.rcParams if name != "backend"}
+        job = helper.submit(images, figure, upright or self.on_phone == "stacked", settings)
+        return Exhibit(words, None, self.name, job)
 
 
-def _drawn(draw: Callable[[], Figure], phone: bool) -> Figure:
-    token = narrow.set(phone)
-    try:
-        return draw()
-    finally:
-        narrow.reset(token)
-
-
-def png(figure: Figure, dpi: int = 120) -> bytes:
-    """Close a figure, lay it out and render it."""
-    plt.close(figure)
-    figure.set_dpi(dpi)
-    image = io.BytesIO()
-    # Not savefig, which draws a figure with a layout twice. The mark tells a later report that it may replace the file.
-    FigureCanvasAgg(figure).print_png(image, metadata={"Software": "bayesmix"})
-    return image.getvalue()
-
-
-def _svg(figure: Figure) -> bytes:
-    """A figure in the layout that `png` gave it, with text that can be edited."""
-    figure.set_layout_engine("none")
-    image = io.BytesIO()
-    with plt.rc_context({"svg.fonttype": "none", "svg.hashsalt": "bayesmix", "svg.image_inline": True}):
-        FigureCanvasSVG(figure).print_svg(image, metadata={"Date": None})
-    return signed(image.getvalue())
+def drawn(draw: Callable[[], Figure], phone: bool = False) -> Figure:
+    """A plot's figure, of which pyplot does not know."""
+    context = copy_context()
+    context.run(for_files.set, True)
+    context.run(narrow.set, phone)
+    return context.run(draw)
 
 
 def table_exhibit(table: pd.DataFrame, words: str) -> Exhibit:

@@ -10,8 +10,9 @@ import pandas as pd
 from ..comparison.background import Background
 from ..comparison.result import Comparison
 from ..errors import DataError
-from ..io.writing import check_target
+from ..io.writing import check_target, write_bytes
 from ..results.base import Fit
+from ..second_process import Job, SecondProcess, results
 from .choice import other_clusterings
 from .findings import Advice, Finding
 from .spreadsheet import beside, write_csv
@@ -91,17 +92,23 @@ def write_results(
     folder: Path,
     rows: pd.DataFrame,
     overwrite: bool,
+    helper: SecondProcess,
     to_save: Mapping[str, Fit] | None = None,
     context: Background | None = None,
 ) -> list[str]:
     """Write the fits, ``assignments.csv`` and any ``zones.csv``, and give the names of the fits' files."""
-    files = _file_names(comparison.fits)
-    for file, (name, fit) in zip(files, comparison.fits.items()):
+    files, contents = _file_names(comparison.fits), []
+    for name, fit in comparison.fits.items():
         if name in comparison.point_fits and name in comparison.comparable:
             fit = comparison._renumbered(name)  # so that predict numbers as the page does
         if to_save and not to_save[name].all_rows:
             fit = replace(fit, all_rows=False)
-        fit.save(folder / file, overwrite=overwrite)
+        # A posterior would take as long to send as to encode.
+        contents.append(
+            helper.submit(Fit._encoded, fit) if name in comparison.point_fits else Job(fit._encoded)
+        )
+    for file, content in zip(files, results(contents)):
+        write_bytes(folder / file, content, overwrite=overwrite)
     _write_assignments(comparison, folder, rows, overwrite, context)
     if (fit := comparison.fits[comparison.reference]).table.recipe.order:
         write_csv(fit.zones().reset_index(), folder / "zones.csv", overwrite)

@@ -18,10 +18,11 @@ from ..errors import DataError
 from ..io.saved_fits import library_versions
 from ..io.writing import signed, write_bytes
 from ..results.base import Fit
+from ..second_process import SecondProcess, results
 from ..selection.words import model_name
 from . import sections
 from .answers import all_findings
-from .exhibits import Exhibit
+from .exhibits import Drawing, Exhibit
 from .folder import for_saved_fits, prepared_folder, write_results
 from .methods_paragraph import methods_paragraph
 
@@ -56,27 +57,29 @@ def write_page(
     source: Source,
     out: Path,
     overwrite: bool,
+    helper: SecondProcess,
     to_save: Mapping[str, Fit] | None = None,
 ) -> Path:
     """Lay out the results, with their files. `to_save` are the fits of all the rows, if those compared are not."""
     fit, rows = comparison.fits[comparison.reference], checked_rows(comparison, source.rows)
     folder = prepared_folder(out, comparison.fits, overwrite)
     # First, so that nothing later can lose them.
-    saved = write_results(comparison, folder, rows, overwrite, to_save, context)
+    saved = write_results(comparison, folder, rows, overwrite, helper, to_save, context)
     (folder / "figures").mkdir(exist_ok=True)
+    parts = {
+        "Along the sequence": sections.zones(comparison),
+        "The clusters": sections.clusters(comparison, rows),
+        "How many clusters?": sections.how_many(comparison, context.selection),
+        "What is in doubt": sections.doubts(comparison),
+        "The methods side by side": sections.methods(comparison),
+        "The estimates": sections.estimates(comparison),
+        "The starts": sections.starts(comparison, context.starts) if context.starts else [],
+        "The model against the data": sections.fit_quality(context),
+    }
     with stage("The report"):
-        body = {
-            "Along the sequence": list(sections.zones(comparison)),
-            "The clusters": list(sections.clusters(comparison, rows)),
-            "How many clusters?": list(sections.how_many(comparison, context.selection)),
-            "What is in doubt": list(sections.doubts(comparison)),
-            "The methods side by side": list(sections.methods(comparison)),
-            "The estimates": list(sections.estimates(comparison)),
-            "The starts": list(sections.starts(comparison, context.starts)) if context.starts else [],
-            "The model against the data": list(sections.fit_quality(context)),
-        }
-    figures = [exhibit for exhibit in chain.from_iterable(body.values()) if exhibit.name]
-    _write_figures(figures, folder / "figures", overwrite)
+        body = {heading: [_shown(each, helper) for each in part] for heading, part in parts.items()}
+        with stage("Drawing"):
+            _write_figures(list(chain.from_iterable(body.values())), folder / "figures", overwrite)
     pages = jinja2.Environment(loader=jinja2.PackageLoader("bayesmix.report", "."), autoescape=True)
     pages.filters |= {"table": table_html, "base64": lambda image: b64encode(image).decode()}
     page = pages.get_template("page.html").render(
@@ -100,9 +103,17 @@ def write_page(
     return folder / "report.html"
 
 
-def _write_figures(figures: list[Exhibit], folder: Path, overwrite: bool) -> None:
-    for figure in figures:
-        write_bytes(folder / f"{figure.name}.png", figure.wide, overwrite=overwrite)
-        write_bytes(folder / f"{figure.name}.svg", figure.svg, overwrite=overwrite)
+def _shown(part: Exhibit | Drawing, helper: SecondProcess) -> Exhibit:
+    if isinstance(part, Exhibit):
+        return part
+    with stage(f"Drawing {part.name}"):
+        return part.exhibit(helper)
+
+
+def _write_figures(exhibits: list[Exhibit], folder: Path, overwrite: bool) -> None:
+    figures = [exhibit for exhibit in exhibits if exhibit.images]
+    for figure, images in zip(figures, results([each.images for each in figures if each.images])):
+        write_bytes(folder / f"{figure.name}.png", images.wide, overwrite=overwrite)
+        write_bytes(folder / f"{figure.name}.svg", signed(images.svg), overwrite=overwrite)
     captions = "".join(f"\n**{figure.name}.svg** {figure.words}\n" for figure in figures)
     write_bytes(folder / "captions.md", signed(f"# Captions\n{captions}".encode()), overwrite=overwrite)

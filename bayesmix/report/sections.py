@@ -18,16 +18,17 @@ from ..data.tally import UNASSIGNED
 from ..display import short
 from ..em.methods import METHODS
 from ..families.elliptical.family import Elliptical
+from ..rendering import DESK_DPI, png
 from ..selection.dips import pairs_without_dip
 from ..selection.merging import merge_tree
 from ..selection.result import Selection
 from ..selection.standings import PER_COMPONENT
 from ..selection.words import short_label
 from .carried import carried
-from .exhibits import Exhibit, figure_exhibit, png, spelt_out, table_exhibit
+from .exhibits import Drawing, Exhibit, drawn, spelt_out, table_exhibit
 
 
-def zones(comparison: Comparison) -> Iterator[Exhibit]:
+def zones(comparison: Comparison) -> Iterator[Exhibit | Drawing]:
     """Where each cluster lies along the sequences."""
     fit = comparison.fits[comparison.reference]
     if fit.table.recipe.order is None:
@@ -35,9 +36,9 @@ def zones(comparison: Comparison) -> Iterator[Exhibit]:
     linked = fit.table.recipe.transitions != "none"
     words = "A row's probabilities use its neighbours on both sides." if linked else ""
     if fit.table.sequences is not None:
-        yield figure_exhibit("sequences", partial(plot.sequences, comparison), words)
+        yield Drawing("sequences", partial(plot.sequences, comparison), words, "redrawn")
         words = "The longest sequence:"
-    yield figure_exhibit("stratigraphy", partial(plot.stratigraphy, comparison), words)
+    yield Drawing("stratigraphy", partial(plot.stratigraphy, comparison), words, "redrawn")
     if not linked:
         return
     table = fit.zones().round({"probability": 2, "first_sure": 2, "last_sure": 2})
@@ -56,14 +57,14 @@ def zones(comparison: Comparison) -> Iterator[Exhibit]:
     )
 
 
-def clusters(comparison: Comparison, rows: pd.DataFrame) -> Iterator[Exhibit]:
+def clusters(comparison: Comparison, rows: pd.DataFrame) -> Iterator[Exhibit | Drawing]:
     """What the clusters are, and where they lie."""
     fit = comparison.fits[comparison.reference]
     kind = kind_of(fit.model.family)
     words = "The columns that set the clusters apart."
     if kind.has_parts:
         words += " The shares add up to 100%, so when one part grows the others shrink."
-    yield figure_exhibit("profiles", partial(plot.profiles, comparison.profiles), words)
+    yield Drawing("profiles", partial(plot.profiles, comparison.profiles), words, "redrawn")
     if fit.model.n_components > 1:
         yield _markers(comparison)
     odd = fit._odd_rows[:10]  # more names would hide the rows
@@ -72,14 +73,12 @@ def clusters(comparison: Comparison, rows: pd.DataFrame) -> Iterator[Exhibit]:
     if named:
         words += " The rings are rows that fit no cluster, which two dimensions may not show."
     alone = compare({comparison.reference: fit})
-    yield figure_exhibit("clusters", partial(plot.clusters, alone, name_rows=named), words)
+    yield Drawing("clusters", partial(plot.clusters, alone, name_rows=named), words)
     if kind.n_free_columns(len(fit.table.columns)) > 2:  # fewer are drawn whole above
         words = "The leading columns, two at a time."
-        yield figure_exhibit("pairs", partial(plot.pairs, comparison), words, for_phone=False)
+        yield Drawing("pairs", partial(plot.pairs, comparison), words, "scaled")
     if fit.table.recipe.covariates:
-        yield figure_exhibit(
-            "weights", partial(plot.weights, comparison), "How the clusters follow the covariates."
-        )
+        yield Drawing("weights", partial(plot.weights, comparison), "How the clusters follow the covariates.")
     yield from carried(comparison, rows)
     if comparison.truth is not None:
         counts = comparison.confusion[comparison.reference]
@@ -95,7 +94,7 @@ def clusters(comparison: Comparison, rows: pd.DataFrame) -> Iterator[Exhibit]:
 def leading_figure(comparison: Comparison) -> bytes:
     """The rows by their clusters, as a PNG."""
     alone = compare({comparison.reference: comparison.fits[comparison.reference]})
-    return png(plot.clusters(alone))
+    return png(drawn(partial(plot.clusters, alone)), DESK_DPI)
 
 
 def _markers(comparison: Comparison) -> Exhibit:
@@ -122,7 +121,7 @@ def _markers(comparison: Comparison) -> Exhibit:
     return table_exhibit(table.rename(index=names, level="cluster"), words)
 
 
-def how_many(comparison: Comparison, selection: Selection | None) -> Iterator[Exhibit]:
+def how_many(comparison: Comparison, selection: Selection | None) -> Iterator[Exhibit | Drawing]:
     """The other numbers of clusters, and which components may be one group."""
     if selection is not None and len(selection.by_size) > 1:
         table = selection.by_size.round({"probability": 3, "entropy": 2})
@@ -133,11 +132,11 @@ def how_many(comparison: Comparison, selection: Selection | None) -> Iterator[Ex
         )
         yield table_exhibit(spelt_out(table), words)
         words = "How the clusters split as K grows. Each model numbers its own clusters."
-        yield figure_exhibit("splits", partial(plot.splits, selection), words, for_phone=False)
+        yield Drawing("splits", partial(plot.splits, selection), words, "scaled")
     fit = comparison.fits[comparison.reference]
     if fit.model.n_components > 2 and pairs_without_dip(fit):
         words = "Some clusters have no dip in density between them, and may be one group."
-        yield figure_exhibit("merge_tree", partial(plot.merge_tree, merge_tree(fit)), words, for_phone=False)
+        yield Drawing("merge_tree", partial(plot.merge_tree, merge_tree(fit)), words, "scaled")
 
 
 def _on_codes(table: pd.DataFrame) -> str:
@@ -157,7 +156,7 @@ def _on_score(selection: Selection) -> str:
     )
 
 
-def doubts(comparison: Comparison) -> Iterator[Exhibit]:
+def doubts(comparison: Comparison) -> Iterator[Exhibit | Drawing]:
     """The clusters, rows and labels that are least to be relied on."""
     fit, refits = comparison.fits[comparison.reference], comparison._aligned_bootstrap
     if refits is not None and fit.model.n_components > 1:
@@ -182,7 +181,7 @@ def doubts(comparison: Comparison) -> Iterator[Exhibit]:
         yield table_exhibit(fit.doubted_labels.round(2), words)
 
 
-def methods(comparison: Comparison) -> Iterator[Exhibit]:
+def methods(comparison: Comparison) -> Iterator[Exhibit | Drawing]:
     """How the fits differ."""
     known = [
         f"{name} is {METHODS[name].title}" for name in comparison.fits if name in METHODS and name != "em"
@@ -198,7 +197,7 @@ def methods(comparison: Comparison) -> Iterator[Exhibit]:
         words += f" Here {', and '.join(known)}."
     yield table_exhibit(spelt_out(table), words)
     if len(comparison.disagreements):
-        yield figure_exhibit("methods", partial(plot.clusters, comparison), "The rows under each fit.")
+        yield Drawing("methods", partial(plot.clusters, comparison), "The rows under each fit.")
         words = (
             "The rows on which the fits differ, with the probability of each cluster "
             f"under {comparison.reference}."
@@ -215,7 +214,7 @@ def methods(comparison: Comparison) -> Iterator[Exhibit]:
         yield table_exhibit(spelt_out(comparison.against_posterior), words)
 
 
-def estimates(comparison: Comparison) -> Iterator[Exhibit]:
+def estimates(comparison: Comparison) -> Iterator[Exhibit | Drawing]:
     """The parameters."""
     table, family = marked(comparison.estimates), comparison.fits[comparison.reference].model.family
     persists = "persistence" in comparison.fits[comparison.reference].params
@@ -238,9 +237,9 @@ def estimates(comparison: Comparison) -> Iterator[Exhibit]:
     interval, words = f"{100 * comparison.ci_prob:g}% interval", meaning
     if comparison.posterior is not None:
         words = f"The posterior's intervals, with each point estimate below. {meaning}"
-        yield figure_exhibit("forest", partial(plot.forest, comparison), words)
+        yield Drawing("forest", partial(plot.forest, comparison), words)
         words = "The posterior's densities, with a line at each point estimate."
-        yield figure_exhibit("density", partial(plot.density, comparison), words)
+        yield Drawing("density", partial(plot.density, comparison), words)
         words = f"The posterior's median and {interval}. † marks an estimate outside it."
     if comparison.bootstrap is not None:
         words += f" The bootstrap's {interval} is for {METHODS[comparison.bootstrap.fit.method].title}."
@@ -249,7 +248,7 @@ def estimates(comparison: Comparison) -> Iterator[Exhibit]:
     yield table_exhibit(table, f"{words} The cluster comes first in the brackets.")
 
 
-def starts(comparison: Comparison, found: StartSensitivity) -> Iterator[Exhibit]:
+def starts(comparison: Comparison, found: StartSensitivity) -> Iterator[Exhibit | Drawing]:
     """What other starts would have given."""
     words = (
         "A method climbs from a first guess, its start, to an optimum, an answer that no small change improves. Here "
@@ -265,22 +264,22 @@ def starts(comparison: Comparison, found: StartSensitivity) -> Iterator[Exhibit]
     words = "How often each optimum was reached, and how far it is below the best."
     if (found.optima["hits"] == 0).any():
         words += " One with no bar was reached by no start, but by climbing from a draw of the posterior."
-    yield figure_exhibit("hit_rates", partial(plot.hit_rates, found), words)
+    yield Drawing("hit_rates", partial(plot.hit_rates, found), words)
     if comparison.point_fits:
         words = "What each method maximises, at each step of its fit. Higher is better."
-        yield figure_exhibit("traces", partial(plot.traces, comparison), words)
+        yield Drawing("traces", partial(plot.traces, comparison), words)
 
 
-def fit_quality(background: Background) -> Iterator[Exhibit]:
+def fit_quality(background: Background) -> Iterator[Exhibit | Drawing]:
     """Whether the model suits the data."""
     check, selection = background.predictive, background.selection
     if check is not None:
         words = f"If the model is right, tables simulated from it look like the real one. {check.verdict}"
-        yield figure_exhibit("predictive", partial(plot.predictive, check), words)
+        yield Drawing("predictive", partial(plot.predictive, check), words)
     if selection is None:
         return
     words = "The models that were tried, by their number of components."
-    yield figure_exhibit("selection", partial(plot.selection, selection), words)
+    yield Drawing("selection", partial(plot.selection, selection), words)
     table = selection.table.assign(family=selection.table["family"].map(short_label))
     table = table.drop_duplicates(list(table.filter(["family", "n_components", "transitions"])))
     codes, table = _on_codes(table), table.set_index("family")

@@ -59,10 +59,10 @@ def test_sampling_ends_at_a_warm_up_that_empties_a_component():
 
 
 def test_an_interrupt_keeps_what_was_finished(monkeypatch, tmp_path):
-    def interrupted(*arguments):
+    def interrupted(*arguments, **options):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(stages, "with_bootstrap", interrupted)
+    monkeypatch.setattr(stages, "Checks", interrupted)
     analysis = bm.analyse(two_groups(60)[0], family="gaussian", n_components=2, random_seed=0)
     assert (list(analysis.fits), analysis.finished) == (["em", "cem", "dynamic"], False)
     assert "interrupted" in repr(analysis)
@@ -85,3 +85,12 @@ def test_a_collection_is_settled_on_all_its_rows(tmp_path):
 def test_a_bad_option_is_refused_before_any_work(lake):
     with pytest.raises(bm.DataError, match="posterior must be"):
         bm.analyse(lake, posterior="yes")
+
+
+def test_a_second_process_changes_nothing_in_the_report(tmp_path):
+    pages = []
+    for workers in (1, 2):
+        rows = two_groups(60)[0]
+        analysis = bm.analyse(rows, family="gaussian", n_components=2, workers=workers, random_seed=0)
+        pages.append(analysis.write_report(tmp_path).read_bytes())
+    assert pages[0] == pages[1]

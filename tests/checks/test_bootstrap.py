@@ -3,6 +3,8 @@ import pytest
 from scipy import stats
 
 import bayesmix as bm
+from bayesmix.checks.bootstrap import resampled_fits
+from bayesmix.parallel import Pool
 from tests.cases import point_fit, posterior, simulated
 
 N = 200
@@ -94,3 +96,13 @@ def test_a_row_with_a_frequency_is_as_stable_as_its_copies():
     short, long = (bm.bootstrap(fit, 200, workers=1, random_seed=0).memberships[:, 0] for fit in fits)
     # A membership's sd is under 0.25 here, and each side is the mean of about 150 replicates' worth.
     np.testing.assert_allclose(short, long.reshape(24, 5).mean(axis=1), atol=4 * 0.25 * np.sqrt(2 / 150))
+
+
+def test_the_replicates_stop_once_no_cluster_is_near_the_line(monkeypatch):
+    rng = np.random.default_rng(0)
+    fit = bm.fit(GAUSSIAN, rng.normal(size=(100, 1)) + 3 * (np.arange(100) % 2)[:, None], random_seed=0)
+    whole, short = bm.bootstrap(fit, 60, random_seed=0), resampled_fits(fit, [30, 60], 1, Pool(), 0)
+    assert short.replicates["mean"] == pytest.approx(whole.replicates["mean"][:30])
+    monkeypatch.setattr("bayesmix.checks.bootstrap.STABLE", short.cluster_stability[0])
+    longer = resampled_fits(fit, [30, 60], 1, Pool(), 0)
+    assert longer.row_stability.tolist() == whole.row_stability.tolist()

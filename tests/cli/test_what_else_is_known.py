@@ -44,7 +44,7 @@ def test_a_quarter_of_the_oils_labels_classify_the_rest(run):
 
 def test_the_lake_report_shows_how_the_clusters_follow_depth(run, tmp_path, monkeypatch):
     monkeypatch.setattr(background, "select", partial(bm.select, n_init=2))
-    monkeypatch.setattr(background, "bootstrap", partial(bm.bootstrap, n_replicates=20))
+    monkeypatch.setattr(background, "REPLICATES", (20,))
     status, out, _ = run(
         "compare depths.csv -k 2 --family dirichlet --covariates depth --no-posterior --workers 1 --out here"
     )

@@ -11,6 +11,7 @@ from bayesmix.comparison.background import Background
 from bayesmix.report.folder import check_folder
 from bayesmix.report.methods_paragraph import methods_paragraph
 from bayesmix.report.page import Source, write_page
+from bayesmix.second_process import SecondProcess
 from tests.cases import posterior
 
 NOTHING = Background(None, None, None, None)
@@ -78,7 +79,7 @@ def test_the_paragraph_says_what_was_converted_and_what_was_rounded():
 
 
 def test_figures_are_svg_with_captions_outside_and_edits_are_kept(searched, tmp_path):
-    page = write_page(*searched, Source("title", None, (), "", str), tmp_path, overwrite=False)
+    page = write_page(*searched, Source("title", None, (), "", str), tmp_path, False, SecondProcess(1, []))
     html, folder = page.read_text(encoding="utf-8"), tmp_path / "figures"
     for phrase in ("gaussian (tied, Box-Cox)", "<h2>How many clusters?</h2>", ">score<", "Schwarz, G."):
         assert phrase in html
