@@ -36,7 +36,7 @@ def analyse(checkout, name, folder):
         done = subprocess.run(
             [*command, "--out", out],
             cwd=checkout,
-            env=os.environ | {"PYTHONPATH": str(checkout)},
+            env=os.environ | {"PYTHONPATH": str(checkout), "PYTHONDONTWRITEBYTECODE": ""},
             capture_output=True,
             text=True,
         )

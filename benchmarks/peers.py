@@ -88,7 +88,7 @@ def gaussian():
         "scikit-learn",
         (100 * (long[0] - short[0]), long[1]),
         (1000 * seconds / 12, found),
-        4,
+        8,
         "ms",
     )
 
@@ -126,16 +126,18 @@ def pm_sample(built, seed):
 
 
 def gradient():
+    from pymc.blocking import DictToArrayBijection
+
     for n_rows, n_parts, k in ((2000, 8, 4), (10_000, 20, 5)):
         x, found = dirichlet_problem(n_rows, n_parts, k, 0)[0], []
         for built in (textbook(x, k), bm.build_model(bm.Mixture("dirichlet", k), x)):
-            function = built.logp_dlogp_function(ravel_inputs=True)._pytensor_function
-            function.trust_input = True
+            function = built.logp_dlogp_function(ravel_inputs=True)
+            function.set_extra_values({})
             start = built.initial_point() | {"log_precision": np.full(k, 3.0)}  # the same mixture for both
-            point = np.concatenate([np.ravel(value) for value in start.values()])
+            point = DictToArrayBijection.map(start)
             seconds = min(timeit.repeat(partial(function, point), number=200, repeat=7)) / 200
             found.append((1e6 * seconds, built.point_logps(start, round_vals=6)["x"]))
-        show(f"Log density and gradient, {n_rows:,} x {n_parts}, K = {k}", "pm.Mixture", *found, 2.5, "µs")
+        show(f"Log density and gradient, {n_rows:,} x {n_parts}, K = {k}", "pm.Mixture", *found, 4, "µs")
 
 
 def posterior(who, seed):

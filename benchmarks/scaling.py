@@ -4,6 +4,7 @@ import resource
 import sys
 import tempfile
 import tracemalloc
+from functools import partial
 
 import dask.dataframe as dd
 import numpy as np
@@ -22,12 +23,41 @@ def rows(n_rows, seed):
     return MODEL.simulate({"alpha": ALPHA}, n_rows, random_seed=seed).add_prefix("part")
 
 
-def peak(x, **options):
+def peak_bytes(work):
     tracemalloc.start()
-    bm.fit(MODEL, x, random_seed=0, **options)
+    work()
     most = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    return f"{most / 1e6:,.0f} MB"
+    return most
+
+
+def peak(x, **options):
+    return f"{peak_bytes(partial(bm.fit, MODEL, x, random_seed=0, **options)) / 1e6:,.0f} MB"
+
+
+def growth():
+    """The default `select` and `analyse` of three Gaussian clusters in five columns, at ten times the rows."""
+    for verb, sizes in ((bm.select, (500, 5000, 50_000)), (bm.analyse, (500, 5000))):
+        last = None
+        for n_rows in (100, *sizes):  # the first loads the kernels
+            rng = np.random.default_rng(0)
+            centres, roots = 3 * rng.normal(size=(3, 5)), np.eye(5) + 0.3 * rng.normal(size=(3, 5, 5))
+            labels = rng.integers(3, size=n_rows)
+            x = centres[labels] + np.einsum("iab,ib->ia", roots[labels], rng.normal(size=(n_rows, 5)))
+            work = partial(verb, x, kind="continuous", random_seed=0)
+            seconds = timed(work)[0]
+            if n_rows in sizes:
+                found = np.array([seconds, peak_bytes(partial(work, workers=1)) / 1e6])
+                times = (
+                    ""
+                    if last is None
+                    else ", which are {:.1f} and {:.1f} times as much".format(*found / last)
+                )
+                print(
+                    f"{verb.__name__}, {n_rows:,} rows: {seconds:.1f} s and {found[1]:,.0f} MB{times}",
+                    flush=True,
+                )
+                last = found
 
 
 def passes():
@@ -78,6 +108,6 @@ def posterior():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (posterior, parquet, passes)}
+    parts = {part.__name__: part for part in (posterior, parquet, passes, growth)}
     for name in sys.argv[1:] or parts:
         parts[name]()
