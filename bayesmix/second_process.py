@@ -91,6 +91,13 @@ class SecondProcess:
                 sent = self._sender.submit(_exchange, self._process, cloudpickle.dumps(call))
         return Job(call, sent)
 
+    def begin[R](self, function: Callable[..., R], *arguments: object) -> Job[R]:
+        """The same for a call that should not wait until its result is wanted. With no process, it is made now."""
+        job = self.submit(function, *arguments)
+        if not job._sent:
+            job.result  # noqa: B018
+        return job
+
     def drop_jobs(self) -> None:
         """Stop work whose results are no longer wanted."""
         self.__exit__()

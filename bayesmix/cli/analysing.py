@@ -4,9 +4,11 @@ import sys
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import bayesmix as bm
 
+from ..analysis.result import Analysis
 from ..analysis.stages import POINT_METHODS, Families, Request, stages
 from ..arrays import Array
 from ..comparison.matching import classes_of
@@ -111,20 +113,8 @@ def _analysed(
     rows: LoadedRows, request: Request, plan: Plan, title: str, arguments: list[str], helper: SecondProcess
 ) -> Output:
     """Run the analysis, write what it finds, and sum it up. Its advice adds options to these `arguments`."""
-    out, written = prepared_folder(plan.out, _methods(plan), plan.force), None
-    for analysis in stages(rows.table, request, helper):
-        if len(analysis.fits) == 1 and written is None and len(analysis.selection.table) > 1:
-            say(analysis.selection.verdict)
-        # What follows the point fits is long, and may be interrupted.
-        if len(analysis.fits) > 1 and written is not analysis.fits["em"]:
-            write_results(analysis.comparison, out, rows.whole, True, helper)
-            say(f"Wrote the point fits and their assignments into {out}.")
-            written = analysis.fits["em"]
-            say(
-                "Sampling the posterior, and then writing the report."
-                if plan.posterior
-                else "Writing the report."
-            )
+    out = prepared_folder(plan.out, _methods(plan), plan.force)
+    analysis = _run_and_keep(rows, request, out, helper)
     for note in analysis.notes:
         rows.note(note)
     comparison, best, again = analysis.comparison, analysis.best, partial(_again, arguments)
@@ -151,6 +141,25 @@ def _analysed(
     return Output(
         _one_screen(best, findings, again), record | reading_record(best, comparison.profiles), closing
     )
+
+
+def _run_and_keep(rows: LoadedRows, request: Request, out: Path, helper: SecondProcess) -> Analysis:
+    """Run the stages. The point fits are saved on the way, since what follows them is long and may be interrupted."""
+    saved, saving = None, None
+    try:
+        for analysis in stages(rows.table, request, helper):
+            if len(analysis.fits) == 1 and saved is None and len(analysis.selection.table) > 1:
+                say(analysis.selection.verdict)
+            if len(analysis.fits) > 1 and saved is not analysis.fits["em"]:
+                say(f"Saving the point fits and their assignments in {out}.")
+                saved, alone = analysis.fits["em"], SecondProcess(1, [])
+                saving = helper.begin(write_results, analysis.comparison, out, rows.whole, True, alone)
+                sampling = "Sampling the posterior, and then writing" if request.posterior else "Writing"
+                say(f"{sampling} the report.")
+    finally:
+        if saving:
+            saving.result  # noqa: B018
+    return analysis
 
 
 def _one_screen(best: Fit, findings: list[Finding], again: Callable[[dict[str, object]], str]) -> str:

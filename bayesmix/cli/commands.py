@@ -80,7 +80,7 @@ def _helper(workers: int | None) -> "SecondProcess":
     """The second process of a whole analysis, which is started first so that both import at once."""
     from ..second_process import SecondProcess
 
-    return SecondProcess(workers, ["bayesmix.comparison.background", "bayesmix.rendering", "h5netcdf"])
+    return SecondProcess(workers, ["bayesmix.report.folder", "h5netcdf", "bayesmix.rendering"])
 
 
 @app.command()

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import pandas as pd
 
+from ..arrays import frozen
 from ..checks.bootstrap import Bootstrap, resampled_fits
 from ..checks.predictive import PredictiveCheck, predictive_check
 from ..checks.starts import MethodRuns, StartSensitivity, runs_from_starts, sensitivity_of
@@ -61,7 +62,7 @@ class Checks:
         selection: Selection | None = None,
         resample: bool = True,
     ) -> None:
-        self.workers, self.starts, self.selection = workers, starts, selection
+        self.helper, self.workers, self.starts, self.selection = helper, workers, starts, selection
         fit, points = comparison.fits[comparison.reference], comparison.point_fits
         has_posterior = expected or comparison.posterior is not None
         is_wanted = resample and comparison.bootstrap is None
@@ -89,6 +90,7 @@ class Checks:
     def background(self, comparison: Comparison) -> Background:
         """All the rest. What the helper cannot do comes first, and then what it would come to last."""
         fit = comparison.fits[comparison.reference]
+        typicality = self.helper.submit(fit._judge.of_fitted, fit.memberships)
         with using_cores(self.workers):
             predictive = predictive_check(comparison.posterior) if comparison.posterior else None
         covariates, selection = covariate_gains(fit, self.workers), self.selection or self._rivals.result
@@ -99,6 +101,8 @@ class Checks:
                 starts = sensitivity_of(
                     problem, self._runs.result, comparison.posterior, REPORTS_FOLLOWED_DRAWS, pool
                 )
+        if "_own_typicality" not in vars(fit):  # which is where the fit would keep it
+            vars(fit)["_own_typicality"] = frozen(typicality.result)
         return Background(
             starts, selection, covariates, predictive, transitions=_bic_by_transitions(fit, selection)
         )
