@@ -157,3 +157,15 @@ def test_a_graph_with_an_unknown_operation_is_left_to_the_compiler_with_one_warn
     with pytest.warns(UserWarning, match="PyTensor must compile this model") as said:
         assert target(point)[0] == target.prior(point[None])[0] == 7
     assert len(said) == 1
+
+
+def test_a_square_is_taped():
+    x = pt.dvector()
+    (found,) = record({x: (3,)}, {}, [pt.sqr(x)]).given()(np.array([-2.0, 0.0, 3.0]))
+    assert found.tolist() == [4, 0, 9]
+
+
+def test_a_compiled_product_takes_transposed_matrices():
+    x, values = pt.dtensor3(), np.random.default_rng(0).normal(size=(2, 3, 4))
+    found = pytensor.function([x], product(x.mT, product(x, x.mT).mT), mode="NUMBA")(values)
+    np.testing.assert_allclose(found, values.mT @ values @ values.mT)

@@ -73,7 +73,7 @@ def product(left: Tensor | Array, right: Tensor | Array) -> Tensor:
 @numba_basic.numba_njit
 def _multiplied(left: Array, right: Array) -> Array:
     result = np.empty((left.shape[0], left.shape[1], right.shape[2]))
-    multiply(left, right, result)
+    multiply(left, np.ascontiguousarray(right), result)
     return result
 
 

@@ -179,7 +179,7 @@ def _entry_by_entry(op: Op, node: Apply, tape: Tape, values: _Values) -> _Values
         result = tape.elementwise(Opcode.TRUNCATE, first)
     elif kind is ps.Neg:
         result = tape.elementwise(Opcode.MULTIPLY, first, np.array(-1))
-    elif kind is ps.Pow and _all_equal(values[1], 2):
+    elif kind is ps.Sqr or (kind is ps.Pow and _all_equal(values[1], 2)):
         result = tape.elementwise(Opcode.MULTIPLY, first, first)
     elif kind is ps.Switch:
         result = tape.elementwise(Opcode.CHOOSE, *values[1:], first)
