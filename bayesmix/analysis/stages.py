@@ -160,15 +160,13 @@ def _stages(data: object, request: Request, helper: SecondProcess) -> Generator[
         smaller = _smaller_models(selection, by_em)
         for analysis in _by_point_methods(request, selection, by_em, notes):
             yield analysis
-        rivals = selection if searched else None
         checks = Checks(
             analysis.comparison,
             helper,
             request.workers,
-            bool(request.posterior),
-            None,
-            rivals,
-            by_em.all_rows,
+            expected=bool(request.posterior),
+            selection=selection if searched else None,
+            resample=by_em.all_rows,
         )
         try:
             analysis = _with_posterior(analysis, data, request, not smaller.empty)

@@ -219,6 +219,7 @@ class _Stability:
 
     def __init__(self, fit: PointFit, seed: int) -> None:
         self.fit, self.seed, self.block = fit, seed, Block(fit.model.family, fit.table)
+        self.weights, self.chance = assigned_weights(fit.table), 1 / np.maximum(copies(fit.table), 1)
         self.overlaps: list[Array] = []
         self.kept, self.total = np.zeros(len(fit.table)), np.zeros(fit.memberships.shape)
 
@@ -227,12 +228,13 @@ class _Stability:
         if params is None:
             return
         fit, estimate = self.fit, Estimate.of(self.fit.model.family, params)
-        labels, weights = labels_by(fit.method, self.block, estimate), assigned_weights(fit.table)
+        labels, weights = labels_by(fit.method, self.block, estimate), self.weights
         before, now = np.eye(fit.model.n_components, dtype=bool)[[fit.labels, labels]]
         self.overlaps.append(weights @ (before & now) / np.maximum(weights @ (before | now), 1e-300))
         # A row that was drawn pulls its cluster towards itself. That counts only if it was never left out.
-        times, chance = resampled(fit, self.seed, number).times, 1 / np.maximum(copies(fit.table), 1)
-        say = np.maximum(np.exp(xlog1py(times, -chance)), 1e-12)  # the share of its copies that were left out
+        times = resampled(fit, self.seed, number).times
+        left_out = np.exp(xlog1py(times, -self.chance))  # the share of its copies
+        say = np.maximum(left_out, 1e-12)
         self.kept += say * (labels == fit.labels)
         self.total += say[:, None] * self.block.e_step(estimate)[0].T
 

@@ -57,6 +57,7 @@ class Checks:
         comparison: Comparison,
         helper: SecondProcess,
         workers: int | None,
+        *,
         expected: bool = False,
         starts: StartSensitivity | None = None,
         selection: Selection | None = None,
@@ -90,7 +91,8 @@ class Checks:
     def background(self, comparison: Comparison) -> Background:
         """All the rest. What the helper cannot do comes first, and then what it would come to last."""
         fit = comparison.fits[comparison.reference]
-        typicality = self.helper.submit(fit._judge.of_fitted, fit.memberships)
+        is_judged = "_own_typicality" in vars(fit)  # which is where a fit keeps it
+        typicality = None if is_judged else self.helper.submit(fit._judge.of_fitted, fit.memberships)
         with using_cores(self.workers):
             predictive = predictive_check(comparison.posterior) if comparison.posterior else None
         covariates, selection = covariate_gains(fit, self.workers), self.selection or self._rivals.result
@@ -101,7 +103,7 @@ class Checks:
                 starts = sensitivity_of(
                     problem, self._runs.result, comparison.posterior, REPORTS_FOLLOWED_DRAWS, pool
                 )
-        if "_own_typicality" not in vars(fit):  # which is where the fit would keep it
+        if typicality:
             vars(fit)["_own_typicality"] = frozen(typicality.result)
         return Background(
             starts, selection, covariates, predictive, transitions=_bic_by_transitions(fit, selection)
