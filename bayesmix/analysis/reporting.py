@@ -74,9 +74,8 @@ def write_report(
 
     origin = Source(title, rows, tuple(notes), command or _calls(comparison), call)
     with SecondProcess(workers, [__name__]) as helper:
-        write_results(
-            comparison, folder, rows, overwrite, helper
-        )  # first, so that nothing later can lose them
+        # First, so that nothing later can lose them.
+        write_results(comparison, folder, rows, overwrite, helper)
         with stage("Resampling, and trying other starts and other models"):
             checks = Checks(comparison, helper, workers, starts=starts, selection=selection)
             context = checks.background(comparison)

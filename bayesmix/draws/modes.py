@@ -1,6 +1,6 @@
 """A posterior of several modes: their masses, and draws from them in those proportions."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -138,19 +138,6 @@ def in_proportion(groups: Groups, masses: Array, n_chains: int) -> Groups:
         evenly = np.arange(n_chains * n) * len(positions) // max(n_chains * n, 1)
         pieces.append(positions[evenly].reshape(n_chains, n))
     return picked(groups, np.hstack(pieces)[:, np.argsort(times, kind="stable")])
-
-
-def weighed_posterior(
-    model: Mixture,
-    table: Observations,
-    groups: Groups,
-    weighing: Weighing,
-    n_chains: int,
-    verdict: Diagnostics,
-) -> Posterior:
-    """Draws in the modes' proportions, with the `verdict` of `judged_by_mode`."""
-    whole = relabelled(model, table, in_proportion(groups, weighing.masses, n_chains), judge=False)
-    return replace(whole, diagnostics=verdict)
 
 
 def judged_by_mode(model: Mixture, table: Observations, groups: Groups, weighing: Weighing) -> Diagnostics:

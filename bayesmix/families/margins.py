@@ -10,19 +10,22 @@ HALF_READ = 0.5  # added to a count before its log is taken
 DEEPEST = 1000  # reads at which counts are compared: a ratio of parts far under 0.1% marks no cluster
 
 
-def dirichlet_margins(alpha: Array) -> Margins:
-    """Each share is a beta, and each part a gamma."""
+def _shares(alpha: Array) -> tuple[Array, Array]:
+    """The mean and the standard deviation of each share of a Dirichlet."""
     precision = alpha.sum(axis=1, keepdims=True)
     mean = alpha / precision
-    sd = np.sqrt(mean * (1 - mean) / (precision + 1))
-    return Margins(mean, sd, psi(alpha), zeta(2, alpha), np.ones(alpha.shape))
+    return mean, np.sqrt(mean * (1 - mean) / (precision + 1))
+
+
+def dirichlet_margins(alpha: Array) -> Margins:
+    """Each share is a beta, and each part a gamma."""
+    return Margins(*_shares(alpha), psi(alpha), zeta(2, alpha), np.ones(alpha.shape))
 
 
 def count_shares(alpha: Array, total: float) -> tuple[Array, Array]:
     """The mean and the standard deviation of each count's share of the total."""
-    precision = alpha.sum(axis=1, keepdims=True)
-    mean = alpha / precision
-    return mean, np.sqrt(mean * (1 - mean) / (precision + 1) * (1 + precision / total))
+    mean, sd = _shares(alpha)
+    return mean, sd * np.sqrt(1 + alpha.sum(axis=1, keepdims=True) / total)
 
 
 def count_margins(alpha: Array, total: float) -> Margins:

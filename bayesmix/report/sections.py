@@ -156,7 +156,7 @@ def _on_score(selection: Selection) -> str:
     )
 
 
-def doubts(comparison: Comparison) -> Iterator[Exhibit | Drawing]:
+def doubts(comparison: Comparison) -> Iterator[Exhibit]:
     """The clusters, rows and labels that are least to be relied on."""
     fit, refits = comparison.fits[comparison.reference], comparison._aligned_bootstrap
     if refits is not None and fit.model.n_components > 1:

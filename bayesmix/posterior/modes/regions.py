@@ -97,9 +97,8 @@ class Regions:
         """Each point's best order of components (n, K), and its distance from the centre under that."""
         flat, places = features.reshape(-1, features.shape[2]), zip(centre.median, centre.spread)
         squared = [cdist(median[None], flat, "sqeuclidean", w=spread**-2) for median, spread in places]
-        costs = np.reshape(squared, (len(squared), *features.shape[:2])).swapaxes(
-            0, 1
-        )  # (n, place, component)
+        # Of shape (n, place, component).
+        costs = np.reshape(squared, (len(squared), *features.shape[:2])).swapaxes(0, 1)
         allowed = np.where(
             self.sets[:, None] == self.sets, np.nan_to_num(costs, nan=1e300, posinf=1e300), np.inf
         )

@@ -13,9 +13,8 @@ from ...arrays import Array
 from ...parallel import Pool
 from .machine import Opcode, replay, replay_each
 
-_TURN = (
-    64  # points for a thread at one time. Fewer would not repay the call, and more would keep Ctrl-C waiting.
-)
+# Points for a thread at one time. Fewer would not repay the call, and more would keep Ctrl-C waiting.
+_TURN = 64
 
 
 @dataclass(frozen=True, eq=False)

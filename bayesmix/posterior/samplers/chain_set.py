@@ -13,7 +13,7 @@ from scipy.special import softmax
 from ...arrays import Array, spread_evenly
 from ...draws.diagnostics import LEAST_ESS, MOST_R_HAT, Diagnostics
 from ...draws.empty import empty_components
-from ...draws.modes import MATTERS, Weighing, judged_by_mode, weighed_posterior
+from ...draws.modes import MATTERS, Weighing, in_proportion, judged_by_mode
 from ...draws.relabelled import relabelled
 from ...effort import ROUNDING_DRAWS
 from ...em.problem import Problem
@@ -178,8 +178,10 @@ class ChainSet:
         weighing, verdict = weighed[0], judged_by_mode(model, table, groups, weighed[0])
 
         def result() -> PosteriorFit:
-            whole = weighed_posterior(model, table, groups, weighing, self.n_chains, verdict)
-            fit = posterior_fit(model, table, whole, self.seed)
+            whole = relabelled(
+                model, table, in_proportion(groups, weighing.masses, self.n_chains), judge=False
+            )
+            fit = posterior_fit(model, table, replace(whole, diagnostics=verdict), self.seed)
             return replace(fit, weighing=weighing, sampled=xr.DataTree.from_dict(groups))
 
         return verdict, result
