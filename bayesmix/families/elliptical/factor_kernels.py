@@ -9,21 +9,17 @@ import numpy as np
 
 from ...arrays import Array
 from ...numerics.compiling import inlined, kernel
-from ...numerics.lanes import LANES, WIDE, load, load_wide, store, sum_of, zeros
+from ...numerics.lanes import LANES, load, store, sum_of, zeros
 from ...numerics.matrices import eigen, inverse_cholesky, invert, product, transposed, write_product
 from ...numerics.vectors import add_up, dot, fill, scratch_rows
+from .factor_solver import DAMPING, MOST_SHRINKAGE, bounded_step
 
 # Of a column's variance. With less, a Heywood case turns singular; with more, a precise column is blurred.
 _LEAST_NOISE = 1e-4
-# Added to the information. With less, the loadings' free rotation leaves it singular; more slows the steps.
-_DAMPING = 1e-6
-# A noise changes at most tenfold in a step. Longer steps overshoot, and shorter ones creep towards the floor.
-_MOST_SHRINKAGE, _MOST_GROWTH = 0.9, 9.0
 _FIRST_STEPS = 8  # from a rough start
-_HALVINGS, _MOST_AIMS = 12, 30  # limits on the work of one step; the next takes up what is left
-_ROUNDING = (
-    1e-13  # of the loss. A step that raises it by less is at the optimum, and halving it would gain nothing
-)
+_HALVINGS = 12  # a limit on the work of one step; the next takes up what is left
+# Of the loss. A step that raises it by less is at the optimum, and halving it would gain nothing.
+_ROUNDING = 1e-13
 
 
 @kernel
@@ -110,105 +106,6 @@ def _score(
     return gradient, information
 
 
-@kernel
-def _diagonal_at(a: int, cut: int, width: int) -> int:
-    """The column of the information's row `a` that holds its diagonal."""
-    return a % width if a < cut else width + a - cut
-
-
-@kernel
-def _factorise(information: Array, cut: int, width: int) -> None:
-    """Overwrite the information with the upper Cholesky factor of its damped form, whose diagonal is inverted.
-
-    A coordinate whose information is infinite gets a row of zeros, so it is held still.
-    """
-    n_columns = information.shape[1]
-    for a in range(len(information)):
-        at = _diagonal_at(a, cut, width)
-        first, pivot = a - at if a < cut else 0, (1.0 + _DAMPING) * information[a, at] + 1e-300
-        information[a, at] = pivot
-        whole = n_columns - (n_columns - at // LANES * LANES) // WIDE * WIDE
-        for b in range(at // LANES * LANES, whole, LANES):
-            row = load(information, (a, b), LANES)
-            for above in range(first, a):
-                row -= information[above, at] * load(information, (above, b), LANES)
-            store(information, (a, b), LANES, row)
-        for b in range(whole, n_columns, WIDE):
-            wide_row = load_wide(information, (a, b), WIDE)
-            for above in range(first, a):
-                wide_row -= information[above, at] * load_wide(information, (above, b), WIDE)
-            store(information, (a, b), WIDE, wide_row)
-        scale = 1.0 / math.sqrt(information[a, at])
-        for b in range(at // LANES * LANES, n_columns, LANES):
-            store(information, (a, b), LANES, scale * load(information, (a, b), LANES))
-        information[a, at] = scale
-
-
-@kernel
-def _solve(factor: Array, cut: int, width: int, vector: Array) -> None:
-    """Multiply the `vector`, in place, by the inverse of the information that `_factorise` left as this `factor`."""
-    n_columns = width + vector.size - cut
-    for a in range(vector.size):
-        at = _diagonal_at(a, cut, width)
-        solved = vector[a] = vector[a] * factor[a, at]
-        for b in range(at + 1, width):
-            vector[a - at + b] -= solved * factor[a, b]
-        for b in range(max(at + 1, width), n_columns, LANES):
-            place, count = cut + b - width, n_columns - b
-            store(vector, place, count, load(vector, place, count) - solved * load(factor, (a, b), count))
-    for a in range(vector.size - 1, -1, -1):
-        at, known = _diagonal_at(a, cut, width), zeros()
-        for b in range(at + 1, width, LANES):
-            known += load(factor, (a, b), width - b) * load(vector, a - at + b, width - b)
-        for b in range(max(at + 1, width), n_columns, LANES):
-            known += load(factor, (a, b), n_columns - b) * load(vector, cut + b - width, n_columns - b)
-        vector[a] = (vector[a] - sum_of(known)) * factor[a, at]
-
-
-@kernel
-def _hold(aim: Array, response: Array, at: int) -> None:
-    """Bring `aim[at]` to zero, by a push on that coordinate to which all make this `response`."""
-    push = aim[at] / response[at]
-    for other in range(aim.size):
-        aim[other] -= push * response[other]
-    aim[at] = 0.0
-
-
-@kernel
-def _bounded_step(information: Array, gradient: Array, lowest: Array, width: int) -> Array:
-    """Newton's step, with each noise's relative change from `lowest` to _MOST_GROWTH.
-
-    It goes as far as the first bound, holds that noise, and aims again. Merely clipping a step would spoil it.
-    Each is held by a Lagrange multiplier, so that the information is factored once. That overwrites it.
-    """
-    n, cut = gradient.size, lowest.size
-    change, aim = np.zeros(n), gradient.copy()
-    for at in range(cut):
-        if lowest[at] > -_DAMPING and gradient[at] < 0.0:
-            information[at, at % width] = np.inf
-    _factorise(information, cut, width)
-    _solve(information, cut, width, aim)
-    responses, blocked = np.empty((_MOST_AIMS, n)), np.full(_MOST_AIMS, -1)
-    for turn in range(_MOST_AIMS):
-        length = 1.0
-        for at in range(cut):
-            room = (_MOST_GROWTH if aim[at] > 0.0 else lowest[at]) - change[at]
-            if abs(room) < length * abs(aim[at]):
-                length, blocked[turn] = abs(room / aim[at]), at
-        for at in range(n):
-            change[at] += length * aim[at]
-            aim[at] *= 1.0 - length
-        if blocked[turn] < 0:
-            break
-        for at in range(n):
-            responses[turn, at] = at == blocked[turn]
-        _solve(information, cut, width, responses[turn])
-        for earlier in range(turn):
-            _hold(responses[turn], responses[earlier], blocked[earlier])
-        _hold(aim, responses[turn], blocked[turn])
-    return change
-
-
 @inlined
 def _profiled(loadings: Array, precision: Array) -> tuple[Array, Array, Array]:
     """For one matrix: H = inverse(L' P L), H L' P, and the precision that is left, P - P L H L' P (Joreskog, 1967).
@@ -219,7 +116,7 @@ def _profiled(loadings: Array, precision: Array) -> tuple[Array, Array, Array]:
     rank, along = loadings.shape[1], product(transposed(loadings), precision)
     between, inverse = product(along, loadings).reshape((1, rank, rank)), np.empty((1, rank, rank))
     for r in range(rank):
-        between[0, r, r] += _DAMPING
+        between[0, r, r] += DAMPING
     invert(between, inverse, np.empty(1))
     dual = product(inverse[0], along)
     left = product(transposed(along), dual)
@@ -256,10 +153,10 @@ def step(scatter: Array, sizes: Array, basis: Array, loadings: Array, noise: Arr
     for k in range(len(noise)):
         for j in range(width):
             floor = _LEAST_NOISE * scatter[k, j, j] / sizes[k]
-            lowest[k * width + j] = min(max(floor / noise[k, j] - 1.0, -_MOST_SHRINKAGE), 0.0)
+            lowest[k * width + j] = min(max(floor / noise[k, j] - 1.0, -MOST_SHRINKAGE), 0.0)
     if len(noise) > 1:
         gradient, information = _score(scatter, sizes, loadings, noise, precisions)
-        change = _bounded_step(information, gradient, lowest, width)
+        change = bounded_step(information, gradient, lowest, width)
         of_factors = change[cut:].reshape((rank, width))
     else:
         loadings = product(transposed(basis), product(basis, loadings))  # less what the basis does not see
@@ -267,7 +164,7 @@ def step(scatter: Array, sizes: Array, basis: Array, loadings: Array, noise: Arr
         gradient, information = _score(
             scatter, sizes, np.empty((width, 0)), noise, left.reshape(scatter.shape)
         )
-        change, added = _bounded_step(information, gradient, lowest, width), np.empty(width)
+        change, added = bounded_step(information, gradient, lowest, width), np.empty(width)
         for j in range(width):
             added[j] = change[j] * noise[0, j]
         of_factors = _following(scatter[0], sizes[0], loadings, inverse, dual, added)
