@@ -53,7 +53,6 @@ def test_a_subclass_with_its_own_m_step_keeps_it():
     assert fit.params["covariance"][0, 0, 0] > 5
 
 
-@pytest.mark.xdist_group("extending.md")  # whose own test then finds the model compiled
 def test_the_manuals_family_works_in_a_script_with_workers(tmp_path):
     family = re.findall(r"```python\n(.*?)```", (ROOT / "docs/extending.md").read_text(), re.S)[0]
     use = """

@@ -21,6 +21,10 @@ from .pymc.model import Definition, graph_work
 from .pymc.public import constants_group, full_group
 from .replay import Callback, NoRule, Program, Replay
 
+# Values times components, for a likelihood that is no kernel. A tape keeps every array on the way, so beyond this it
+# is slower than compiled code, and the sampling is long enough to repay compiling.
+_MOST_TAPED_VALUES = 200_000
+
 
 def drawn_at(target: "Target", points: Array, rng: np.random.Generator) -> "Expanded":
     """As `Target.expand`, with a draw of any parameter that was summed out."""
@@ -123,8 +127,10 @@ class Target:
         lengths = {dim: np.array(np.size(labels)) for dim, labels in definition.coords.items()}  # type: ignore[arg-type]
         wider = definition.half.widened(width) if width else {}
         known = lengths | definition.constants | wider | {"layout": self.layout}
-        # A likelihood that is no kernel is most of the work, so it repays compiling.
-        if isinstance(definition.half, KernelHalf):
+        is_kernel = isinstance(definition.half, KernelHalf)
+        if not is_kernel and table is definition.table:
+            known, rows = known | rows, {}  # so that what depends only on them is worked out once
+        if is_kernel or definition.table.values.size * definition.model.n_components <= _MOST_TAPED_VALUES:
             try:
                 key = part, width, *(array.shape for array in rows.values())
                 if key not in self._programs:

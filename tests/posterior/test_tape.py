@@ -1,15 +1,18 @@
 """The tape that NUTS replays, against PyTensor's own evaluation of the same graphs."""
 
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import numpy as np
 import pandas as pd
+import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 import pytest
-from scipy import special
+from scipy import special, stats
 
 import bayesmix as bm
+from bayesmix.families.base import FAMILIES
 from bayesmix.model.mixture import checked_table
 from bayesmix.posterior.graph import Graph
 from bayesmix.posterior.pymc.algebra import Rotated, product
@@ -26,6 +29,7 @@ GRAPHS = {
     + pt.sinh(X)
     + pt.log1p(pt.exp(X))
     + pt.sqrt(pt.sigmoid(X)) * pt.softplus(X),
+    "gamma functions": pt.gammaln(abs(X) + 0.5) + pt.expm1(X),
     "choices": pt.where((X > 0) & (X <= 1) | (X < -1), pt.clip(X, -2, 0.5), pt.minimum(X, -0.5) * (X >= 2)),
     "softmax": pt.special.softmax(X, axis=1) + pt.special.log_softmax(X, axis=0),
     "sums": X.sum(axis=0) + X.sum() + X.cumsum(axis=0) * X.cumsum(axis=1) + (X > 1).any(axis=0),
@@ -61,6 +65,8 @@ EDGES = {
     "maximum": pt.stack([pt.maximum(0, X), pt.maximum(X, 0)]),
     "minimum": pt.stack([pt.minimum(0, X), pt.minimum(X, 0)]),
     "largest": pt.concatenate([X.max(axis=0), X.max(axis=1)]),
+    "infinite": pt.isinf(X),
+    "sign": pt.sign(X),
     "crossed bounds": pt.clip(X, 1, 0),
     "bounds of NaN": pt.stack([pt.clip(0.5, X, 9), pt.clip(0.5, -9, X)]),
     "product of truths": (X > 0) * (X > 2),
@@ -74,6 +80,8 @@ NO_RULE = {
     "ignored duplicates": X[REPEATS].inc(1, ignore_duplicates=True),
     "sum of truths": (X > 0) + (X > 2),
     "running sum of truths": (X > 0).cumsum(axis=1),
+    "undeclared broadcast": X[X.shape[0] - 1 :] * X,
+    "undeclared broadcast in a change": X[[0, 1, 1]].inc(X[X.shape[0] - 1 :]),
     "overflow": (X > 0) * np.int8(100) * np.int8(2),
     "single precision": (X > 0) / np.float32(3),
     "fractions among whole numbers": WHOLE[0].inc(X[0]),
@@ -158,6 +166,47 @@ def test_a_graph_with_an_unknown_operation_is_left_to_the_compiler_with_one_warn
     with pytest.warns(UserWarning, match="PyTensor must compile this model") as said:
         assert target(point)[0] == target.prior(point[None])[0] == 7
     assert len(said) == 1
+
+
+def test_a_plain_half_has_its_exact_posterior_both_taped_and_compiled(monkeypatch):
+    with mock.patch.dict(FAMILIES):
+
+        class Waits(bm.Family):
+            name, kind = "waits", "continuous"
+            dims = property(lambda self: {"rate": ("feature",)})
+
+            def guess(self, values):
+                return {"rate": 1 / values.mean(axis=0, keepdims=True)}
+
+            def log_density(self, rows, params):
+                return np.log(params["rate"]) - params["rate"] @ rows
+
+            def statistics(self, rows, memberships, params):
+                return {"total": memberships @ rows.T}
+
+            def maximise(self, statistics, params):
+                return {"rate": statistics["size"][:, None] / statistics["total"]}
+
+            def simulate(self, params, labels, rng, totals):
+                return rng.exponential(1 / params["rate"][labels])
+
+    class WaitsHalf(bm.Half):
+        of = Waits
+
+        def priors(self, constants):
+            return {"rate": pm.Exponential("rate", 1.0, dims=("component", "feature"))}
+
+        def log_density(self, values, params):
+            return (pt.log(params["rate"][:, None]) - params["rate"][:, None] * values).sum(axis=2)
+
+    model, waits = bm.Mixture(Waits(), 1), np.random.default_rng(0).exponential(size=(30, 1))
+    exact = stats.gamma(31, scale=1 / (1 + waits.sum()))
+    for patched, value in (("graph.Graph.compiled", None), ("target._MOST_TAPED_VALUES", 0)):
+        with monkeypatch.context() as patch:
+            patch.setattr(f"bayesmix.posterior.{patched}", value)
+            rate = bm.sample(model, waits, random_seed=0).summary(var_names=["rate"]).iloc[0]
+        assert rate["mean"] == pytest.approx(exact.mean(), abs=4 * rate["mcse_mean"])
+        assert rate["sd"] == pytest.approx(exact.std(), abs=4 * rate["mcse_sd"])
 
 
 def test_a_square_is_taped():

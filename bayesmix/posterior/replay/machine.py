@@ -17,6 +17,7 @@ from ...numerics.elementary import exp
 from ...numerics.matrices import multiply
 from ...numerics.rotations import pull_back, rotate
 from ...numerics.signatures import Function, Integers, Matrix, Vector, interface
+from ...numerics.special import psi
 from ...numerics.vectors import add_up, overwrite
 
 Instructions = Annotated[Array, types.int64[:, ::1]]
@@ -41,7 +42,8 @@ class Opcode(IntEnum):
     CALL = auto()  # a C function of b arrays: the details are its address, their runs, and their shapes
     POWER, MINIMUM, MAXIMUM, EQUAL, LESS, AT_MOST = auto(), auto(), auto(), auto(), auto(), auto()
     EXP, LOG, LOG1P, SQRT, SINH, COSH = auto(), auto(), auto(), auto(), auto(), auto()
-    SIGMOID, SOFTPLUS, TRUNCATE = auto(), auto(), auto()
+    SIGMOID, SOFTPLUS, LOG_GAMMA, DIGAMMA = auto(), auto(), auto(), auto()
+    EXPM1, ABSOLUTE, SIGN, TRUNCATE = auto(), auto(), auto(), auto()
 
 
 @interface
@@ -149,6 +151,8 @@ def _of_numbers(code: int, x: float, y: float) -> float:
         return math.log(x)
     if code == Opcode.LOG1P:
         return math.log1p(x)
+    if code == Opcode.EXPM1:
+        return math.expm1(x)
     if code == Opcode.SQRT:
         return math.sqrt(x)
     if code == Opcode.POWER:
@@ -171,6 +175,14 @@ def _of_numbers(code: int, x: float, y: float) -> float:
         return 1 / (1 + math.exp(-x))
     if code == Opcode.SOFTPLUS:
         return max(x, 0.0) + math.log1p(math.exp(-abs(x)))
+    if code == Opcode.LOG_GAMMA:
+        return math.lgamma(x)
+    if code == Opcode.DIGAMMA:
+        return psi(x, 0)
+    if code == Opcode.ABSOLUTE:
+        return abs(x)
+    if code == Opcode.SIGN:
+        return np.sign(x)
     return np.trunc(x)
 
 

@@ -31,16 +31,13 @@ _DIRECT = {ps.Add: Opcode.ADD, ps.Sub: Opcode.SUBTRACT, ps.Mul: Opcode.MULTIPLY,
 _DIRECT |= {ps.Pow: Opcode.POWER, ps.Minimum: Opcode.MINIMUM, ps.Maximum: Opcode.MAXIMUM}
 _DIRECT |= {ps.EQ: Opcode.EQUAL, ps.LT: Opcode.LESS, ps.LE: Opcode.AT_MOST}
 _DIRECT |= {ps.Exp: Opcode.EXP, ps.Log: Opcode.LOG, ps.Log1p: Opcode.LOG1P, ps.Sqrt: Opcode.SQRT}
-_DIRECT |= {
-    ps.Sinh: Opcode.SINH,
-    ps.Cosh: Opcode.COSH,
-    ps.Sigmoid: Opcode.SIGMOID,
-    ps.Softplus: Opcode.SOFTPLUS,
-}
+_DIRECT |= {ps.Sinh: Opcode.SINH, ps.Cosh: Opcode.COSH, ps.Abs: Opcode.ABSOLUTE, ps.Sign: Opcode.SIGN}
+_DIRECT |= {ps.Sigmoid: Opcode.SIGMOID, ps.Softplus: Opcode.SOFTPLUS}
+_DIRECT |= {ps.GammaLn: Opcode.LOG_GAMMA, ps.Psi: Opcode.DIGAMMA, ps.Expm1: Opcode.EXPM1}
 _ON_TRUTHS = {ps.AND: Opcode.MINIMUM, ps.Mul: Opcode.MINIMUM, ps.OR: Opcode.MAXIMUM}
 _MIRRORED = {ps.GT: Opcode.LESS, ps.GE: Opcode.AT_MOST}
 # These only pick among their inputs, or compare them, so they give the same in every type.
-_PICKING = {ps.Second, ps.Switch, ps.Clip, ps.Minimum, ps.Maximum, ps.EQ, ps.LT, ps.LE, *_MIRRORED}
+_PICKING = {ps.Second, ps.Switch, ps.Clip, ps.Minimum, ps.Maximum, ps.EQ, ps.LT, ps.LE, ps.IsInf, *_MIRRORED}
 
 
 class NoRule(Exception):
@@ -105,6 +102,13 @@ def _require_wide(node: Apply) -> None:
         raise NoRule(node)
 
 
+def _require_declared(node: Apply, place: int, given: Sequence[int], shape: Sequence[int]) -> None:
+    """Refuse to stretch an input along an axis that is not declared to have length 1. Its gradient would be wrong."""
+    declared = node.inputs[place].type.broadcastable
+    if any(n != wanted and not may for n, wanted, may in zip(given[::-1], shape[::-1], declared[::-1])):
+        raise NoRule(node)
+
+
 @singledispatch
 def _rule(op: Op, node: Apply, tape: Tape, values: _Values) -> _Values:
     raise NoRule(node)
@@ -143,9 +147,9 @@ def _listed(op: Op, node: Apply, tape: Tape, values: _Values) -> _Values:
 
 @_rule.register(basic.Alloc)
 def _repeated(op: Op, node: Apply, tape: Tape, values: _Values) -> _Values:
-    return [
-        Placeholder(np.broadcast_to(tape.addresses(values[0]), [int(n) for n in _known(node, values[1:])]))
-    ]
+    shape = [int(n) for n in _known(node, values[1:])]
+    _require_declared(node, 0, values[0].shape, shape)
+    return [Placeholder(np.broadcast_to(tape.addresses(values[0]), shape))]
 
 
 @_rule.register(subtensor.IncSubtensor | subtensor.AdvancedIncSubtensor)
@@ -153,11 +157,12 @@ def _changed(op: Op, node: Apply, tape: Tape, values: _Values) -> _Values:
     _require_wide(node)
     whole, part = values[:2]
     index = tuple(subtensor.unflatten_index_variables(_known(node, values[2:]), op.idx_list))
+    positions = np.arange(math.prod(whole.shape)).reshape(whole.shape)[index]
+    _require_declared(node, 1, part.shape, positions.shape)
     if op.set_instead_of_inc:
         addresses = tape.addresses(whole).copy()
         addresses[index] = tape.addresses(part)
         return [Placeholder(addresses)]
-    positions = np.arange(math.prod(whole.shape)).reshape(whole.shape)[index]
     if getattr(op, "ignore_duplicates", False) and np.unique(positions).size < positions.size:
         raise NoRule(node)
     runs = tape.run(whole), tape.run(part, positions.shape)
@@ -168,6 +173,8 @@ def _changed(op: Op, node: Apply, tape: Tape, values: _Values) -> _Values:
 def _entry_by_entry(op: Op, node: Apply, tape: Tape, values: _Values) -> _Values:
     kind, dtype, first = type(op.scalar_op), node.outputs[0].dtype, values[0]
     full = np.broadcast_shapes(*(value.shape for value in values))
+    for place, value in enumerate(values):
+        _require_declared(node, place, value.shape, full)
     on_truths = dtype == "bool" and kind in _ON_TRUTHS
     if not (on_truths or kind in _PICKING or kind is ps.Cast):
         _require_wide(node)
@@ -181,6 +188,8 @@ def _entry_by_entry(op: Op, node: Apply, tape: Tape, values: _Values) -> _Values
         result = tape.elementwise(Opcode.MULTIPLY, first, np.array(-1))
     elif kind is ps.Sqr or (kind is ps.Pow and _all_equal(values[1], 2)):
         result = tape.elementwise(Opcode.MULTIPLY, first, first)
+    elif kind is ps.IsInf:
+        result = tape.elementwise(Opcode.EQUAL, tape.elementwise(Opcode.ABSOLUTE, first), np.array(np.inf))
     elif kind is ps.Switch:
         result = tape.elementwise(Opcode.CHOOSE, *values[1:], first)
     elif kind is ps.Clip:
