@@ -354,6 +354,7 @@ def test_new_rows_need_their_order_and_plain_fits_have_none():
         bm.fit(fit.model, data, n_init=1).zones()
 
 
+@pytest.mark.filterwarnings("error:PyTensor must compile")
 def test_a_family_of_ones_own_has_a_chain_in_em_and_in_the_posterior():
     with mock.patch.dict(FAMILIES):
         exec(examples(ROOT / "docs/extending.md")[0], {"__name__": "example"})

@@ -273,6 +273,7 @@ def _called(op: Op, node: Apply, tape: Tape, values: _Values) -> _Values:
 @_rule.register(MixtureGradients)
 def _differentiated(op: Op, node: Apply, tape: Tape, values: _Values) -> _Values:
     weights, (wanted, *gradients) = values[WEIGHTS], values[N_INPUTS:]
-    if not np.array_equal(tape.addresses(weights), tape.addresses(wanted)):
+    one, other = (each.addresses if isinstance(each, Placeholder) else each for each in (weights, wanted))
+    if type(weights) is not type(wanted) or not np.array_equal(one, other):
         raise NoRule(node)
     return gradients  # they came with the forward pass
