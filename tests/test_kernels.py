@@ -133,7 +133,7 @@ def test_box_cox_trials_are_scipys_however_small_the_spread():
     for spread in (1e-9, 1e-3, 3):
         distances = np.exp(spread * np.linspace(-1, 1, 21))
         powers = np.array([-1, 0, 0.05, 2])
-        found = _trials(distances[None], powers, np.ones(21))
+        found = _trials(distances[None], powers, np.ones(21)).T
         np.testing.assert_allclose(found, boxcox(distances[:, None], powers), rtol=1e-12, atol=1e-15)
 
 

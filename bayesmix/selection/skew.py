@@ -121,9 +121,9 @@ def fitted_transform(table: Observations, clusters: Clusters, start: Transform) 
 
 
 def _trials(distances: Array, powers: Array, counted: Array) -> Array:
-    """Each of the `powers` of each row of `distances` (m, n_rows), as (n_rows, m n_powers), with a Jacobian of 1."""
+    """Each of the `powers` of each row of `distances` (m, n_rows), as (m n_powers, n_rows), with a Jacobian of 1."""
     logs = np.log(distances)
-    return _box_cox(logs, logs @ counted / counted.sum(), powers).T
+    return _box_cox(logs, logs @ counted / counted.sum(), powers)
 
 
 @typed_kernel
@@ -141,7 +141,7 @@ def _box_cox(logs: Matrix, mean_logs: Vector, powers: Vector) -> Matrix:
 def _transformed(column: Array, choice: _Choice, counted: Array) -> Array:
     if choice.power is None:
         return column
-    return _trials(choice.distances(column)[None], np.array([choice.power], float), counted)[:, 0]
+    return _trials(choice.distances(column)[None], np.array([choice.power], float), counted)[0]
 
 
 def _best_power(
@@ -150,7 +150,7 @@ def _best_power(
     """The best of leaving the column alone, and of a power from each `offered` origin at its charge."""
     counted = clusters.shares.sum(axis=0)
     trials = _trials(np.array([choice.distances(column) for choice, _ in offered]), _GRID, counted)
-    log_likelihoods = _log_likelihoods(np.vstack([column, trials.T]).T, others, clusters)
+    log_likelihoods = _log_likelihoods(np.vstack([column, trials]), others, clusters)
     best, highest = _Choice(), log_likelihoods[0]
     for (choice, charge), by_power in zip(offered, log_likelihoods[1:].reshape(len(offered), -1)):
         close = _ROUND & (by_power > by_power.max() - _AS_GOOD)
@@ -177,36 +177,41 @@ def _best_origin(column: Array, cells: Array, clusters: Clusters) -> _Choice:
         column.min() - furthest
     ]
     trials = _trials(column - np.array(origins)[:, None], _COARSE, counted)
-    coarse = _log_likelihoods(trials, trials[:, :0], clusters).reshape(len(origins), -1)
+    coarse = _log_likelihoods(trials, np.empty((len(column), 0)), clusters).reshape(len(origins), -1)
     best = origins[(coarse @ _BETWEEN.T).max(axis=1).argmax()]
     return _Choice(ceiling=-best) if leans_left else _Choice(origin=best)
 
 
 def _log_likelihoods(trials: Array, others: Array, clusters: Clusters) -> Array:
-    """Of each trial column (n_rows, n_trials), regressed on the `others` where there are rows enough."""
+    """Of each of the `trials` (n_trials, n_rows), regressed on the `others` where there are rows enough.
+
+    It overwrites the trials, since copies of them would be most of the work.
+    """
     weights, sizes, n_others = clusters.weights, clusters.shares.sum(axis=1), others.shape[1]
     totals = weights.sum(axis=1, keepdims=True)
-    some = np.sort(trials[:: max(len(trials) // 9, 1)], axis=0)
-    trials = trials - some[len(some) // 2]
-    squares = weights @ trials**2 - (weights @ trials) ** 2 / totals
+    some = np.sort(trials[:, :: max(trials.shape[1] // 9, 1)])
+    trials -= some[:, [some.shape[1] // 2]]
+    regressed = (sizes.sum(keepdims=True) if clusters.pooled else sizes) > 3 * n_others
+    explained = _explained(trials, others, clusters, regressed) if n_others and regressed.any() else 0
+    squares = -((weights @ trials.T) ** 2) / totals
+    squares += weights @ np.square(trials, out=trials).T
     if clusters.pooled:
         squares, sizes = squares.sum(axis=0, keepdims=True), sizes.sum(keepdims=True)
-    regressed = sizes > 3 * n_others
-    if n_others and regressed.any():
-        others = others - others.mean(axis=0)
-        others /= np.maximum(np.sqrt((others**2).mean(axis=0)), 1e-300)
-        both = np.vstack([others.T, trials.T]).T
-        if clusters.pooled:  # the rows' products, less those of the clusters' means
-            sums = weights @ both
-            products = ((others.T * weights.sum(axis=0)) @ both - (sums[:, :n_others] / totals).T @ sums)[
-                None
-            ]
-        else:
-            centred = others - (weights[regressed] @ others / totals[regressed])[:, None]
-            products = (centred.mT * weights[regressed, None]) @ both
-        own, cross = products[..., :n_others], products[..., n_others:]
-        squares[regressed] -= (cross * (np.linalg.solve(own + 1e-10 * np.eye(n_others), cross))).sum(axis=1)
+    squares[regressed] -= explained
     squares = np.maximum(squares, 0)
     # One row at the pooled variance keeps a cluster of identical values from deciding.
     variances = (squares + squares.sum(axis=0) / sizes.sum()) / (sizes[:, None] + 1)
     return -sizes @ np.log(variances + 1e-300) / 2
+
+
+def _explained(trials: Array, others: Array, clusters: Clusters, regressed: Array) -> Array:
+    """The part of each trial's sum of squares that the `others` explain: in each `regressed` cluster, or pooled."""
+    weights, others = clusters.weights, others - others.mean(axis=0)
+    others /= np.maximum(np.sqrt((others**2).mean(axis=0)), 1e-300)
+    means = weights @ others / weights.sum(axis=1, keepdims=True)
+    if clusters.pooled:
+        weighted = (others.T * weights.sum(axis=0) - means.T @ weights)[None]
+    else:
+        weighted = (others - means[regressed, None]).mT * weights[regressed, None]
+    own, cross = weighted @ others + 1e-10 * np.eye(others.shape[1]), weighted @ trials.T
+    return (cross * np.linalg.solve(own, cross)).sum(axis=1)
