@@ -116,9 +116,9 @@ class Finisher:
     def _powers_are_idle(self) -> bool:
         """Whether the winner has powers, which make it harder to read, for no clear gain and no fewer clusters."""
         ranked = self.search.listed()
-        if not ranked or not transform_of(ranked[0].model.family).powers:
+        if not ranked or not ranked[0].transform.powers:
             return False
-        plain = (entry for entry in ranked if not transform_of(entry.model.family).powers)
+        plain = (entry for entry in ranked if not entry.transform.powers)
         return any(entry.k <= ranked[0].k and entry.score < ranked[0].score + CLOSE for entry in plain)
 
     def _ranked(self) -> list[Entry]:

@@ -129,11 +129,11 @@ class ModelSearch:
     def listed(self) -> list[Entry]:
         """The entries to report, best first. Powers that lead no size were only steps towards those that do."""
         leaders = [self.standings.leaders[k] for k in self.standings.leaders.keys() & self.sizes]
-        transforms = {Transform(), *(transform_of(leader.model.family) for leader in leaders)}
+        transforms = {Transform(), *(leader.transform for leader in leaders)}
         entries = [
             entry
             for entry in self.standings.entries.values()
-            if entry.k in self.sizes and transform_of(entry.model.family) in transforms
+            if entry.k in self.sizes and entry.transform in transforms
         ]
 
         def place(entry: Entry) -> float:
@@ -265,7 +265,7 @@ class ModelSearch:
         contenders = [each for k, each in self.standings.leaders.items() if self._is_within(CONTENDING, k)]
         # The latest were fitted to the best clusters so far.
         transforms = [*self.transforms[:2], *self.transforms[2:][-2:]]
-        transforms += [transform_of(each.model.family) for each in contenders]
+        transforms += [each.transform for each in contenders]
         others = [self.candidates.nearest(own, own, transform) for transform in transforms]
         for family in dict.fromkeys([*self._forms_like(own, [transform_of(own)]), *others]):
             if (

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +20,8 @@ from ..model.estimate import Estimate
 from ..model.mixture import Mixture
 from ..parallel import Pool
 from ..results.criteria import information_criteria
+from .candidates import transform_of
+from .skew import Transform
 
 CLOSE = 6.0  # a difference in the criterion that is too little to decide, on Kass and Raftery's scale
 PER_COMPONENT = 6.0  # in BIC: prior odds of 20 to 1 against each further component
@@ -59,6 +62,11 @@ class Entry:
     rounded: tuple[int, ...] = ()
     tested: Run | None = None
     source: Mixture | None = None
+
+    @cached_property
+    def transform(self) -> Transform:
+        """Its family's options for skew."""
+        return transform_of(self.model.family)
 
     @property
     def k(self) -> int:

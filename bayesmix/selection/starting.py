@@ -83,7 +83,7 @@ class StartMaker:
             if with_own or each.matrix != (own.matrix, own.rank)  # type: ignore[attr-defined]
         ]
         starts, leader = self.best_of(entry.model, found, most), self.standings.leaders.get(entry.k, entry)
-        if transform_of(own) in (Transform(), transform_of(leader.model.family)):  # others are not listed
+        if transform_of(own) in (Transform(), leader.transform):  # others are not listed
             started = {start.problem.model for start in starts}
             for each in found:
                 if (model := self.candidates.restructured(entry.model, each.matrix)) not in started:
