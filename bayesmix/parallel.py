@@ -4,12 +4,13 @@ import copyreg
 import pkgutil
 import signal
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from itertools import batched
 from typing import Any
 
@@ -29,6 +30,7 @@ _FOR_EACH_WORKER = 8  # tasks at a time. With fewer, more of the time goes in wa
 # Workers leave Ctrl-C to the main process, which stops them.
 _PROCESSES = {"backend": "loky", "initializer": signal.signal, "initargs": (signal.SIGINT, signal.SIG_IGN)}
 _allowed_cores: ContextVar[int | None] = ContextVar("allowed_cores", default=None)
+_this_thread = threading.local()
 
 type Client = Any  # a dask.distributed.Client, which is optional
 
@@ -76,6 +78,27 @@ def _task[T, R](function: Callable[[T], R], item: T) -> R:
         return function(item)
 
 
+def _in_turn[T, R](turn: threading.Lock, function: Callable[[T], R], item: T) -> R:
+    with turn:
+        earlier, _this_thread.turn = getattr(_this_thread, "turn", None), turn
+        try:
+            return function(item)
+        finally:
+            _this_thread.turn = earlier
+
+
+def out_of_turn[R](function: Callable[..., R], *arguments: object) -> R:
+    """Call a long kernel. If this thread's pool takes turns, another of its threads may run Python meanwhile."""
+    turn = getattr(_this_thread, "turn", None)
+    if turn is None:
+        return function(*arguments)
+    turn.release()
+    try:
+        return function(*arguments)
+    finally:
+        turn.acquire()
+
+
 def _in_threads[T, R](function: Callable[[T], R], items: list[T], workers: int) -> Iterator[R]:
     """The function's results, in order. The main thread only waits, for Ctrl-C, and any other takes its share."""
     takes_part = not on_the_main_thread()
@@ -94,12 +117,15 @@ class Pool:
 
     With `workers` None, tasks run here until the time spent shows that local processes will pay.
     `threads` suits tasks that spend their time in kernels that release the GIL.
+    If it `takes_turns`, they run one at a time, except in `out_of_turn`. That suits tasks of many short kernels,
+    after each of which they would otherwise wait for the GIL.
     `patient` suits tasks that use all the cores by themselves.
     """
 
     workers: int | None = None
     client: Client | None = None
     threads: bool = False
+    takes_turns: bool = False
     patient: bool = False
     spent: float = 0.0
 
@@ -138,7 +164,8 @@ class Pool:
             yield function(items.pop(0)) if self.workers is None else _task(function, items.pop(0))
             self.spent += time.perf_counter() - began
         if items and self.threads:
-            yield from _in_threads(function, items, workers)
+            task = partial(_in_turn, threading.Lock(), function) if self.takes_turns else function
+            yield from _in_threads(task, items, workers)
         elif items:
             run = joblib.Parallel(workers, return_as="generator", max_nbytes=None, **_PROCESSES)
             yield from run(joblib.delayed(_task)(function, item) for item in items)

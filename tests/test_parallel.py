@@ -2,6 +2,8 @@
 
 import os
 import sys
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
@@ -56,3 +58,25 @@ def test_threads_that_end_in_the_order_that_they_began_leave_blas_as_it_was():
     after = threadpoolctl.threadpool_info()
     in_a_passing_thread(two.restore_original_limits)
     assert after == before
+
+
+def test_threads_that_take_turns_overlap_only_out_of_turn():
+    both_outside, in_turn = threading.Barrier(2, timeout=30), []
+
+    def task(number):
+        company = []
+        for _ in range(2):
+            in_turn.append(number)
+            time.sleep(0.002)  # which lets go of the GIL
+            company += in_turn
+            in_turn.remove(number)
+            parallel.out_of_turn(both_outside.wait)
+        return company
+
+    assert parallel.Pool(2, threads=True, takes_turns=True).map(task, range(2)) == [[0, 0], [1, 1]]
+
+
+def test_an_error_out_of_turn_reaches_the_caller():
+    pool = parallel.Pool(2, threads=True, takes_turns=True)
+    with pytest.raises(ZeroDivisionError):
+        pool.map(lambda n: parallel.out_of_turn(divmod, 1, n), [1, 0, 1, 1])

@@ -52,7 +52,8 @@ type Task = tuple[int, str, Starter]
 def pool_for(problem: Problem, pool: Pool, method: str = "em") -> Pool:
     """Where this problem's starts should run."""
     is_large = problem.table.values.size * problem.model.n_components > _SHARED_WORK
-    return replace(pool, threads=is_large or is_compiled(problem, METHODS[method]))
+    is_quick = not (is_large or problem.table.incomplete.any())
+    return replace(pool, threads=is_large or is_compiled(problem, METHODS[method]), takes_turns=is_quick)
 
 
 def run_start(problem: Problem, settings: Settings, seed: int, to_beat: float, task: Task) -> Run:

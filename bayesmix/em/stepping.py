@@ -9,6 +9,7 @@ from ..interrupts import abandoned_flag, off_the_main_thread, on_the_main_thread
 from ..links import to_point, to_values
 from ..model.estimate import Estimate
 from ..model.passes import Totals, one_pass
+from ..parallel import out_of_turn
 from .climbing import Ascent, Rule, climb
 from .methods import Method
 from .problem import Problem
@@ -73,6 +74,6 @@ class Stepper:
         n_values = block.table.values.size * rows.n_copies * n_components
         has_gaps = len(rows.readers) > len(self.problem.terms)  # such rows are slow
         if (n_values <= _QUICK_VALUES and not has_gaps) or not on_the_main_thread():
-            return run(rule, path)
+            return out_of_turn(run, rule, path)
         # On another thread, so that Ctrl-C need not wait for it.
         return off_the_main_thread(lambda: run(rule._replace(abandoned=abandoned_flag()), path))

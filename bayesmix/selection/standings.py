@@ -14,6 +14,7 @@ from ..em.methods import METHODS, Settings
 from ..em.optima import SAME_OBJECTIVE
 from ..em.problem import Problem
 from ..em.runs import Run, climbs, run
+from ..em.search import pool_for
 from ..em.stepping import is_compiled
 from ..errors import Collapse
 from ..model.estimate import Estimate
@@ -78,7 +79,7 @@ class Standings:
     """Climbs from starts, and keeps the best ends. A run is judged against the leader of its own size."""
 
     def __init__(self, criterion: str, n_rows: float, workers: int) -> None:
-        self.criterion, self.n_rows, self.threads = criterion, n_rows, Pool(workers, threads=True)
+        self.criterion, self.n_rows, self.pool = criterion, n_rows, Pool(workers)
         self.entries: dict[Mixture, Entry] = {}
         self.leaders: dict[int, Entry] = {}  # the best tested entry of each size
         self.collapsed: dict[Mixture, list[Run]] = {}
@@ -141,7 +142,7 @@ class Standings:
         """Climb roughly from each start, and finish those that could take the lead. Returns the ends, best first."""
         work = sum(problem.table.values.size * problem.model.n_components for problem, _ in starts)
         if work > _SHARED_WORK and all(is_compiled(problem, METHODS["em"]) for problem, _ in starts):
-            rough = self.threads.map(self._rough, starts)
+            rough = pool_for(starts[0].problem, self.pool).map(self._rough, starts)
         else:
             rough = list(map(self._rough, starts))
         ends = []
