@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ...arrays import Array
-from ...numerics.compiling import implements, kernel, typed_kernel
+from ...numerics.compiling import implements, kernel, summing_kernel, typed_kernel
 from ...numerics.signatures import Function, Integers, Matrix, Stack, Vector, borrowed, interface
-from ...numerics.vectors import add_combination, dot, fill, project
+from ...numerics.vectors import add_combination, dot, fill, overwrite, project
 from ..replay.machine import Instructions, call_replay
 
 MOST_DEPTH = 10  # doublings of a trajectory
@@ -74,23 +74,33 @@ def evaluate(density: Density, state: Array) -> None:
     point, gradient, origin, root = density.point, density.gradient, density.origin, density.root
     position, whitened = state[POSITION], state[GRADIENT]
     if len(root) > 1:
-        fill(point, 0.0)
+        fill(point, 0.0)  # the origin comes last, so that its rounding does not swamp the small terms
         add_combination(position, root, 0, point)
-    for i in range(len(point)):
-        point[i] = origin[i] + (point[i] if len(root) > 1 else position[i] * root[0, i])
+        _move(point, origin, 1.0)
+    else:
+        for i in range(len(point)):
+            point[i] = origin[i] + position[i] * root[0, i]
     call_replay(density.replay, density.instructions, density.details, density.memory)
-    for i in range(len(point)):
-        whitened[i] = 0.0 if len(root) > 1 else gradient[i] * root[0, i]
     if len(root) > 1:
+        fill(whitened, 0.0)
         project(gradient, root, 0, whitened)
+    else:
+        for i in range(len(point)):
+            whitened[i] = gradient[i] * root[0, i]
     state[LOG_DENSITY, 0] = density.value[0]
 
 
 @kernel
 def _copy(source: Array, state: Array) -> None:
-    for row in range(len(state)):
-        for i in range(state.shape[1]):
-            state[row, i] = source[row, i]
+    for row in range(LOG_DENSITY):
+        overwrite(state[row], source[row])
+    state[LOG_DENSITY, 0] = source[LOG_DENSITY, 0]
+
+
+@kernel
+def _move(vector: Array, rate: Array, time: float) -> None:
+    for i in range(vector.size):
+        vector[i] += time * rate[i]
 
 
 @kernel
@@ -103,14 +113,12 @@ def _energy(state: Array) -> float:
 def _leapfrog(density: Density, start: Array, end: Array, time: float, n_steps: int) -> bool:
     """Go from `start` to `end` in so many steps, and say whether the energy was kept."""
     _copy(start, end)
-    step = time / n_steps
+    step, position, momentum, gradient = time / n_steps, end[POSITION], end[MOMENTUM], end[GRADIENT]
     for _ in range(n_steps):
-        for i in range(end.shape[1]):
-            end[MOMENTUM, i] += step / 2 * end[GRADIENT, i]
-            end[POSITION, i] += step * end[MOMENTUM, i]
+        _move(momentum, gradient, step / 2)
+        _move(position, momentum, step)
         _call_evaluate(density.evaluate, density, end)
-        for i in range(end.shape[1]):
-            end[MOMENTUM, i] += step / 2 * end[GRADIENT, i]
+        _move(momentum, gradient, step / 2)
         if _energy(end) == np.inf:
             return False
     return abs(_energy(end) - _energy(start)) < _TOLERANCE
@@ -133,7 +141,7 @@ def _advance(density: Density, start: Array, end: Array, spare: Array, time: flo
     return n_gradients, True
 
 
-@kernel
+@summing_kernel
 def _closing(earlier: Array, later: Array) -> bool:
     """Whether either of two states moves towards the other."""
     behind = ahead = 0.0
