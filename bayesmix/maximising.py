@@ -43,7 +43,7 @@ class Held(NamedTuple):
         """Keep only the `chosen` components."""
         return Held(self.loans[chosen], self.absent[chosen], self.copies[chosen])
 
-    def on_columns(self, columns: Sequence[int]) -> "Held":
+    def on_columns(self, columns: Sequence[int] | Array) -> "Held":
         """Keep only these `columns`, in their order. The copy has the types that kernels take."""
         absent = np.array(self.absent.take(columns, axis=1), bool, order="C")
         return Held(np.array(self.loans, np.int64), absent, np.array(self.copies, float))

@@ -93,7 +93,7 @@ class Problem:
     @cached_property
     def embedding(self) -> Array:
         """Euclidean coordinates of the table's rows."""
-        return self.family.embed(self.filled.table.values)
+        return np.ascontiguousarray(self.family.embed(self.filled.table.values), float)
 
     @cached_property
     def copy_of(self) -> Array:
@@ -236,8 +236,9 @@ class Problem:
 
 
 def _first_copies(values: Array) -> Array:
-    hashes = np.zeros(len(values), np.uint64)
-    for column in (values + 0.0).view(np.uint64).T:
-        hashes = (hashes ^ column ^ (hashes >> 29)) * np.uint64(0x9E3779B97F4A7C15)
+    bits = np.add(values, 0.0, order="C").view(np.uint64)
+    bits ^= bits >> 32  # or whole numbers, whose low bits are all zero, would fill only the top of the hash
+    bits *= np.random.default_rng(0).integers(2**64, size=bits.shape[1], dtype=np.uint64) | 1
+    hashes = (bits ^ (bits >> 29)).sum(axis=1)
     _, first, group = np.unique(hashes, return_index=True, return_inverse=True)
     return first[group]

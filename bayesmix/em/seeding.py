@@ -4,14 +4,21 @@ import numpy as np
 
 from ..arrays import Array
 from ..numerics import dendrograms
+from ..numerics.compiling import summing_kernel
 
 _FEWEST_FOR_A_SPREAD = 4
 
 
+@summing_kernel
 def squared_distances(points: Array, centre: Array) -> Array:
     """From each of `points` (n_rows, n_coordinates) to `centre`."""
-    offsets = points - centre
-    return np.einsum("ij,ij->i", offsets, offsets)
+    squares = np.empty(len(points))
+    for i in range(len(points)):
+        total = 0.0
+        for j in range(centre.size):
+            total += (points[i, j] - centre[j]) ** 2
+        squares[i] = total
+    return squares
 
 
 def draw_row(weights: Array, rng: np.random.Generator) -> int:

@@ -109,7 +109,7 @@ class CompiledFamily(Family):
             self.kernel_options(reference, n_components, n_columns, bool(held.absent.any())),
             to_vector(statistics, self.statistic_shapes(n_columns)),
             np.array(statistics["size"], float),
-            held.on_columns(range(n_columns)),
+            held.on_columns(np.arange(n_columns)),
             bold,
             values,
             state.ravel(),
