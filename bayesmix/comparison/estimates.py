@@ -21,20 +21,22 @@ def estimates_table(
     ci_prob: float,
 ) -> pd.DataFrame:
     """A row for each scalar. All estimates must number their components as the `reference` does."""
+    each = list(scalars(reference))
     places = {
         f"{name}[{', '.join([component, *where])}]": (name, (k, *at))
         for wanted in reference.estimate
         for k, component in enumerate(reference.component_names)
-        for name, where, at in scalars(reference)
+        for name, where, at in each
         if name == wanted
     }
     table = pd.DataFrame(index=pd.Index(places, name="parameter"))
     if posterior:
         levels, quantiles = [0.5, (1 - ci_prob) / 2, (1 + ci_prob) / 2], {}
         for name in reference.estimate:
+            draws = np.asarray(posterior.idata["posterior"][name])
+            draws = draws.reshape(-1, *draws.shape[2:])
             # An infinite nu is held at a finite value, between which quantiles can be interpolated.
-            held = np.minimum(np.concatenate(np.asarray(posterior.idata["posterior"][name])), 1e300)
-            quantiles[name] = quantiles_of(held, levels)
+            quantiles[name] = quantiles_of(np.minimum(draws, 1e300) if draws.max() > 1e300 else draws, levels)
         ends = np.array([quantiles[name][:, *at] for name, at in places.values()])
         table[["median", "lower", "upper"]] = np.where(ends > 1e290, np.inf, ends)
     if bootstrap_ends:

@@ -232,7 +232,7 @@ def _quantities(found: Relabelled, totals: Array, occupied: Array) -> Array:
     sums = np.minimum(stacked, 1e100, out=stacked).sum(axis=0)
     first = np.sort(np.unique(sums, return_index=True)[1])  # symmetric and tied entries repeat
     kept = first[(first == 0) | (np.ptp(stacked, axis=0)[first] > 0)]
-    return stacked.take(kept, axis=1).reshape(*totals.shape, -1)
+    return (stacked if len(kept) == len(sums) else stacked.take(kept, axis=1)).reshape(*totals.shape, -1)
 
 
 def _convergence(quantities: Array) -> tuple[float, float]:
