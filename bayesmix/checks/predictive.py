@@ -15,6 +15,7 @@ from ..display import Printable, Section
 from ..draws.batches import drawn_labels
 from ..draws.tree import fitted_draws, simulated_tables
 from ..errors import DataError
+from ..families.protocols import Amalgamates
 from ..interrupts import interruptible
 from ..model.blocks import Block
 from ..results.base import Fit
@@ -158,16 +159,23 @@ def predictive_check(
         table, rows = table.take(rows), np.arange(len(rows))
     in_own_units = replace(posterior, table=table).impute(draws=1, random_seed=random_seed)[0]
     observed = in_own_units.to_numpy()[rows] * table._factors  # the simulated parts share one unit
-    thinned, rng = posterior._thinned(draws)["posterior"], posterior._rng(random_seed)
-    found = simulated_tables(posterior.model, table, thinned, rng)
+    kind, rng = kind_of(family), posterior._rng(random_seed)
+    kept = _most_varied(kind.embed(observed))
+    names = np.array(table.columns)[kept]
+    drawn = fitted_draws(posterior.model, table, posterior._thinned(draws)["posterior"])
+    if isinstance(family, Amalgamates) and len(kept) < len(table.columns):
+        drawn |= family.amalgamated(drawn, kept)
+        observed = np.column_stack([observed[:, kept], np.delete(observed, kept, axis=1).sum(axis=1)])
+        kept = np.arange(len(kept))
+    found = simulated_tables(posterior.model, table, drawn, rng)
     simulated = ((values[rows], labels[None, rows]) for values, labels in found)
     if table.positions is None:
-        return _checked((observed, None), simulated, table.columns, kind_of(family), family.name)
+        return _checked((observed, None), simulated, kept, names, kind, family.name)
     # Drawn labels stand to the rows as a simulated table's own do, where the likeliest would flatter the clusters.
     paths = fitted_draws(posterior.model, table, posterior._thinned(_PATHS)["posterior"])
     labels = drawn_labels(Block(family, table), paths, rng)[:, rows]
     links = table.take(rows)._links
-    return _checked((observed, labels), simulated, table.columns, kind_of(family), family.name, links)
+    return _checked((observed, labels), simulated, kept, names, kind, family.name, links)
 
 
 def _of_the_prior(tree: "xr.DataTree") -> PredictiveCheck:
@@ -179,22 +187,29 @@ def _of_the_prior(tree: "xr.DataTree") -> PredictiveCheck:
             f"A check of the prior needs {_LEAST_TABLES} draws, and three rows with no gap. Ask prior_predictive for "
             "more draws, or give it an imputed table."
         )
-    columns = tuple(map(str, np.asarray(rows.coords[str(list(rows.dims)[1])])))
-    observed, simulated = (np.asarray(rows)[complete], None), ((one[complete], None) for one in tables)
-    check = _checked(observed, simulated, columns, kind_named(tree.attrs["kind"]), tree.attrs["family"])
+    observed, kind = np.asarray(rows)[complete], kind_named(tree.attrs["kind"])
+    kept, simulated = _most_varied(kind.embed(observed)), ((one[complete], None) for one in tables)
+    names = np.asarray(rows.coords[str(list(rows.dims)[1])]).astype(str)[kept]
+    check = _checked((observed, None), simulated, kept, names, kind, tree.attrs["family"])
     return replace(check, of_prior=True)
+
+
+def _most_varied(points: Array) -> Array:
+    """The positions of the columns that are checked."""
+    return np.sort(np.argsort(-points.std(axis=0))[:_MOST_COLUMNS])
 
 
 def _checked(
     observed: Labelled,
     simulated: Iterable[Labelled],
-    columns: tuple[str, ...],
+    kept: Array,
+    names: Array,
     kind: Kind,
     family: str,
     links: Links | None = None,
 ) -> PredictiveCheck:
-    kept = np.sort(np.argsort(-kind.embed(observed[0]).std(axis=0))[:_MOST_COLUMNS])
-    names, (first, second) = np.array(columns)[kept], np.triu_indices(len(kept), 1)
+    """The check of the columns at the `kept` positions, which have these `names`."""
+    first, second = np.triu_indices(len(kept), 1)
     quantiles, correlations, serial, within = [], [], [], []
     for values, paths in chain([observed], simulated):
         points = kind.embed(values)[:, kept]

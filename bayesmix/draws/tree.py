@@ -81,10 +81,9 @@ def simulated_table(
 
 
 def simulated_tables(
-    model: Mixture, table: Observations, dataset: Group, rng: np.random.Generator
+    model: Mixture, table: Observations, draws: Params, rng: np.random.Generator
 ) -> Iterator[tuple[Array, Array]]:
-    """A `simulated_table` from each draw in `dataset`."""
-    draws = fitted_draws(model, table, dataset)
+    """A `simulated_table` from each of the `fitted_draws`."""
     return (simulated_table(model, table, take(draws, t), rng) for t in range(len(draws["weights"])))
 
 
@@ -92,7 +91,9 @@ def simulated_group(
     model: Mixture, table: Observations, dataset: xr.Dataset, rng: np.random.Generator
 ) -> xr.Dataset:
     """The `simulated_tables` as a group."""
-    tables = [values for values, _ in simulated_tables(model, table, dataset, rng)]
+    tables = [
+        values for values, _ in simulated_tables(model, table, fitted_draws(model, table, dataset), rng)
+    ]
     values = np.reshape(tables, (dataset.sizes["chain"], dataset.sizes["draw"], *table.values.shape))
     coords = coords_of(model, table) | {dim: dataset[dim].values for dim in SAMPLE_DIMS}
     return group({OBSERVED: ((*SAMPLE_DIMS, *_row_dims(model, table)), values)}, coords)

@@ -86,6 +86,14 @@ class HasMargins(Protocol):
 
 
 @runtime_checkable
+class Amalgamates(Protocol):
+    """For a family of counts in which a sum of parts is a part again. Its checks then simulate only what they read."""
+
+    def amalgamated(self, params: Params, kept: Array) -> Params:
+        """The parameters (..., n_components, ...) of the `kept` columns, followed by the sum of the others."""
+
+
+@runtime_checkable
 class StatesPriors(Protocol):
     """For a family with `component_options`: it lets an estimate be matched to the components' priors."""
 

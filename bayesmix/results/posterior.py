@@ -229,9 +229,9 @@ class PosteriorFit(Pointwise, DrawnPartitions):
     def simulated_tables(self, draws: int, random_seed: Seed = None) -> Iterator[Array]:
         """As `posterior_predictive`, but one array of shape (n_rows, n_columns) at a time, with no limit."""
         posterior = self._thinned(whole_number("draws", draws))["posterior"]
+        drawn = fitted_draws(self.model, self.table, posterior)
         return (
-            values
-            for values, _ in simulated_tables(self.model, self.table, posterior, self._rng(random_seed))
+            values for values, _ in simulated_tables(self.model, self.table, drawn, self._rng(random_seed))
         )
 
     def _rng(self, random_seed: Seed = None) -> np.random.Generator:

@@ -77,3 +77,19 @@ def test_the_printed_estimates_mark_what_is_outside_and_stay_short():
     wide = bm.fit(bm.Mixture("gaussian", 2), simulated("gaussian", width=8)[0], n_init=1, random_seed=0)
     printed = str(bm.compare({"a": wide, "b": wide}))
     assert "weights[1]" in printed and "mean[" not in printed and "The other 88 are" in printed
+
+
+def test_a_wide_table_of_counts_is_checked_as_if_all_its_columns_were_simulated(monkeypatch):
+    alpha = np.random.default_rng(0).gamma(0.3, 1, (2, 45)) + 0.01
+    model = bm.Mixture("dirichlet_multinomial", 2)
+    rows = model.simulate({"alpha": alpha}, 60, totals=300, random_seed=0)
+    fit = bm.sample(model, rows, draws=500, random_seed=0)
+    quick = bm.predictive_check(fit, draws=2000, random_seed=1)
+    monkeypatch.setattr("bayesmix.checks.predictive.Amalgamates", type(None))
+    whole = bm.predictive_check(fit, draws=2000, random_seed=2)
+    for ours, theirs in ((quick.quantiles, whole.quantiles), (quick.correlations, whole.correlations)):
+        pd.testing.assert_series_equal(ours["observed"], theirs["observed"])
+        # A median of 2,000 has an error of 0.007 of the 95% range. Quantiles of counts move in steps, though.
+        width = (theirs["upper"] - theirs["lower"]).mean()
+        assert abs(ours["median"] - theirs["median"]).mean() < 0.02 * width
+        assert (ours["upper"] - ours["lower"]).mean() == pytest.approx(width, rel=0.02)

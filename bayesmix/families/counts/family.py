@@ -52,13 +52,16 @@ class DirichletMultinomial(AlphaFamily):
     shrinkage: bool = True
 
     def prepare(self, values: Array) -> CountPairs:
-        totals = values.sum(axis=1)
-        extended = np.column_stack([values, totals])
-        row, column = np.nonzero(extended)
-        distinct, pair = np.unique(extended[row, column] + 1j * column, return_inverse=True)
-        constant = gammaln(totals + 1) - gammaln(values + 1).sum(axis=1)
+        extended = np.column_stack([values, values.sum(axis=1)])
+        cells = np.flatnonzero(extended != 0)
+        row, column = np.divmod(cells, extended.shape[1])
+        levels, level = np.unique(extended.take(cells), return_inverse=True)
+        distinct, pair = np.unique(level * extended.shape[1] + column, return_inverse=True)
+        signs = np.where(column == values.shape[1], 1, -1)
+        constant = np.bincount(row, signs * gammaln(levels + 1)[level], len(values)).astype(float)
         starts = np.searchsorted(row, np.arange(len(values) + 1))
-        columns, counts = distinct.imag.astype(np.uint32), distinct.real.copy()
+        of_pair, columns = np.divmod(distinct, extended.shape[1])
+        columns, counts = columns.astype(np.uint32), levels[of_pair].astype(float)
         return CountPairs(columns, counts, pair.astype(np.uint32), starts.astype(np.uint32), constant)
 
     def evaluator(self, rows: CountPairs) -> Evaluator:
@@ -117,6 +120,11 @@ class DirichletMultinomial(AlphaFamily):
         if np.isnan(totals).any():
             raise DataError("Counts need their row totals: pass totals, as one number or one for each row.")
         return rng.multinomial(totals.astype(np.int64), _drawn_shares(params["alpha"][labels], rng))
+
+    def amalgamated(self, params: Params, kept: Array) -> Params:
+        alpha = params["alpha"]
+        rest = np.delete(alpha, kept, axis=-1).sum(axis=-1, keepdims=True)
+        return {"alpha": np.concatenate([alpha[..., kept], rest], axis=-1)}
 
     def margins(self, params: Params, total: float) -> Margins:
         return count_margins(params["alpha"], total)
