@@ -9,9 +9,10 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from ..arrays import Array
+from ..arrays import Array, spread_evenly
 from ..comparison.aligning import as_comparison
 from ..comparison.result import Comparison
+from ..effort import PROFILE_DRAWS
 from ..errors import DataError, one_of
 from ..families.elliptical.family import Elliptical
 from ..model.mixture import declared
@@ -43,12 +44,10 @@ def _panels(
     all_draws, moments = {}, {}
     for name in wanted:
         most = declared(fit.model, fit.table)[name].constraint.shown_up_to
-        all_draws[name] = draws = np.minimum(np.asarray(fit.idata["posterior"][name]), most)
-        moments[name] = (
-            draws.mean(axis=(0, 1)),
-            draws.std(axis=(0, 1)),
-            np.ptp(draws, axis=(0, 1)).all(axis=0),
-        )
+        draws = np.asarray(fit.idata["posterior"][name])
+        all_draws[name] = draws = np.minimum(draws, most) if np.isfinite(most) else draws
+        some = draws[:, spread_evenly(draws.shape[1], PROFILE_DRAWS)]  # which are enough to choose by
+        moments[name] = some.mean(axis=(0, 1)), some.std(axis=(0, 1)), np.ptp(draws, axis=(0, 1)).all(axis=0)
     for name, where, at in scalars(fit):
         if name in wanted and moments[name][2][at] and (parameters or len(set(at)) < 2):
             found[name, where, at] = all_draws[name][:, :, :, *at]

@@ -154,7 +154,7 @@ class Replay:
 
     def at_each(self, firsts: Array) -> list[Array]:
         """Each output (n, ...) at the `firsts` (n, size)."""
-        program, firsts = self.program, np.array(firsts, float, order="C")
+        program, firsts = self.program, np.require(firsts, float, ["C", "W"])
         runs = [np.arange(start, start + math.prod(shape)) for start, shape in program.outputs]
         slots = np.concatenate(runs)
         flat, tape = (
@@ -169,9 +169,7 @@ class Replay:
 
         Pool(threads=True).map(fill, range(0, len(firsts), _TURN))
         pieces = np.split(flat, np.cumsum([len(run) for run in runs[:-1]], dtype=int), axis=1)
-        return [
-            piece.reshape(len(firsts), *shape).copy() for piece, (_, shape) in zip(pieces, program.outputs)
-        ]
+        return [piece.reshape(len(firsts), *shape) for piece, (_, shape) in zip(pieces, program.outputs)]
 
     @contextmanager
     def _borrowed_workspace(self) -> Iterator[Workspace]:

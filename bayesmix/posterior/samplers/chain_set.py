@@ -169,7 +169,7 @@ class ChainSet:
         """The verdict on the draws so far, and a function that makes the result of them."""
         model, table = self.target.definition.model, self.target.definition.table
         stats = self.found.stats | ({"mode": weighed[1]} if weighed else {})
-        groups = groups_at(self.target, np.concatenate(self.found.points), stats, self.rng)
+        groups = groups_at(self.target, self.found.points.reshape(-1, self.target.n_dim), stats, self.rng)
         if weighed is None or (len(weighed[0].masses) == 1 and len(self.found.points) == self.n_chains):
             found, only = relabelled(model, table, groups), weighed[0] if weighed else None
             return found.diagnostics, lambda: replace(

@@ -62,14 +62,18 @@ class Chain:
     n_drawn: int = 0
 
     def draw(self, density: Replay, n_draws: int, target_accept: float | None) -> tuple[Array, Array, Array]:
-        """Points, gradients and statistics, a row for each draw. A `target_accept` tunes the step size."""
+        """Points, gradients and statistics, a row for each draw.
+
+        A `target_accept` tunes the step size. Without one nothing is being learnt, and no gradient is kept.
+        """
         origin, n_dim, workspace = self.point, len(self.point), density.workspace()
         point, (value, gradient) = workspace.point, workspace.outputs
         tape = density.program.instructions, density.program.details, workspace.memory
         views, root = (point, value.reshape(1), gradient), np.ascontiguousarray(self.root)
         loaded = Density(evaluate.address, replay.address, *tape, *views, np.ascontiguousarray(origin), root)
         states = np.zeros((2**MOST_DEPTH + 1, 4, n_dim))
-        state, kept, stats = states[0], np.zeros((2, n_draws, n_dim)), np.zeros((n_draws, len(_STATS)))
+        state, positions, stats = states[0], np.empty((n_draws, n_dim)), np.empty((n_draws, len(_STATS)))
+        gradients = np.empty((n_draws if target_accept else 0, n_dim))
         evaluate(loaded, state)
         density.raise_any_error()
         if not np.isfinite(state).all():
@@ -83,15 +87,16 @@ class Chain:
                 transition(loaded, float(self.step), self.rng.random((MOST_DEPTH, 3)), states)
             )
             density.raise_any_error()
-            kept[0, t], kept[1, t] = state[POSITION], state[GRADIENT]
-            stats[t] = drawn
+            positions[t], stats[t] = state[POSITION], drawn
             self.n_drawn += 1
             if target_accept:
+                gradients[t] = state[GRADIENT]
                 excess = drawn.unhalved_acceptance_rate - target_accept
                 self.step *= math.exp(_GAIN * excess / math.sqrt(t + 1))
-        points = origin + coloured(kept[0], self.root)
+        points = coloured(positions, self.root)
+        points += origin
         self.point = points[-1].copy()
-        return points, kept[1], stats
+        return points, gradients, stats
 
 
 @dataclass(frozen=True)
