@@ -170,7 +170,6 @@ def _stages(data: object, request: Request, helper: SecondProcess) -> Generator[
         )
         try:
             analysis = _with_posterior(analysis, data, request, not smaller.empty)
-            yield analysis
             reason = _spare_component(analysis)
         except SpareComponent:
             reason = _LEFT_EMPTY
@@ -183,6 +182,8 @@ def _stages(data: object, request: Request, helper: SecondProcess) -> Generator[
             f"The model with {larger.model.n_components} clusters scored better, but its posterior {reason}. So the "
             f"analysis stepped down to the best smaller model, which has {count(by_em.model.n_components, 'cluster')}.",
         )
+    checks.begin_judging(analysis.comparison)
+    yield analysis
     with stage("Resampling, and trying other starts and other models"):
         found = checks.background(analysis.comparison)
         comparison = checks.with_bootstrap(analysis.comparison)

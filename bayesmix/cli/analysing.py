@@ -147,7 +147,7 @@ def _analysed(
 def _run_and_keep(
     rows: LoadedRows, request: Request, out: Path, helper: SecondProcess
 ) -> tuple[Analysis, Comparison | None]:
-    """Run the stages. The point fits are saved on the way, since what follows them is long and may be interrupted.
+    """Run the stages. The fits are saved on the way, since what follows them is long and may be interrupted.
 
     Returns the analysis, and the comparison that was saved.
     """
@@ -162,6 +162,10 @@ def _run_and_keep(
                 saving = helper.begin(write_results, saved, out, rows.whole, True, alone)
                 sampling = "Sampling the posterior, and then writing" if request.posterior else "Writing"
                 say(f"{sampling} the report.")
+            elif saving and "posterior" in analysis.fits and not analysis.finished:
+                saving.result  # noqa: B018
+                write_results(analysis.comparison, out, rows.whole, True, helper, earlier=saved)
+                saved = analysis.comparison
     finally:
         if saving:
             saving.result  # noqa: B018

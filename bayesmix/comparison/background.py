@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import pandas as pd
 
-from ..arrays import frozen
+from ..arrays import Array, frozen
 from ..checks.bootstrap import Bootstrap, resampled_fits
 from ..checks.predictive import PredictiveCheck, predictive_check
 from ..checks.starts import MethodRuns, StartSensitivity, runs_from_starts, sensitivity_of
@@ -23,7 +23,7 @@ from ..parallel import Pool, using_cores
 from ..point_methods import fit as point_fit
 from ..results.base import Fit
 from ..results.point import PointFit
-from ..second_process import SecondProcess
+from ..second_process import Job, SecondProcess
 from ..selection.choosing import select
 from ..selection.result import Selection
 from .result import Comparison
@@ -64,6 +64,7 @@ class Checks:
         resample: bool = True,
     ) -> None:
         self.helper, self.workers, self.starts, self.selection = helper, workers, starts, selection
+        self._typicality: Job[Array] | None = None
         fit, points = comparison.fits[comparison.reference], comparison.point_fits
         has_posterior = expected or comparison.posterior is not None
         is_wanted = resample and comparison.bootstrap is None
@@ -82,6 +83,12 @@ class Checks:
             known = [each for each in points.values() if each.model == fit.model and each.method == "em"]
             self._rivals = helper.submit(_rivals, fit.model, fit.table, known, fit.random_seed, workers)
 
+    def begin_judging(self, comparison: Comparison) -> None:
+        """Begin the typicality of the rows, once the comparison has its last fit."""
+        fit = comparison.fits[comparison.reference]
+        if not (self._typicality or "_own_typicality" in vars(fit)):  # which is where a fit keeps it
+            self._typicality = self.helper.submit(fit._judge.of_fitted, fit.memberships)
+
     def with_bootstrap(self, comparison: Comparison) -> Comparison:
         """The comparison, with a bootstrap of its leading point fit if it has none and one can be made."""
         if not (self.resampled and self._bootstrap.result):
@@ -91,8 +98,7 @@ class Checks:
     def background(self, comparison: Comparison) -> Background:
         """All the rest. What the helper cannot do comes first, and then what it would come to last."""
         fit = comparison.fits[comparison.reference]
-        is_judged = "_own_typicality" in vars(fit)  # which is where a fit keeps it
-        typicality = None if is_judged else self.helper.submit(fit._judge.of_fitted, fit.memberships)
+        self.begin_judging(comparison)
         with using_cores(self.workers):
             predictive = predictive_check(comparison.posterior) if comparison.posterior else None
         covariates, selection = covariate_gains(fit, self.workers), self.selection or self._rivals.result
@@ -103,8 +109,8 @@ class Checks:
                 starts = sensitivity_of(
                     problem, self._runs.result, comparison.posterior, REPORTS_FOLLOWED_DRAWS, pool
                 )
-        if typicality:
-            vars(fit)["_own_typicality"] = frozen(typicality.result)
+        if self._typicality:
+            vars(fit)["_own_typicality"] = frozen(self._typicality.result)
         return Background(
             starts, selection, covariates, predictive, transitions=_bic_by_transitions(fit, selection)
         )

@@ -189,6 +189,17 @@ def test_ctrl_c_keeps_the_point_results_and_shows_no_traceback(tmp_path, lake):
     np.testing.assert_array_equal(kept["cluster_em"], bm.load(tmp_path / "out" / "em.nc").labels)
 
 
+def test_the_posterior_is_saved_before_the_checks_under_the_numbers_of_the_assignments(run, monkeypatch):
+    def fail(*_):
+        raise bm.FitError("The checks failed.")
+
+    monkeypatch.setattr("bayesmix.comparison.background.Checks.background", fail)
+    assert run("compare lake.csv -k 2 --family dirichlet --out out")[0] == "Error: The checks failed."
+    kept = pd.read_csv("out/assignments.csv")
+    for name in ("posterior", "em"):
+        np.testing.assert_array_equal(kept[f"cluster_{name}"], bm.load(f"out/{name}.nc").labels)
+
+
 def test_without_k_the_model_is_chosen_first(run, tmp_path):
     simulated("dirichlet", 120)[0].to_csv("rows.csv", index=False)
     status, out, said = run("compare rows.csv --family dirichlet --no-posterior --out here --json")
