@@ -25,7 +25,11 @@ def test_a_loaded_fit_predicts_and_prints_as_it_did(tmp_path, name, make):
         np.testing.assert_array_equal(getattr(loaded, method)(new), getattr(fit, method)(new))
     np.testing.assert_array_equal(loaded.memberships, fit.memberships)
     if make is posterior:
-        assert az.summary(az.from_netcdf(tmp_path / "fit.nc")).equals(az.summary(fit.idata))
+        summary, of_file = az.summary(fit.idata), az.summary(az.from_netcdf(tmp_path / "fit.nc"))
+        assert az.summary(loaded.idata).equals(summary)
+        assert of_file.equals(summary.loc[of_file.index])
+        assert set(fit.summary().index) <= set(of_file.index) < set(summary.index)
+        assert loaded.idata["posterior"].identical(fit.idata["posterior"])
     else:
         pd.testing.assert_frame_equal(loaded.starts, fit.starts)
 

@@ -47,6 +47,20 @@ def draws_group(model: Mixture, table: Observations, draws: Params) -> xr.Datase
     return group(variables, coords_of(model, table))
 
 
+def with_stated(model: Mixture, table: Observations, draws: xr.Dataset) -> xr.Dataset:
+    """A group of draws, to which the quantities that the priors are stated on are added."""
+    params = {name: np.asarray(draws[name]) for name in model.family.parameters}
+    for name, (labels, values) in model.family.stated(params, table.columns).items():
+        variable = (*SAMPLE_DIMS, "component", *labels), values, {AUXILIARY: "stated"}
+        draws = draws.assign({name: variable}).assign_coords(labels)
+    return draws[sorted(draws.data_vars, key=lambda name: draws[name].attrs.get(AUXILIARY) == "free")]
+
+
+def stated_in(draws: xr.Dataset) -> list[str]:
+    """Name the variables that `with_stated` added."""
+    return [str(name) for name, value in draws.data_vars.items() if value.attrs.get(AUXILIARY) == "stated"]
+
+
 def flat_draws(model: Mixture, table: Observations, dataset: Group) -> Params:
     """The inverse of `draws_group`, with chains end to end: arrays (n_samples, n_components, ...)."""
     arrays = {name: np.asarray(dataset[name]) for name in declared(model, table)}

@@ -16,6 +16,7 @@ from ..errors import DataError
 from ..parameters import Declared, Parameter, n_free
 
 FAMILIES: dict[str, type["Family"]] = {}
+type Stated = dict[str, tuple[dict[str, list[str]], Array]]
 type Prepared = Any  # whatever a family's `prepare` makes of a block
 
 
@@ -193,6 +194,14 @@ class Family(ABC):
     def coords(self, columns: tuple[str, ...]) -> dict[str, list[str]]:
         """The labels along each dimension in `dims`. The first entry is the data's columns."""
         return {kind_of(self).column_dim: list(columns)}
+
+    def stated(self, params: Params, columns: tuple[str, ...]) -> Stated:
+        """The quantities that the priors are stated on, from draws of the parameters (..., n_components, ...).
+
+        Each has its dimensions after ``component``, as a mapping from their names to their labels. A posterior's
+        tree has them, and its file does not.
+        """
+        return {}
 
     def remarks(self, params: Params) -> list[str]:
         """Sentences that help to read these estimates."""

@@ -23,7 +23,9 @@ from ..draws.tree import (
     flat_draws,
     simulated_group,
     simulated_tables,
+    stated_in,
     variables_but,
+    with_stated,
 )
 from ..effort import IMPUTING_DRAWS
 from ..em.remarks import on_rounding
@@ -39,6 +41,8 @@ from .drawn_partitions import DrawnPartitions
 from .imputing import as_given, filled
 from .pointwise import Pointwise
 from .printing import closing_remarks, estimates_by_component, headline
+
+_OF_DRAWS = "posterior", "bayesmix_sampled/posterior"  # groups in its file
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -267,6 +271,12 @@ class PosteriorFit(Pointwise, DrawnPartitions):
         groups["bayesmix_memberships"] = xr.Dataset({"mean": (("row", "component"), self.mean_memberships)})
         for name, node in self.sampled.children.items() if self.sampled else ():
             groups[f"bayesmix_sampled/{name}"] = node.to_dataset()
+        # So are the quantities that our priors are stated on.
+        shortened = [
+            name for name in _OF_DRAWS if name in groups and not self.foreign and stated_in(groups[name])
+        ]
+        for name in shortened:
+            groups[name] = groups[name].drop_vars(stated_in(groups[name]))
         weighing = asdict(self.weighing) if self.weighing else None
         return groups, {
             "type": "posterior",
@@ -275,12 +285,15 @@ class PosteriorFit(Pointwise, DrawnPartitions):
             "all_rows": self.all_rows,
             "foreign": self.foreign,
             "has_pointwise": has_pointwise,
+            "with_stated": shortened,
         }
 
     @classmethod
     def _restored(
         cls, model: Mixture, table: Observations, tree: xr.DataTree, record: Record
     ) -> "PosteriorFit":
+        for name in record.get("with_stated", ()):
+            tree[name] = with_stated(model, table, tree[name].to_dataset())
         idata = tree.drop_nodes(["bayesmix_memberships", "bayesmix_sampled"], errors="ignore")
         if record.get("has_pointwise"):
             idata = with_pointwise(model, table, idata)

@@ -17,7 +17,7 @@ from ...maximising import Held, Loan
 from ...numerics.flat import flatten
 from ...parameters import Declared, Parameter, Shapes
 from ..absence import gap_shapes
-from ..base import Gaps, Margins, Support
+from ..base import Gaps, Margins, Stated, Support
 from ..by_component import ByName, check_length, frozen, in_component_order, spread_out, stated_composition
 from ..compiled import CompiledFamily
 from ..interface import Evaluator
@@ -141,6 +141,11 @@ class AlphaFamily(CompiledFamily):
         median = spread_out("precision_median", self.precision_median, np.array(3 * reference["alpha"].sum()))
         scale = spread_out("precision_log_sd", self.precision_log_sd, np.array(PRECISION_LOG_SD))
         return np.array(np.broadcast_arrays(np.log(median), scale))
+
+    def stated(self, params: Params, columns: tuple[str, ...]) -> Stated:
+        precision = params["alpha"].sum(axis=-1)
+        mean = params["alpha"] / precision[..., None]
+        return {"mean": ({"part": list(columns)}, mean), "precision": ({}, precision)}
 
     def prior_deviances(self, params: Params, reference: Params) -> dict[str, tuple[Array, Array]]:
         alpha, options = params["alpha"], self.component_options()

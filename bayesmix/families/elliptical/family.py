@@ -15,7 +15,7 @@ from ...numerics.compiling import Kernel
 from ...numerics.flat import flatten
 from ...parameters import Declared, Location, Parameter, Shapes, n_free
 from ..absence import absent_and_measured
-from ..base import Gaps
+from ..base import Gaps, Stated
 from ..interface import Evaluator
 from ..priors import location_optimism
 from . import kernels, m_step
@@ -26,7 +26,7 @@ from .nu_kernels import Tails, step_nu
 from .options import EllipticalOptions
 from .rounding import EXACT, Errors, errors_of
 from .structure_kernels import about_means, loans_needed
-from .structures import ALIASES
+from .structures import ALIASES, Eigen
 
 # For each column of a matrix. With fewer rows in a tile, factoring the matrices again would be much of the work.
 _ROWS_FOR_EACH_FACTORISATION = 64
@@ -258,6 +258,20 @@ class Elliptical(EllipticalOptions):
                 break
             points[~inside] = self._drawn_points(params, labels[~inside], rng)
         return self.from_space(points)
+
+    def stated(self, params: Params, columns: tuple[str, ...]) -> Stated:
+        structure, matrices = self.structure, params[self.matrix_name]
+        dim = self.dims[self.matrix_name][0]
+        labels = self.coords(columns)[dim]
+        sd = np.sqrt(matrices if structure.diagonal else matrices.diagonal(axis1=-2, axis2=-1))
+        stated: Stated = {"sd": ({dim: labels}, sd)}
+        if not isinstance(structure, Eigen) or structure.turned or structure.diagonal or len(labels) == 1:
+            return stated  # their priors are not on correlations
+        first, second = np.triu_indices(len(labels), 1)
+        pairs = {f"{dim}_pair": [f"{labels[i]}, {labels[j]}" for i, j in zip(first, second)]}
+        return stated | {
+            "correlation": (pairs, matrices[..., first, second] / (sd[..., first] * sd[..., second]))
+        }
 
     def remarks(self, params: Params) -> list[str]:
         if self.matrix in ALIASES:

@@ -23,6 +23,7 @@ from ...draws.tree import (
     observed_group,
     simulated_group,
     simulated_table,
+    with_stated,
 )
 from ...errors import DataError, settle_seed, whole_number
 from ...mixing.choosing import mixing_for
@@ -140,29 +141,25 @@ def full_group(
 
     `draws` and `free` are (n_samples, ...), and `shape` is that of their chains. `dims` are the free variables'.
     """
-    model, coords = definition.model, dict(definition.coords)
+    model = definition.model
 
     def in_chains(values: Array) -> Array:
         return values.reshape(*shape, *values.shape[1:])
 
+    by_chain = {name: in_chains(value) for name, value in draws.items()}
+    parameters = with_stated(model, definition.table, draws_group(model, definition.table, by_chain))
     variables = {}
-    for name, (labels, values) in definition.half.stated(draws).items():
-        variables[name] = (*SAMPLE_DIMS, "component", *labels), in_chains(values), {AUXILIARY: "stated"}
-        coords |= labels
     free = free and definition.half.in_default_axes(free)
     if free and (discrete := definition.discrete):
         free = free | {f"{discrete.name}_index": discrete.support.searchsorted(draws[discrete.name][:, 0])}
-    for name in [name for name in free if name not in draws and name not in variables]:
+    for name in [name for name in free if name not in draws and name not in parameters.data_vars]:
         # A variable without dimensions, in a half of the user's own, has any components first.
         unnamed = [f"{name}_dim_{axis}" for axis in range(free[name].ndim - 1)]
         if free[name].shape[1:2] == (model.n_components,):
             unnamed[0] = "component"
         own_dims = _dims_in_tree(definition, tuple(dims.get(name) or unnamed))
         variables[name] = (*SAMPLE_DIMS, *own_dims), in_chains(free[name]), {AUXILIARY: "free"}
-    parameters = draws_group(
-        model, definition.table, {name: in_chains(value) for name, value in draws.items()}
-    )
-    return parameters.merge(group(variables, coords))
+    return parameters.merge(group(variables, definition.coords))
 
 
 def constants_group(definition: Definition) -> xr.Dataset:

@@ -15,7 +15,7 @@ from ....families.counts import shrinkage
 from ....families.counts.family import DirichletMultinomial
 from ....families.dirichlet.family import AlphaFamily, Dirichlet
 from ..simplex import simplex, zero_sum, zero_sum_coordinates
-from .base import KernelHalf, Stated, Tensor, Tensors, located
+from .base import KernelHalf, Tensor, Tensors, located
 
 _MOST_LOG_PRECISION = 23.0  # without a ceiling, heavy tails and identical rows leave the posterior improper
 
@@ -43,11 +43,6 @@ class AlphaHalf[F: AlphaFamily](KernelHalf[F]):
             "mean_concentration": constants["mean_concentration"] / width,
         }
         return wider | {name: constants[name] * width for name in constants.keys() & {"tau"}}
-
-    def stated(self, draws: Params) -> Stated:
-        precision = draws["alpha"].sum(axis=-1)
-        mean = draws["alpha"] / precision[..., None]
-        return {"mean": ({"part": list(self.table.columns)}, mean), "precision": ({}, precision)}
 
     def mean(self, constants: Tensors) -> Tensor:
         return simplex("mean", constants["mean_concentration"], ("component", "part"))

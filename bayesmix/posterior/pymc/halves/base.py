@@ -27,7 +27,6 @@ from .. import entries
 from ..op import NO_GRID, MixtureLogLikelihood
 
 type Tensors = dict[str, Tensor]
-type Stated = dict[str, tuple[dict[str, list[str]], Array]]
 
 
 class Half[F: Family](ABC):
@@ -117,13 +116,6 @@ class Half[F: Family](ABC):
 
     def constants_in_default_axes(self) -> Params:
         """The constants that differ in such a model."""
-        return {}
-
-    def stated(self, draws: Params) -> Stated:
-        """The quantities that the priors are stated on, from the parameters (n_draws, n_components, ...).
-
-        Each has its dimensions after ``component``, as a mapping from their names to their labels.
-        """
         return {}
 
     def widened(self, width: float) -> Params:

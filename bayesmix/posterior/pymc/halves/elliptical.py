@@ -15,7 +15,7 @@ from ....families.elliptical.gaussian import Gaussian
 from ....families.elliptical.structures import Eigen, Structure
 from ....families.elliptical.student_t import StudentT
 from ..nu import SCORES, log_quantiles, nu_at_score
-from .base import KernelHalf, Stated, Tensor, Tensors, located
+from .base import KernelHalf, Tensor, Tensors, located
 from .eigen import Oriented, Scaled
 from .factors import Factored
 from .matrices import MatrixPrior, Separated
@@ -96,20 +96,6 @@ class EllipticalHalf[F: Elliptical](KernelHalf[F]):
 
     def constants_in_default_axes(self) -> Params:
         return replace(self.matrix_prior, near=None).constants()
-
-    def stated(self, draws: Params) -> Stated:
-        name, structure = self.family.matrix_name, self.family.structure
-        dim, matrices = self.family.dims[name][0], draws[name]
-        labels = self.family.coords(self.table.columns)[dim]
-        sd = np.sqrt(matrices if structure.diagonal else matrices.diagonal(axis1=-2, axis2=-1))
-        stated: Stated = {"sd": ({dim: labels}, sd)}
-        if isinstance(self.matrix_prior, Oriented | Factored) or structure.diagonal or self.dim == 1:
-            return stated
-        first, second = np.triu_indices(self.dim, 1)
-        pairs = {f"{dim}_pair": [f"{labels[i]}, {labels[j]}" for i, j in zip(first, second)]}
-        return stated | {
-            "correlation": (pairs, matrices[..., first, second] / (sd[..., first] * sd[..., second]))
-        }
 
     def widened(self, width: float) -> Params:
         constants = self.constants()
