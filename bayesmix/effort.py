@@ -103,7 +103,8 @@ REPLICATES = (
     150,
     200,
 )  # at which the bootstrap beside a posterior may stop. Without one it takes the last
-FOLLOWED_DRAWS, REPORTS_FOLLOWED_DRAWS = 25, 8  # of each chain, from which EM climbs
+FOLLOWED_DRAWS = 25  # of each chain, from which EM climbs
+REPORTS_FOLLOWED_DRAWS = 32  # the same in a report, of all the chains together
 FOLLOWED_OPTIMA = 12  # of each method, whose posterior mode is looked for
 
 # Going through the draws.

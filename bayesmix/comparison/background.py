@@ -1,5 +1,6 @@
 """The further fits that put a comparison in context. The report shows them, and fits nothing itself."""
 
+import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -106,9 +107,10 @@ class Checks:
         if starts is None:
             with suppress(FitError):
                 problem, pool = Problem(fit.model, fit.table), Pool(self.workers)
-                starts = sensitivity_of(
-                    problem, self._runs.result, comparison.posterior, REPORTS_FOLLOWED_DRAWS, pool
-                )
+                posterior = comparison.posterior
+                n_chains = posterior._chains["posterior"].sizes["chain"] if posterior else 1
+                n_followed = math.ceil(REPORTS_FOLLOWED_DRAWS / n_chains)
+                starts = sensitivity_of(problem, self._runs.result, posterior, n_followed, pool)
         if self._typicality:
             vars(fit)["_own_typicality"] = frozen(self._typicality.result)
         return Background(
