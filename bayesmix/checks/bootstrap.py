@@ -9,6 +9,7 @@ import pandas as pd
 from scipy.special import xlog1py
 
 from ..arrays import Array, Params, Seed, frozen
+from ..data.rounding import Rounding
 from ..data.tally import assigned_weights, copies, members
 from ..display import Printable, Section, progress
 from ..em.methods import Settings, labels_by
@@ -188,7 +189,7 @@ def resampled_fits(fit: PointFit, lengths: Sequence[int], n_init: int, pool: Poo
 def _replicate(fit: PointFit, n_init: int, seed: int, number: int) -> Params | None:
     """One replicate's estimate, in the fit's order, or None if it collapsed."""
     table, rows, _ = resampled(fit, seed, number)
-    problem = Problem(fit.model, table)
+    problem = Problem(fit.model, table, rounding=Rounding.of(fit.table))
     settings, own_seed = Settings(fit.method), seed + number
     held = problem.held_by(fit._estimate)._replace(loans=fit.loans)
     runs = [

@@ -175,6 +175,8 @@ def roughly_filled(values: Array, limits: Array | None, parts: bool) -> Array:
             under = np.maximum(np.where(limits > 0, under, -np.inf), limits - spread / 2)
         values = np.where(np.isnan(limits), values, under)
     scaled, missing = np.log(values) if parts else values, np.isnan(values)
+    if not missing.any():
+        return values
     frame = pd.DataFrame(scaled)
     centre, spread = frame.median().fillna(0).to_numpy(), frame.std().replace(0, 1).fillna(1).to_numpy()
     points = np.where(missing, 0, (scaled - centre) / spread)

@@ -241,7 +241,9 @@ class Observations:
     def _typical(self) -> Array:
         """Complete values that stand for the table."""
         rows = self._typical_rows()
-        return (self if np.array_equal(rows, np.arange(len(self))) else self.take(rows))._filled
+        if np.array_equal(rows, np.arange(len(self))):
+            return self._filled
+        return self._once("typical", lambda: self.take(rows)._filled)
 
     def _described(self) -> list[str]:
         """Sentences on the gaps, the labels, the weights and the order."""

@@ -68,7 +68,9 @@ class Rounding:
         signs = self.signs
         copies = table.take(np.arange(len(table)).repeat(len(signs)))
         moves = self.errors(copies.values) * np.tile(signs, (len(table), 1))
-        return copies._with(values=self.shifted(copies.values, moves))
+        values = self.shifted(copies.values, moves)
+        filled = np.where(np.isnan(values), table._filled.repeat(len(signs), axis=0), values)
+        return copies._with(values=values, _filled=filled)
 
     def errors(self, values: Array) -> Array:
         """The standard deviation of each rounding error, (n_rows, n_rounded_columns). It is 0 in a gap."""

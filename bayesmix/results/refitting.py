@@ -8,6 +8,7 @@ import numpy as np
 from ..arrays import Array, Params
 from ..data.observations import Observations
 from ..data.remainders import missing_cells
+from ..data.rounding import Rounding
 from ..data.tally import copies
 from ..effort import HELD_OUT_STEPS
 from ..em.problem import Problem
@@ -48,8 +49,17 @@ def measured_share(table: Observations) -> Array:
     return (1 - missing.mean(axis=1)) ** 2
 
 
-def refitted(model: Mixture, table: Observations, memberships: Array, near: Components) -> Components:
-    """The components that best fit these `memberships` (n_rows, len(near.numbers)). Empty ones are dropped."""
+def refitted(
+    model: Mixture,
+    table: Observations,
+    memberships: Array,
+    near: Components,
+    rounding: Rounding | None = None,
+) -> Components:
+    """The components that best fit these `memberships` (n_rows, len(near.numbers)). Empty ones are dropped.
+
+    If the rows are some of a table's, `rounding` is the whole table's.
+    """
     table = bare(table)
     # By its rows, since small sampling weights do not make a cluster empty.
     kept = (copies(table) * (table.counted > 0)) @ memberships >= _FEWEST_ROWS
@@ -60,7 +70,7 @@ def refitted(model: Mixture, table: Observations, memberships: Array, near: Comp
     constraints = Held.nothing(len(held), len(table.columns))._replace(loans=loans)
     estimate = Estimate({"weights": np.full(len(held), 1 / len(held))}, take(near.params, kept), constraints)
     with suppress(Collapse, np.linalg.LinAlgError), np.errstate(all="ignore"):
-        estimate = _fitted_to(Problem(model, table).averaged(near.rounded), held, estimate)
+        estimate = _fitted_to(Problem(model, table, rounding=rounding).averaged(near.rounded), held, estimate)
     return Components(estimate.components, Support(sizes, estimate.loans), near.numbers[kept], near.rounded)
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from ..arrays import Array
 from ..data.kinds import kind_of
 from ..data.observations import Observations
+from ..data.rounding import Rounding
 from ..data.tally import copies
 from ..data.totals import told_by_total
 from ..effort import CHECKED_NEW_ROWS, TYPICALITY_FOLDS
@@ -55,9 +56,8 @@ class Judge:
             weights = np.where(held_out, copies(table) - 1, table.counted)
             left = weights > 0
             rest = table._with(weights=weights).take(left)
-            components = refitted(
-                self.model, rest, memberships[np.ix_(left, self.components.numbers)], self.components
-            )
+            held = memberships[np.ix_(left, self.components.numbers)]
+            components = refitted(self.model, rest, held, self.components, Rounding.of(table))
             result[held_out] = self._largest_tail(table.take(held_out), components)
         return result
 
