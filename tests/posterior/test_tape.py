@@ -36,6 +36,7 @@ GRAPHS = {
     "moves": pt.concatenate([X.T[::-1], X[REPEATS].T, pt.ones_like(X.T)], axis=1).reshape((-1, 1)),
     "changes": X[REPEATS].inc(X[0] ** 2)[:, :1].set(3) + X[-1:].inc(1),
     "matrices": product(product(X, X.T), X),
+    "dot": X.dot(X.T).dot(X) + X[0].dot(X[-1]) + X.dot(X[0])[:, None],
     "rotations": Rotated()(pt.ones((X.size, 3, 3)).cumsum(axis=2), X.reshape((-1, 1)) * [1, -2, 0.3])
     + pt.eye(3),
     "look-up": X * pt.as_tensor(np.arange(9.0) ** 2)[pt.clip(X + 4, 0, 8).astype("int64")],
@@ -82,6 +83,7 @@ NO_RULE = {
     "running sum of truths": (X > 0).cumsum(axis=1),
     "undeclared broadcast": X[X.shape[0] - 1 :] * X,
     "undeclared broadcast in a change": X[[0, 1, 1]].inc(X[X.shape[0] - 1 :]),
+    "no form in Python": pytensor.ifelse(X.shape[0] > 1, X.shape[0], X.shape[1]) * X,
     "overflow": (X > 0) * np.int8(100) * np.int8(2),
     "single precision": (X > 0) / np.float32(3),
     "fractions among whole numbers": WHOLE[0].inc(X[0]),

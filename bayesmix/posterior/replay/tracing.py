@@ -15,6 +15,7 @@ from pytensor.graph.traversal import toposort
 from pytensor.tensor import basic, subtensor
 from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
 from pytensor.tensor.extra_ops import CumOp
+from pytensor.tensor.math import Dot
 from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
 from pytensor.tensor.type import discrete_dtypes
 
@@ -83,8 +84,11 @@ def _traced(tape: Tape, inputs: dict[Variable, Value], outputs: Sequence[Variabl
 
 def _performed(node: Apply, values: _Values) -> list[Array]:
     storage: list[list] = [[None] for _ in node.outputs]
-    with np.errstate(all="ignore"):  # the branch of a switch that is not taken may well be NaN
-        node.op.perform(node, values, storage)
+    try:
+        with np.errstate(all="ignore"):  # the branch of a switch that is not taken may well be NaN
+            node.op.perform(node, values, storage)
+    except NotImplementedError:  # it has only a compiled form
+        raise NoRule(node) from None
     return [np.asarray(result) for (result,) in storage]
 
 
@@ -245,6 +249,15 @@ def _multiplied(op: Op, node: Apply, tape: Tape, values: _Values) -> _Values:
     lengths = tape.details([*left.shape, right.shape[2]])
     shape = *left.shape[:2], right.shape[2]
     return [tape.emit(Opcode.PRODUCT, shape, tape.run(left), tape.run(right), lengths)]
+
+
+@_rule.register(Dot)
+def _dotted(op: Op, node: Apply, tape: Tape, values: _Values) -> _Values:
+    _require_wide(node)
+    if any(len(value.shape) != 2 for value in values):
+        raise NoRule(node)
+    (stack,) = _multiplied(op, node, tape, [rearranged(value, lambda array: array[None]) for value in values])
+    return [rearranged(stack, lambda array: array[0])]
 
 
 @_rule.register(Rotated)
