@@ -32,9 +32,9 @@ def estimates_table(
     table = pd.DataFrame(index=pd.Index(places, name="parameter"))
     if posterior:
         levels, quantiles = [0.5, (1 - ci_prob) / 2, (1 + ci_prob) / 2], {}
+        all_draws = posterior._draws
         for name in reference.estimate:
-            draws = np.asarray(posterior.idata["posterior"][name])
-            draws = draws.reshape(-1, *draws.shape[2:])
+            draws = all_draws[name]
             # An infinite nu is held at a finite value, between which quantiles can be interpolated.
             quantiles[name] = quantiles_of(np.minimum(draws, 1e300) if draws.max() > 1e300 else draws, levels)
         ends = np.array([quantiles[name][:, *at] for name, at in places.values()])
