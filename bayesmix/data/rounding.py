@@ -69,6 +69,8 @@ class Rounding:
         copies = table.take(np.arange(len(table)).repeat(len(signs)))
         moves = self.errors(copies.values) * np.tile(signs, (len(table), 1))
         values = self.shifted(copies.values, moves)
+        if not table.incomplete.any():
+            return copies._with(values=values)
         filled = np.where(np.isnan(values), table._filled.repeat(len(signs), axis=0), values)
         return copies._with(values=values, _filled=filled)
 
