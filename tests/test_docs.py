@@ -15,13 +15,7 @@ def examples(page):
 
 
 @pytest.mark.filterwarnings("error::bayesmix.ConvergenceWarning")
-@pytest.mark.parametrize(
-    "page",
-    [
-        pytest.param(page, id=page.name, marks=pytest.mark.xdist_group(page.name))
-        for page in filter(examples, PAGES)
-    ],
-)
+@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
 def test_the_examples_run_without_a_warning_from_us(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with mock.patch.dict(FAMILIES):  # an example may register a family
