@@ -10,7 +10,11 @@ from scipy import stats
 from scipy.special import logsumexp
 
 import bayesmix as bm
+from bayesmix.draws.batches import log_likelihoods
+from bayesmix.model.blocks import Block
 from bayesmix.posterior import graph
+from bayesmix.posterior.pymc.model import Definition
+from bayesmix.posterior.target import Target
 from bayesmix.tails.nu_priors import Exponential, Gamma, Jeffreys, LossBased, PenalisedComplexity, Uniform
 from tests.cases import DIRICHLET, UNCOMPILED, scipy_pointwise, simulated, textbook
 
@@ -148,3 +152,25 @@ def test_priors_on_each_component_give_the_density_of_a_plain_model(lake):
         POINT | {"precision": np.array([6.0, 11])},
     )
     assert log_density(ours)(point) == pytest.approx(log_density(plain)(point), abs=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("family", "variable", "reach", "missing"),
+    [
+        (bm.LogisticT(matrix="factor", rank=2), "standard_log_sd", 4.7, 0),
+        (bm.StudentT(matrix="VVE"), "log_shape", 30, 0),
+        (bm.LogisticT(), "standard_log_sd", 30, 0.1),
+    ],
+)
+def test_a_component_far_in_the_priors_tails_still_has_a_density(family, variable, reach, missing):
+    rng = np.random.default_rng(0)
+    rows = np.where(rng.random((60, 6)) < missing, np.nan, rng.gamma(20, size=(60, 6)))
+    fit = bm.fit(bm.Mixture(family, 2), rows, n_init=2, random_seed=0)
+    target = Target(Definition(fit.model, fit.table, fit._estimate.params))
+    free = target.split(np.tile(target.point(fit._estimate.params), (100, 1)))
+    free[variable][:, 0, 1] = np.linspace(-reach, reach, 100)
+    points = target.joined(free)
+    assert np.isfinite(np.column_stack(target.many(points))).all()
+    assert np.isfinite(
+        log_likelihoods(Block(fit.model.family, fit.table), target.expand(points).params)
+    ).all()

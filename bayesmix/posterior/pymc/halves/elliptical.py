@@ -22,6 +22,7 @@ from .matrices import MatrixPrior, Separated
 
 # Dimensions with one entry for all components, or one for each.
 _COPIES = ("matrix", "volume", "shape", "tail")
+_RIDGE = 1e-13  # of a variance: some hundreds of rounding errors
 
 
 def prior_for(structure: Structure, dim: int) -> type[MatrixPrior]:
@@ -74,7 +75,8 @@ class EllipticalHalf[F: Elliptical](KernelHalf[F]):
             "spread": self.spread,
             "mean_scale": self.reference["prior_scale"],
         }
-        return of_means | self.matrix_prior.constants()
+        of_ridge = {"ridge": _RIDGE * np.eye(self.dim), "pooled": self.family.of_parts * np.eye(self.dim)}
+        return of_means | of_ridge | self.matrix_prior.constants()
 
     def priors(self, constants: Tensors) -> Tensors:
         heavy = self.family.mean_sd is None
@@ -84,8 +86,21 @@ class EllipticalHalf[F: Elliptical](KernelHalf[F]):
             mean = pt.special.softmax(location @ ilr_basis(self.dim + 1), axis=1)
         if self.family.transform:
             mean = self.family.transform.backward(location, pt)
-        matrices = self.matrix_prior.matrices(constants) + constants["least_variance"]
+        matrices = (
+            self._definite(self.matrix_prior.matrices(constants), constants) + constants["least_variance"]
+        )
         return {"mean": mean, "location": location, self.family.matrix_name: matrices}
+
+    def _definite(self, matrices: Tensor, constants: Tensors) -> Tensor:
+        """The matrices, with their diagonals raised by just more than a rounding error.
+
+        An empty component wanders far into the prior's tails, where its matrix would be singular or not by chance.
+        """
+        if self.family.structure.diagonal or self.family.structure.shared:
+            return matrices
+        # Gaps turn log-ratios to other axes, which spreads the largest variance's error over them all.
+        ridge, trace = constants["ridge"], (matrices * constants["pooled"]).sum(axis=(1, 2))
+        return matrices + ridge * (matrices + trace[:, None, None])
 
     def start(self, params: Params) -> Params:
         standard = (self.family.to_space(params["mean"]) - self.centre) / self.spread
