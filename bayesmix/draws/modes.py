@@ -77,13 +77,26 @@ class Weighing:
 
     def possible_masses(self) -> Array:
         """Shares (n, n_modes) that the errors allow."""
-        noise = np.random.default_rng(0).standard_normal((400, len(self.errors)))
-        return softmax(self.log_masses + noise * self.errors, axis=1)
+        return _possible_shares(self.log_masses, self.errors)
+
+    def could_exceed(self, share: float) -> Array:
+        """Which modes (n_modes,) may have more than this share."""
+        return could_exceed(share, self.log_masses, self.errors)
 
     def evidence(self) -> Evidence:
         """Their sum."""
         total, error = float(logsumexp(self.log_masses)), float(np.linalg.norm(self.masses * self.errors))
         return Evidence(total, error, total + self.wider, total + self.narrower)
+
+
+def _possible_shares(log_masses: Array | list[float], errors: Array | list[float]) -> Array:
+    noise = np.random.default_rng(0).standard_normal((400, len(errors)))
+    return softmax(log_masses + noise * errors, axis=1)
+
+
+def could_exceed(share: float, log_masses: Array | list[float], errors: Array | list[float]) -> Array:
+    """Which of the masses (n,) may be more than this share of their sum, given their standard errors."""
+    return np.quantile(_possible_shares(log_masses, errors), 0.95, axis=0) > share
 
 
 def trusted_evidence(weighing: Weighing | None, checks: Diagnostics, stats: xr.Dataset) -> Evidence:
@@ -143,7 +156,7 @@ def in_proportion(groups: Groups, masses: Array, n_chains: int) -> Groups:
 def judged_by_mode(model: Mixture, table: Observations, groups: Groups, weighing: Weighing) -> Diagnostics:
     """The verdict on chains in several modes. Convergence is judged within each that matters."""
     masses, stats = weighing.masses, groups["sample_stats"]
-    could_matter = np.flatnonzero(np.quantile(weighing.possible_masses(), 0.95, axis=0) > MATTERS)
+    could_matter = np.flatnonzero(weighing.could_exceed(MATTERS))
     parts = {
         mode: relabelled(model, table, of_mode(groups, mode), judge=masses[mode] > MATTERS)
         for mode in could_matter.tolist()

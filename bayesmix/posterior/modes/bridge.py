@@ -14,13 +14,12 @@ from ...effort import BRIDGE_DRAWS
 from ..target import Target
 from .peaks import MOST_DIMENSIONS, log_copies
 from .regions import Regions
+from .rough import rough_log_mass
 
 # The effective share of the draws from which two regions are one mode. Less would trust chains that seldom cross,
 # and more would report the two sides of one mode.
 _FREE = 0.1
-_GUESS_ERROR = (
-    5.0  # of a log mass that is taken from the log density alone: wide enough that it gets more draws
-)
+_GUESS_ERROR = 5.0  # of a rough log mass: wide enough that its region gets more draws
 _WIDTH = 2.0  # how many times as wide, and as narrow, the other priors are; further off, reweighting fails
 _FEWEST_EFFECTIVE = 20  # draws or crossings behind an estimate: fewer give noise, and more give no answer
 
@@ -47,19 +46,26 @@ def weigh(
     if failed.all():
         return None
     best = np.nanargmax(np.where(failed, np.nan, log_masses))
-    joined, visits = _crossed_freely(region_of, len(found)), np.bincount(region_of, minlength=len(found))
-    # It has too few draws for a bridge, so until there are more it is guessed.
+    joined = _crossed_freely(region_of, len(found))
+    visits = np.array([np.bincount(chain, minlength=len(found)) for chain in np.split(region_of, n_chains)])
+
+    def rough(region: np.intp) -> float:
+        inside = points[region_of == region]
+        return rough_log_mass(target.many, inside[spread_evenly(len(inside), BRIDGE_DRAWS)])[0]
+
+    # These have too few draws for a bridge. Where a chain stays in one, its mass is guessed until there are more.
     for region in np.flatnonzero(failed):
-        if target.definition.mixing.sparse:
-            # Filling an empty component raises the density far more than the mass. The time spent there is a
-            # better guide, and a chain that is stuck there fails the checks of the mode that it joins.
-            log_masses[region] = log_masses[best] + np.log(visits[region] / visits[best])
-            errors[region], joined[best, region] = errors[best], True
+        # An emptied component, as under a sparse prior, is too far from Gaussian for the guess.
+        stays = visits[:, region].max() > n_draws / 2 and not target.definition.mixing.sparse
+        gap = rough(region) - rough(best) if stays else np.nan
+        if np.isfinite(gap):
+            log_masses[region], errors[region] = log_masses[best] + gap, _GUESS_ERROR
             continue
-        log_density, best_log_density = (
-            target.many(points[region_of == r][-50:])[0].mean() for r in (region, best)
-        )
-        log_masses[region], errors[region] = log_masses[best] + log_density - best_log_density, _GUESS_ERROR
+        # Otherwise it counts by the time spent there, in the mode of its chains, whose checks then judge it.
+        elsewhere = np.where(failed, 0, visits[:, region] @ visits)
+        host = elsewhere.argmax() if elsewhere.any() else best
+        log_masses[region] = log_masses[host] + np.log(visits[:, region].sum() / visits[:, host].sum())
+        errors[region], joined[host, region] = errors[host], True
     n_modes, mode_of = connected_components(joined)
     totals = np.array([logsumexp(log_masses[mode_of == mode]) for mode in range(n_modes)])
     rank = np.argsort(np.argsort(-totals))

@@ -151,7 +151,7 @@ def worth_climbing(log_densities: Array, n_dim: int) -> Array:
     return log_densities > log_densities.max() - 4 * NEGLIGIBLE_MASS - n_dim / 2
 
 
-def worth_sampling(peaks: Sequence[Peak], most: int) -> list[Peak]:
-    """Up to `most` peaks whose mass may matter, the largest first."""
+def worth_sampling(peaks: Sequence[Peak], most: int, gap: float = NEGLIGIBLE_MASS) -> list[Peak]:
+    """Up to `most` peaks whose log mass is within `gap` of the largest, which comes first."""
     ranked = sorted(peaks, key=lambda peak: -peak.log_mass)
-    return [peak for peak in ranked[:most] if peak.log_mass > ranked[0].log_mass - NEGLIGIBLE_MASS]
+    return [peak for peak in ranked[:most] if peak.log_mass > ranked[0].log_mass - gap]

@@ -8,12 +8,11 @@ from functools import partial
 
 import numpy as np
 import xarray as xr
-from scipy.special import softmax
 
 from ...arrays import Array, spread_evenly
 from ...draws.diagnostics import LEAST_ESS, MOST_R_HAT, Diagnostics
 from ...draws.empty import empty_components
-from ...draws.modes import MATTERS, Weighing, in_proportion, judged_by_mode
+from ...draws.modes import MATTERS, Weighing, could_exceed, in_proportion, judged_by_mode
 from ...draws.relabelled import relabelled
 from ...effort import ROUNDING_DRAWS
 from ...em.problem import Problem
@@ -23,12 +22,11 @@ from ...parameters import take
 from ...results.posterior import PosteriorFit, posterior_fit
 from ..modes.basins import ModeDensities
 from ..modes.bridge import weigh
-from ..modes.peaks import (
-    NEGLIGIBLE_MASS,
-    Peak,
-)
+from ..modes.peaks import NEGLIGIBLE_MASS, Peak, log_copies
+from ..modes.rough import rough_log_mass
 from ..target import Target, drawn_at, groups_at
 from .nuts import Chain, Draws, Nuts
+from .starting import Starts
 
 _VERY_LONG = 900  # seconds
 # Seconds of a gradient for each chain that runs at once. Quicker ones only queue for the GIL between draws.
@@ -43,8 +41,7 @@ class ChainSet:
 
     target: Target
     nuts: Nuts
-    starts: Array
-    peaks: list[Peak]
+    starts: Starts
     n_chains: int  # in the result
     seed: int
     rng: np.random.Generator
@@ -53,16 +50,37 @@ class ChainSet:
 
     def warm_up(self, n_draws: int, label: str) -> None:
         """Start the chains and tune them. It warns if `n_draws` more of each will take very long."""
-        seconds = min(timeit.repeat(partial(self.target, self.starts[0]), number=1, repeat=5))
+        seconds = min(timeit.repeat(partial(self.target, self.starts.points[0]), number=1, repeat=5))
         self.nuts = replace(self.nuts, workers=min(self.nuts.workers, 1 + int(seconds / _TURN)))
         self._suggest_laplace(n_draws, seconds)
-        self.chains = self.nuts.started(self.starts, self.rng)
+        points = np.array([*self.starts.points, *(peak.point for peak in self.starts.reserves)])
+        self.chains = self.nuts.started(points, self.rng)
         self.nuts.disperse(self.chains)
         self.visited = self.nuts.warm_up(self.chains, label)
+        if len(self.starts.peaks) + len(self.starts.reserves) > 1:
+            self._keep_only(self._worth_keeping())
+
+    def _worth_keeping(self) -> Array:
+        """The warmed-up chains whose modes may matter, the largest first. Reserves count only if no other does."""
+        log_masses, errors = np.transpose([rough_log_mass(self.target.many, each) for each in self.visited])
+        n_regular = len(self.starts.points)
+        if not np.isfinite(log_masses + errors).all():  # a chain has not moved, and the checks must see that
+            return np.arange(n_regular)
+        order = np.argsort(-log_masses)
+        kept = order[could_exceed(math.exp(-NEGLIGIBLE_MASS), log_masses, errors)[order]]
+        return kept[kept < n_regular] if could_exceed(MATTERS, log_masses, errors)[:n_regular].any() else kept
+
+    def _keep_only(self, kept: Array) -> None:
+        """End the other chains and, if too few are left, start more from the draws of these."""
+        self.chains, self.visited = [self.chains[c] for c in kept], self.visited[kept]
+        if len(kept) < self.n_chains:
+            starts = [self.rng.choice(self.visited[c % len(kept)]) for c in range(self.n_chains - len(kept))]
+            self.chains += self.nuts.started(np.array(starts), self.rng)
+            self.visited = self.nuts.warm_up(self.chains, "Warming up more chains, for the largest modes")
 
     def pilot(self) -> list[Estimate]:
-        """Some draws from late in the warm-up, of the chains that began at the largest peak."""
-        return self._estimates(self.visited[(self.starts == self.starts[0]).all(axis=1)], self.rng)
+        """Some draws from late in the warm-up."""
+        return self._estimates(self.visited, self.rng)
 
     def share_with_empty(self, problem: Problem) -> float:
         """Return the share of the late warm-up draws, of all the chains, in which some component is empty."""
@@ -109,15 +127,14 @@ class ChainSet:
         if weighed is None:
             return
         weighing, modes = weighed
-        matters = np.quantile(weighing.possible_masses(), 0.95, axis=0) > math.exp(-NEGLIGIBLE_MASS)
-        kept = np.flatnonzero(matters[modes].any(axis=1))
+        kept = np.flatnonzero(weighing.could_exceed(math.exp(-NEGLIGIBLE_MASS))[modes].any(axis=1))
         if len(kept) >= self.n_chains:
             self.chains, self.found = [self.chains[c] for c in kept], self.found.only(kept)
 
     def _suggest_laplace(self, n_draws: int, seconds: float) -> None:
         # 20 steps to a draw.
-        seconds *= 20 * (n_draws + self.nuts.tune) * len(self.starts) / self.nuts.workers
-        if seconds > _VERY_LONG and len(self.target.definition.table) > 100 * self.starts.shape[1]:
+        seconds *= 20 * (n_draws + self.nuts.tune) * len(self.starts.points) / self.nuts.workers
+        if seconds > _VERY_LONG and len(self.target.definition.table) > 100 * self.target.n_dim:
             warn(
                 f"NUTS will take about {seconds / 60:,.0f} minutes. With this many rows, method='laplace' "
                 "(--approximate) is far quicker, and says whether it is good enough.",
@@ -131,13 +148,12 @@ class ChainSet:
             return weighed
         weighing, modes = weighed
         self.filled_up, starts = True, []
-        could_be = np.quantile(weighing.possible_masses(), 0.95, axis=0)
-        for mode in np.flatnonzero(could_be > MATTERS) if len(could_be) > 1 else ():
+        for mode in np.flatnonzero(weighing.could_exceed(MATTERS)) if len(weighing.masses) > 1 else ():
             mode_points = self.found.points[modes == mode]
             chains_wanted = max(2, math.ceil(weighing.masses[mode] * self.n_chains - 0.1))
             chains_present = round(len(mode_points) / modes.shape[1])
             starts += list(self.rng.choice(mode_points, max(chains_wanted - chains_present, 0)))
-        lost = self._lost_peaks(modes)
+        lost = self._lost_peaks(weighing, modes)
         starts += [lost[chain % len(lost)].point for chain in range(self.n_chains if lost else 0)]
         if not starts:
             return weighed
@@ -147,21 +163,22 @@ class ChainSet:
         self.chains, self.found = self.chains + added, self.found.beside(more)
         return weigh(self.target, self.found.points, self.found.stats["lp"], self.rng)
 
-    def _lost_peaks(self, modes: Array) -> list[Peak]:
+    def _lost_peaks(self, weighing: Weighing, modes: Array) -> list[Peak]:
         """The peaks that may matter but lie in no mode, since their chains left them during warm-up."""
         # Under a sparse prior chains leave their peaks by emptying spare components, and so would new ones.
-        if len(self.peaks) < 2 or self.target.definition.mixing.sparse:
+        if len(self.starts.peaks) < 2 or self.target.definition.mixing.sparse:
             return []
-        points, shares = np.concatenate(self.found.points), softmax([peak.log_mass for peak in self.peaks])
+        # Where Laplace's approximation falls far short of the mass that was found, it says nothing of a peak's.
+        least = weighing.evidence().log_evidence - log_copies(self.target) + math.log(MATTERS)
+        peaks = [peak for peak in self.starts.peaks if peak.log_mass > least]
+        if not peaks:
+            return []
+        points = np.concatenate(self.found.points)
         densities = ModeDensities(
             self.target, modes.ravel(), lambda chosen: self.target.expand(points[chosen]).params
         )
-        estimates = self.target.expand(np.array([peak.point for peak in self.peaks])).params
-        return [
-            peak
-            for i, peak in enumerate(self.peaks)
-            if shares[i] > MATTERS and densities.mode_of(take(estimates, i)) < 0
-        ]
+        estimates = self.target.expand(np.array([peak.point for peak in peaks])).params
+        return [peak for i, peak in enumerate(peaks) if densities.mode_of(take(estimates, i)) < 0]
 
     def _judged(
         self, weighed: tuple[Weighing, Array] | None

@@ -128,9 +128,9 @@ def by_nuts(
     @cache
     def warmed_up(rounded: tuple[int, ...]) -> ChainSet:
         target = Target(Definition(model, table, estimates[0], rounded))
-        starts, peaks = first_points(target, estimates, schedule.chains)
+        starts = first_points(target, estimates, schedule.chains)
         nuts = Nuts(target.taped(), schedule.tune, schedule.targets[0], pool.workers or cores())
-        run = ChainSet(target, nuts, starts, peaks, schedule.chains, seed, rng)
+        run = ChainSet(target, nuts, starts, schedule.chains, seed, rng)
         run.warm_up(
             schedule.first_draws, "Warming up, allowing for rounded columns" if rounded else "Warming up"
         )

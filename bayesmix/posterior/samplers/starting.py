@@ -1,5 +1,7 @@
 """Where the chains of NUTS start."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from ...arrays import Array, Params
@@ -16,6 +18,7 @@ from ...parameters import take
 from ...results.point import PointFit
 from ..modes.peaks import (
     MOST_DIMENSIONS,
+    NEGLIGIBLE_MASS,
     Peak,
     peaks_from,
     worth_climbing,
@@ -25,6 +28,16 @@ from ..pymc.public import prior_draws
 from ..target import Target
 
 _LOG_DENSITY_GAP = 5.0  # in log density; it stands in for mass where the peaks cannot be measured
+# In log mass. With a hundred parameters and small clusters, Laplace's approximation can misrank peaks by this much.
+_LAPLACE_ERROR = 4 * NEGLIGIBLE_MASS
+
+
+class Starts(NamedTuple):
+    """The chains' first `points` (n, n_dim), their `peaks`, and `reserves`: peaks that seem to have too little mass."""
+
+    points: Array
+    peaks: list[Peak]
+    reserves: list[Peak]
 
 
 def optima_to_start_from(
@@ -48,8 +61,8 @@ def optima_to_start_from(
     return [Optimum(Estimate.of(model.family, take(drawn, i))) for i in range(20)]
 
 
-def first_points(target: Target, optima: list[Params], n_chains: int) -> tuple[Array, list[Peak]]:
-    """The first point of each chain, with at least one for each peak whose mass may matter; and those peaks."""
+def first_points(target: Target, optima: list[Params], n_chains: int) -> Starts:
+    """The first point of each chain, with at least one for each peak whose mass may matter."""
     points = np.array([target.point(estimate) for estimate in optima])
     log_densities = np.nan_to_num(target.many(points)[0], nan=-np.inf)
     order, n_dim = np.argsort(-log_densities), points.shape[1]
@@ -61,9 +74,9 @@ def first_points(target: Target, optima: list[Params], n_chains: int) -> tuple[A
         most = n_chains  # EM's optima differ mostly in the spare components, which this prior empties
     if n_dim <= MOST_DIMENSIONS:
         with np.errstate(all="ignore"):
-            peaks = worth_sampling(peaks_from(target, [optima[i] for i in hopeful])[0], most)
-        if peaks:
-            return np.resize([peak.point for peak in peaks], (max(n_chains, len(peaks)), n_dim)), peaks
-    return points[
-        np.resize(order[log_densities[order] >= log_densities[order[0]] - _LOG_DENSITY_GAP], n_chains)
-    ], []
+            found = worth_sampling(peaks_from(target, [optima[i] for i in hopeful])[0], most, _LAPLACE_ERROR)
+        if peaks := worth_sampling(found, most):
+            shape = max(n_chains, len(peaks)), n_dim
+            return Starts(np.resize([peak.point for peak in peaks], shape), peaks, found[len(peaks) :])
+    highest = order[log_densities[order] >= log_densities[order[0]] - _LOG_DENSITY_GAP]
+    return Starts(points[np.resize(highest, n_chains)], [], [])
