@@ -12,7 +12,7 @@ import scipy  # its statistics are slow to import, and load on first use
 from ..arrays import Array, Params
 from ..data.kinds import kind_of
 from ..data.observations import Observations
-from ..effort import TAIL_REPLICATES, TOTALS_TO_AN_OCTAVE
+from ..effort import TAIL_CELLS, TAIL_REPLICATES, TOTALS_TO_AN_OCTAVE
 from ..families.base import Family
 from ..families.outlying import patterns
 from ..model.mixture import Mixture
@@ -90,7 +90,8 @@ class SimulatedTails:
         totals = np.nansum(self.table.values, axis=1)[self.table._typical_rows()]
         typical = np.full(self.n_draws // 4, np.median(totals).round())
         scores: list[list[Array]] = [[] for _ in sizes]
-        for _ in range(TAIL_REPLICATES):
+        n_cells = (len(labels) + 2 * len(sizes) * len(typical)) * len(self.table.columns)
+        for _ in range(np.clip(TAIL_CELLS // n_cells, *TAIL_REPLICATES)):
             values = self.family.simulate(truth.params, labels, rng, rng.choice(totals, len(labels)))
             table = Observations(values)._with(kind=self.family.kind)
             estimate = refitted(self.model, table, np.eye(len(sizes))[labels], truth)
