@@ -61,7 +61,7 @@ validate: $(READY)
 
 # uv compiles the bytecode only of what it installs, so it installs everything again.
 $(READY): .venv/.package
-	$(INSTALL) --compile-bytecode --reinstall -e ".[dask,notebooks]" --group dev
+	$(INSTALL) --compile-bytecode --reinstall -e ".[dask,spss,notebooks]" --group dev
 	touch $@
 
 .peers/.ready: benchmarks/peers.txt | $(UV)

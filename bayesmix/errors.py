@@ -4,6 +4,7 @@ import os
 import secrets
 import warnings
 from collections.abc import Collection, Iterable
+from difflib import get_close_matches
 from numbers import Integral, Real
 
 import numpy as np
@@ -13,10 +14,10 @@ class DataError(ValueError):
     """The data or an option cannot be used as given. The message names the cause and the remedy.
 
     `options` holds that remedy as the commands' options, if one would do, such as ``exclude=["year"]``. A list adds to
-    an option, and None takes it away.
+    an option. A remedy never changes the analysis that was asked for, so some errors have none.
     """
 
-    def __init__(self, message: str, **options: bool | str | list[str] | None) -> None:
+    def __init__(self, message: str, **options: bool | str | list[str]) -> None:
         super().__init__(message)
         self.options = options
 
@@ -74,6 +75,11 @@ def one_of(name: str, value: object, choices: Collection[str]) -> None:
     """Raise unless `value` is among `choices`."""
     if not isinstance(value, str) or value not in choices:
         raise DataError(f"{name} must be one of {listing(choices, 20)}, not {value!r}.")
+
+
+def respelt(option: str, given: str, choices: Collection[str]) -> dict[str, str]:
+    """The remedy for a misspelt option, for a `DataError`: the nearest of the `choices`, if any is near."""
+    return dict(zip([option], get_close_matches(given, choices, 1)))
 
 
 def settle_seed(random_seed: object) -> int:

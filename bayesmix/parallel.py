@@ -7,6 +7,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -71,6 +72,14 @@ def one_blas_thread() -> AbstractContextManager[object]:
     if not on_the_main_thread():
         return nullcontext()
     return _controller().limit(limits=1)
+
+
+def side_by_side[T, R](function: Callable[[T], R], items: Sequence[T]) -> list[R]:
+    """The function of each item, from a thread for each core. It suits brief work that Arrow or NumPy does."""
+    if len(items) < 2:
+        return list(map(function, items))
+    with ThreadPoolExecutor(cores()) as pool:
+        return list(pool.map(function, items))
 
 
 def _task[T, R](function: Callable[[T], R], item: T) -> R:

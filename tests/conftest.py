@@ -32,3 +32,14 @@ def lake():
 def _close_figures():
     yield
     plt.close("all")
+
+
+@pytest.fixture
+def read(tmp_path):
+    """Save text or bytes as a file, and read that."""
+
+    def from_text(content, name="table.csv", **options):
+        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        return bm.read_table(tmp_path / name, **options)
+
+    return from_text

@@ -12,7 +12,7 @@ from typing import Any
 import pandas as pd
 
 from ..arrays import Array
-from ..data.cells import MISSING, MISSING_WORDS
+from ..data.cells import MISSING, MISSING_WORDS, numbers_among
 from ..data.censoring import SMALLEST, Limits
 from ..data.inference import infer_kind
 from ..data.kinds import KINDS, Kind, kind_of
@@ -22,11 +22,13 @@ from ..data.observations import Observations
 from ..data.recipe import Side
 from ..data.totals import units_of, with_total
 from ..data.zeros import replace_zeros
-from ..errors import DataError, listing, one_of
+from ..errors import DataError, listing, one_of, respelt
 from ..families.base import FAMILIES, Family, names_for
-from ..io.laboratory import with_conventions
+from ..io.numbers import read_numbers
+from ..io.options import Reading
+from ..io.pipelines import add_absent_taxa
+from ..io.questions import ask_if_long
 from ..io.reading import read_sheet
-from ..io.sequencing import add_absent_taxa
 from ..io.sheet import Sheet
 from ..mixing.choosing import TRANSITIONS
 from ..model.mixture import Mixture, as_family, transitions_for
@@ -55,12 +57,12 @@ def _spelt(option: str, value: str, choices: Collection[str]) -> None:
     try:
         one_of(f"--{option}", value, choices)
     except DataError as error:
-        raise DataError(str(error), **{option: next(iter(get_close_matches(value, choices)), None)}) from None
+        raise DataError(str(error), **respelt(option, value, choices)) from None
 
 
 def check_names(source: Source, sheet: Sheet) -> None:
     """Refuse an option that names a column which the file lacks, with the nearest names as the remedy."""
-    known = [str(name) for name in (*sheet.frame.columns, *sheet.frame.index.names) if name]
+    known, source = sheet.names, replace(source, exclude=listed(list(sheet.how.exclude)))
     for option in _NAMING_COLUMNS:
         given = getattr(source, option)
         if not given:
@@ -72,10 +74,11 @@ def check_names(source: Source, sheet: Sheet) -> None:
                 for name in names
                 for match in (get_close_matches(name, known, 1) if name in unknown else [name])
             ]
+            remedy = listed(mended) if option in _LISTING_COLUMNS else "".join(mended)
             raise DataError(
                 f"There is no column {listing(unknown)} for --{option.replace('_', '-')}. The file has "
                 f"{listing(known, 20)}.",
-                **{option: (listed(mended) if option in _LISTING_COLUMNS else "".join(mended)) or None},
+                **({option: remedy} if len(mended) == len(names) else {}),
             )
 
 
@@ -94,16 +97,16 @@ def chosen_families(choice: Choice, table: Observations) -> list[Family]:
     other = [family for family in families if family.kind != choice.kind]
     if choice.kind and other:
         raise DataError(
-            f"{other[0].name} is for {other[0].kind} data, not {choice.kind}.", kind=other[0].kind
+            f"{other[0].name} is for {other[0].kind} data, not {choice.kind}. Leave out --family or --kind."
         )
     if choice.matrix is None and choice.rank is not None:
-        raise DataError("--rank needs --matrix factor, tied_factor or spherical_factor.", rank=None)
+        raise DataError("--rank needs --matrix factor, tied_factor or spherical_factor.")
     if choice.matrix is None:
         return families
     options: dict[str, Any] = {"matrix": choice.matrix, "rank": choice.rank}
     shaped = [replace(family, **options) for family in families if hasattr(family, "matrix")]
     if not shaped:
-        raise DataError(f"--matrix does not apply to {families[0].name}, which has no matrix.", matrix=None)
+        raise DataError(f"--matrix does not apply to {families[0].name}, which has no matrix. Leave it out.")
     return shaped + [family for family in families if not hasattr(family, "matrix")]
 
 
@@ -124,22 +127,23 @@ class LoadedRows:
 
 def open_sheet(source: Source, chosen: bool = False) -> Sheet:
     """The file. Rows without names are numbered from 1, as their user would count them."""
-    sheet = read_sheet(
-        source.file,
-        source.transpose,
-        source.sheet,
-        source.header,
-        source.decimal,
-        source.encoding,
-        split(source.missing),
-        chosen or bool(split(source.columns)),
-        source.taxon_rank,
-        source.blanks_are_zeros,
+    how = Reading(
+        exclude=split(source.exclude),
+        exclude_rows=split(source.exclude_rows),
+        long=None if source.long is None else split(source.long),
+        transpose=source.transpose,
+        sheet=source.sheet,
+        header=source.header,
+        decimal=source.decimal,
+        encoding=source.encoding,
+        missing=split(source.missing),
+        taxon_rank=source.taxon_rank,
+        blanks_are_zeros=source.blanks_are_zeros,
+        negatives_are_limits=source.negatives_are_limits,
+        chosen=chosen or bool(split(source.columns)),
+        first_row=1,
     )
-    sheet = with_conventions(sheet, source.negatives_are_limits)
-    if isinstance(sheet.frame.index, pd.RangeIndex) and sheet.frame.index.name is None:
-        sheet.frame.index = pd.RangeIndex(1, len(sheet.frame) + 1)
-    return sheet
+    return read_sheet(source.file, how)
 
 
 def chosen_columns(source: Source, sheet: Sheet, truth: str | None = None) -> list[str]:
@@ -153,8 +157,8 @@ def chosen_columns(source: Source, sheet: Sheet, truth: str | None = None) -> li
         source.order,
         source.sequences,
     )
-    left_out = sheet.find([*split(source.exclude), *split(source.covariates), *filter(None, beside)])
-    wanted = sheet.find(split(source.columns)) or sheet.numeric
+    left_out = sheet.find([*sheet.how.exclude, *split(source.covariates), *filter(None, beside)])
+    wanted = sheet.find(split(source.columns)) or [name for name in sheet.numeric if name not in sheet.aside]
     return [name for name in dict.fromkeys(wanted) if name not in left_out]
 
 
@@ -168,6 +172,7 @@ def matched_columns(source: Source, sheet: Sheet, fitted: Observations) -> list[
                 raise DataError(f"The column {shared[0]!r} could stand for more than one of the fit's.")
             return found
         except DataError as error:
+            ask_if_long(sheet)
             order = listing(fitted.columns, 20)
             raise DataError(f"{error} Name those that stand for {order}, in order (--columns).") from None
     beside = [name.lower() for name in fitted.recipe.beside]
@@ -191,11 +196,13 @@ def matched_columns(source: Source, sheet: Sheet, fitted: Observations) -> list[
 def known_classes(sheet: Sheet, truth: str) -> Array:
     """The column `truth`, of shape (n_rows,). Among numbered classes, NA is an unknown one."""
     name = sheet.find(truth)[0]
-    column = sheet.frame.reset_index(allow_duplicates=True)[name]
+    column = sheet.column(name)
     if sheet.cells is not None and name in sheet.positions:  # which covers the cells of --missing
         column = column.mask(
             (sheet.cells.kind[sheet.positions[name]] == MISSING) & ~column.isin(_MAY_BE_A_CLASS)
         )
+    elif sheet.how.missing:
+        column = column.mask(column.isin([*sheet.how.missing, *numbers_among(sheet.how.missing)]))
     if name in sheet.numeric and column.dtype == "str":
         column = column.mask(column.str.fullmatch(MISSING_WORDS))
         if column.dropna().str.fullmatch(r"0|-?[1-9]\d{0,14}").all():
@@ -210,7 +217,7 @@ def numbers_of(sheet: Sheet, columns: list[str]) -> tuple[pd.DataFrame, pd.DataF
     for name in columns:
         if name not in sheet.frame:
             raise DataError(f"Column {name!r} holds the rows' names. Leave it out of --columns.")
-    numbers = sheet.numbers(columns)
+    numbers = read_numbers(sheet, columns)
     numbers.attrs["kind"] = sheet.kind
     return numbers, pd.concat([numbers, sheet.frame.drop(columns=columns)], axis=1)[list(sheet.frame)]
 
@@ -219,16 +226,14 @@ def side_column(sheet: Sheet, name: str, as_numbers: bool = True) -> pd.Series:
     """A column that is not fitted: as numbers if it is meant as such, and otherwise as text."""
     name = sheet.find(name)[0]
     if as_numbers and name in sheet.numeric and name in sheet.frame:
-        return sheet.numbers([name])[name]
+        return read_numbers(sheet, [name])[name]
     return pd.Series(known_classes(sheet, name), sheet.frame.index, name=name)
 
 
 def order_of(source: Source, sheet: Sheet) -> dict[str, Side]:
     """What ``--order``, ``--in-order`` and ``--sequences`` say, as the options of `Observations`."""
     if source.order and source.in_order:
-        raise DataError(
-            "--order names a column, and --in-order takes the file's order. Give one.", order=None
-        )
+        raise DataError("--order names a column, and --in-order takes the file's order. Give one.")
     return {
         "order": side_column(sheet, source.order) if source.order else source.in_order or None,
         "sequences": side_column(sheet, source.sequences, as_numbers=False) if source.sequences else None,
@@ -248,7 +253,6 @@ def limits_of(source: Source, sheet: Sheet) -> Limits:
         raise DataError(
             f"--detection-limits takes one number, {SMALLEST!r}, or a list such as Ni=2,Cu=0.5 with decimal "
             f"points; not {source.detection_limits!r}.",
-            detection_limits=SMALLEST,
         )
     return dict(zip(sheet.find([name for name, _, _ in items]), limits)) if items[0][0] else limits[0]
 
@@ -278,7 +282,8 @@ def told(rows: LoadedRows) -> LoadedRows:
     for note in rows.sheet.notes:
         rows.note(note)
     say(f"Using {len(rows.table):,} rows of the columns {listing(rows.table.columns, 20)}.")
-    others = [name for name in rows.sheet.frame if name not in rows.table.columns]
+    used = {*rows.table.columns, *rows.sheet.qualifiers}
+    others = [name for name in rows.sheet.frame if name not in used]
     if others:
         rows.note(f"Not fitted: {listing(others, 20)}.")
     return rows

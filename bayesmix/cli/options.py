@@ -74,9 +74,20 @@ class Plan:
 class Source:
     """A file, and how to read it."""
 
-    file: Annotated[Path, Argument(help="CSV, TSV, Excel or Parquet.", show_default=False)]
+    file: Annotated[Path, Argument(help="CSV, TSV, Excel, Parquet, Stata or SPSS.", show_default=False)]
     columns: Annotated[str | None, Option(help="Fit exactly these, as a,b,c.", rich_help_panel=_FILE)] = None
     exclude: Annotated[str | None, Option(help="Leave these out, as a,b.", rich_help_panel=_FILE)] = None
+    exclude_rows: Annotated[
+        str | None,
+        Option(help="Leave out these rows, as S3,S7, or valid=0, or 'depth>30'.", rich_help_panel=_FILE),
+    ] = None
+    long: Annotated[
+        str | None,
+        Option(
+            help="The columns sample,analyte,value of a table with a line for each. Join several as site+date.",
+            rich_help_panel=_FILE,
+        ),
+    ] = None
     detection_limits: Annotated[
         str | None,
         Option(
@@ -118,12 +129,12 @@ class Source:
         Option(help="What a complete row adds up to, if new rows do not show it.", rich_help_panel=_KNOWN),
     ] = None
     transpose: Annotated[
-        bool, Option("--transpose", help="The samples are in columns.", rich_help_panel=_FILE)
-    ] = False
+        bool | None, Option(help="Whether the samples are in columns.", rich_help_panel=_FILE)
+    ] = None
     taxon_rank: Annotated[
         str | None,
         Option(
-            help="Such as genus, or a label of a mothur file.",
+            help="Such as genus, a place in the lineages, or a label of a mothur file.",
             show_default="the finest",
             rich_help_panel=_FILE,
         ),
@@ -138,7 +149,7 @@ class Source:
     decimal: Annotated[str | None, Option(help="The decimal mark: '.' or ','.", rich_help_panel=_FILE)] = None
     encoding: Annotated[str | None, Option(help="Such as cp1252 or gbk.", rich_help_panel=_FILE)] = None
     missing: Annotated[
-        str | None, Option(help="Cells to take as missing, as '>10000,#DIV/0!'.", rich_help_panel=_FILE)
+        str | None, Option(help="Cells to take as missing, as '-999,#DIV/0!'.", rich_help_panel=_FILE)
     ] = None
 
 

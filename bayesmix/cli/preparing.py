@@ -20,10 +20,8 @@ def rows_and_families(
     """The checked rows and the families. All faults in the file and in the options are refused together."""
 
     def attempt(source: Source, choice: Choice) -> tuple[LoadedRows, list[Family]]:
-        if k is not None and len(names := inputs.split(choice.family)) > 1:
-            raise DataError(
-                "Name one family. To rank several, leave out -k, or use bayesmix select.", family=names[0]
-            )
+        if k is not None and len(inputs.split(choice.family)) > 1:
+            raise DataError("Name one family. To rank several, leave out -k, or use bayesmix select.")
         sheet = inputs.open_sheet(source)
         rows = inputs.load(source, sheet, inputs.chosen_columns(source, sheet, truth))
         families = inputs.chosen_families(choice, rows.table)

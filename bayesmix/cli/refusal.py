@@ -1,4 +1,8 @@
-"""One refusal that names all that is wrong with a file and its options, and ends with a command that works."""
+"""One refusal that names all that is wrong with a file and its options, and ends with a command that works.
+
+That command gives the analysis that was asked for. So a remedy may add an option or mend a spelling, but none takes an
+option away, changes the kind of data, or drops values that say something of their size.
+"""
 
 import io
 import os
@@ -18,7 +22,7 @@ from .inputs import listed, split
 from .options import Choice, Source
 
 type Checks = Sequence[Callable[[], object]]  # each raises a DataError, or does nothing
-type Changes = dict[str, bool | str | None]  # None takes an option away
+type Changes = dict[str, bool | str]
 
 
 def accepted[T](
@@ -58,7 +62,13 @@ def _all_faults(
         tried.append((source, choice))
         given = asdict(source) | asdict(choice)
         for name, value in faults[-1].options.items():
-            changes[name] = listed([*split(given[name]), *value]) if isinstance(value, list) else value
+            if isinstance(value, list):
+                value = listed(value if name == "long" else [*split(given[name]), *value])
+            changes[name] = value
+        if set(split(source.columns)) & set(split(str(changes.get("exclude", "")))) - set(
+            split(source.exclude)
+        ):
+            break  # without a column that was asked for by name, it would be another analysis
         source, choice = _with_changes(source, changes), _with_changes(choice, changes)
         fault = _fault_of(partial(attempt, source, choice))
         if fault is None:
@@ -80,7 +90,8 @@ def _worded(faults: list[DataError], changes: Changes | None, needs_more: bool) 
             lines.append(textwrap.indent(f"{number}. {fault}", "  "))
     if changes:
         condition = "Once the other options are right, this" if needs_more else "This"
-        lines.append(f"{condition} command works. Check that its choices are the ones that you mean:")
+        kind = f" if the data are {changes['kind']}" if "kind" in changes else ""
+        lines.append(f"{condition} command works{kind}. Check that its choices are the ones that you mean:")
         lines.append(f"  {command_line(_changed(sys.argv[1:], changes))}")
     return "\n".join(lines)
 
@@ -95,7 +106,7 @@ def _changed(arguments: list[str], changes: Changes) -> list[str]:
                 next(rest)
             elif argument.partition("=")[0] not in (flag, negated):
                 kept.append(argument)
-        added = {True: [flag], False: [negated], None: []}.get(value, [flag, str(value)])  # type: ignore[arg-type]
+        added = [flag, value] if isinstance(value, str) else [flag if value else negated]
         arguments = kept + added
     return arguments
 

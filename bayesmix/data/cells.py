@@ -1,5 +1,6 @@
 """What each cell of a file says: a number, nothing, a non-detect, a fault, or text."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,13 +9,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..arrays import Array
-from ..errors import DataError
+from ..parallel import side_by_side
+from .page import Page, check_size
 
-MAX_CELLS = 50_000_000  # bounds the memory that classifying them takes
 BLANK, MISSING, TEXT, FAULT, NO_LIMIT, NOT_DETECTED, BELOW, NUMBER = range(8)  # from FAULT on, a value
 
-CODE = r"0\d+|\d{16,}"  # as a number, it would lose digits
-_PLAIN = r"-?\d+(?:\.\d+)?(?:[eE][+-]?\d+)?"
+_BLOCK = 2**16  # cells that are read at a time, so that they stay in the cache
+_PLAIN = r"^-?\d+(?:\.\d+)?(?:[eE][+-]?\d+)?$"
 _NUMBER = (
     r"[+-]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{group} '’]\d{{3}})+)(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][+-]?\d+)?"  # noqa: RUF001
 )
@@ -29,80 +30,101 @@ _WORDS = {
 
 
 class Cells:
-    """A file's cells, end to end. A table is an array of positions among them, and -1 is a blank.
+    """What the cells of a `page` say, by their positions.
 
-    `point` and `comma` are each cell's number under that decimal mark, or NaN. `grid` is the whole file.
-    `zero` is the position of a 0 that is not in the file.
+    `point` and `comma` are each cell's number under that decimal mark, or NaN.
     """
 
-    def __init__(
-        self, rows: pa.Array, lines: Array, missing: Sequence[str], stored: Array | None = None
-    ) -> None:
-        self.lines, self.starts, self.is_workbook = lines, rows.offsets.to_numpy(), stored is not None
-        lengths = np.diff(self.starts)[:, None]
-        if lengths.size * lengths.max() > MAX_CELLS:
-            raise DataError(f"The file is over the limit of {MAX_CELLS:,} cells. Save it as Parquet.")
-        across = np.arange(lengths.max(), dtype=np.int32)
-        self.grid = np.where(across < lengths, self.starts[:-1, None] + across, -1)
-        typed = pa.chunked_array([pc.utf8_trim_whitespace(rows.flatten()), ["0", ""]]).combine_chunks()
-        self.zero = len(typed) - 2
-        self.text = pd.Series(typed, dtype="str")
-        plain = self.text.str.fullmatch(_PLAIN).to_numpy()
-        self.point = pc.if_else(plain, typed, None).cast("float64").to_numpy(False, writable=True)
-        self.comma = np.where(self.text.str.contains(".", regex=False), np.nan, self.point)
-        self.kind, self.percent = np.full(len(plain), NUMBER, np.int8), np.zeros(len(plain), bool)
-        grouped = pc.equal(pc.binary_slice(typed.cast("binary"), -4, -3), b".").to_numpy(False)
-        either = self.text[plain & grouped].str.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}")
-        self.comma[either.index[either]] = np.round(1000 * self.point[either.index[either]])
-        self._read_others(self.text[~plain])
-        if stored is not None:
-            self.comma[: self.zero][stored] = self.point[: self.zero][stored]
+    def __init__(self, page: Page, missing: Sequence[str] = ()) -> None:
+        check_size(page.grid.size)
+        self.page, n_cells = page, len(page.text)
+        self.point, self.comma = np.empty(n_cells), np.empty(n_cells)
+        self.kind, self.percent = np.full(n_cells, NUMBER, np.int8), np.zeros(n_cells, bool)
+        blocks = side_by_side(self._read_plain, range(0, n_cells, _BLOCK))
+        self.text = pd.Series(pa.concat_arrays(blocks), dtype="str")
+        others = np.flatnonzero(np.isnan(self.point))
+        codes, words = pd.factorize(self.text.array.take(others))  # each is read once
+        for whole, read in zip((self.kind, self.percent, self.point, self.comma), _read(pd.Series(words))):
+            whole[others] = read[codes]
+        if page.stored is not None:
+            self.comma[page.stored] = self.point[page.stored]
         if missing:
-            codes = pd.to_numeric(pd.Series(missing), errors="coerce").dropna()
-            coded = np.isin(self.point, codes) & (self.kind == NUMBER)
-            self.kind[coded | self.text.isin(missing).to_numpy()] = MISSING
-            self.kind[self.zero] = NUMBER
-        self.point[self.kind < BELOW] = self.comma[self.kind < BELOW] = np.nan
+            coded = np.isin(self.point, numbers_among(missing)) & (self.kind == NUMBER)
+            listed = coded | self.text.isin(missing).to_numpy()
+            self.kind[listed], self.point[listed], self.comma[listed] = MISSING, np.nan, np.nan
 
-    def _read_others(self, text: pd.Series) -> None:
-        wide = ~text.str.isascii()
-        text[wide] = text[wide].str.normalize("NFKC").str.replace("\N{MINUS SIGN}", "-")
-        digits = text.str.replace(r"^(<=?|≤) *| *%$", "", regex=True)
-        point, comma = _values(digits, ".", ","), _values(digits, ",", ".")
-        kind = np.where(text == "", BLANK, TEXT)
-        no_number = np.isnan(point) & np.isnan(comma)
-        for meaning, pattern in _WORDS.items():
-            kind[no_number] = np.where(text[no_number].str.fullmatch(pattern), meaning, kind[no_number])
-        self.kind[text.index] = np.where(no_number, kind, np.where(text.str.match("[<≤]"), BELOW, NUMBER))
-        self.percent[text.index] = text.str.endswith("%") & ~no_number
-        scale = np.where(self.percent[text.index], 100, 1)
-        self.point[text.index], self.comma[text.index] = point / scale, comma / scale
+    def _read_plain(self, start: int) -> pa.Array:
+        """Read the plain numbers in one block of cells, and return the block without its spaces."""
+        block = slice(start, start + _BLOCK)
+        typed = pc.utf8_trim_whitespace(self.page.text[block])
+        self.point[block] = point = _plain_numbers(typed)
+        dots, size = pc.find_substring(typed, ".").to_numpy(), abs(point)
+        digits = dots - (point < 0)  # before the point, which may part thousands if three more follow it
+        either = (pc.binary_length(typed).to_numpy() == dots + 4) & (size >= 1) & (size < 1000)
+        either &= digits == 1 + (size >= 10) + (size >= 100)
+        with np.errstate(over="ignore"):
+            self.comma[block] = np.where(dots < 0, point, np.where(either, np.round(1000 * point), np.nan))
+        return typed
 
     def texts(self, at: Array) -> list[str]:
         """The cells at these positions (n,), as typed."""
         return self.text.array.take(at).tolist()
 
-    def place(self, position: int, whole_row: bool = False) -> str:
-        """``line 5`` or, in a workbook, ``cell C5``."""
-        row = np.searchsorted(self.starts, position, side="right") - 1
-        if whole_row or not self.is_workbook:
-            return f"line {self.lines[row]}"
-        letters, column = "", position - self.starts[row] + 1
-        while column:
-            column, letter = divmod(column - 1, 26)
-            letters = chr(ord("A") + letter) + letters
-        return f"cell {letters}{self.lines[row]}"
+    def match(self, at: Array, pattern: str) -> Array:
+        """Which of the cells at these positions match the whole pattern, in any letter case."""
+        matches = pd.Series(self.text.array.take(at.ravel())).str.fullmatch(f"(?i)(?:{pattern})")
+        return matches.to_numpy(bool, copy=True).reshape(at.shape)
 
-    def name_rows(self, rows: Array | list[Array]) -> str:
-        """Rows (n_rows, n_columns) by their lines and first cells."""
-        firsts = [row[(self.kind[row] != BLANK) & (row != self.zero)][0] for row in rows[:20]]
-        names = ", ".join(f"{self.place(at, whole_row=True)} ({self.text.iloc[at][:30]!r})" for at in firsts)
-        return f"{names} and {len(rows) - 20:,} more" if len(rows) > 20 else names
+    def values(self, at: Array) -> Array:
+        """The numbers at these positions, by the decimal mark that they show, and NaN elsewhere."""
+        first, second = (self.comma, self.point) if self.marks(at) == {","} else (self.point, self.comma)
+        return np.where(np.isnan(first[at]), second[at], first[at])
 
     def marks(self, at: Array) -> set[str]:
         """The decimal marks shown by those of these cells that can be read only one way."""
         point, comma = ~np.isnan(self.point[at]), ~np.isnan(self.comma[at])
         return {mark for mark, shown in ((".", point & ~comma), (",", comma & ~point)) if shown.any()}
+
+
+def _plain_numbers(typed: pa.Array) -> Array:
+    """The numbers (n,) that need only a point to be read, and NaN for the other cells."""
+    # To look at their characters is three times as quick as to match them, and is nearly always enough.
+    plain = pc.and_(pc.equal(pc.ascii_ltrim(typed, "0123456789.-"), ""), pc.not_equal(typed, ""))
+    try:
+        return pc.if_else(plain, typed, None).cast("float64").to_numpy(False)
+    except pa.ArrowInvalid:  # a date, or a dash
+        return (
+            pc.if_else(pc.match_substring_regex(typed, _PLAIN), typed, None).cast("float64").to_numpy(False)
+        )
+
+
+def are_codes(typed: pd.Series) -> Array:
+    """Mask (n,) of the cells that would lose digits as numbers, such as 007."""
+    text = pa.array(typed)
+    lengths = pc.binary_length(text)
+    loses = pc.or_(pc.greater(lengths, 15), pc.and_(pc.greater(lengths, 1), pc.starts_with(text, "0")))
+    return pc.and_(loses, pc.ascii_is_decimal(text)).fill_null(False).to_numpy(False)
+
+
+def numbers_among(cells: Sequence[str]) -> Array:
+    """The numbers (n,) among the cells that a user has listed, such as -999 among those that are missing."""
+    return np.array([float(cell) for cell in cells if re.match(_PLAIN, cell.removeprefix("+"))])
+
+
+def _read(text: pd.Series) -> tuple[Array, Array, Array, Array]:
+    """Of cells that are no plain numbers: the kind, any percent sign, and the number under each mark."""
+    wide = ~text.str.isascii()
+    text[wide] = text[wide].str.normalize("NFKC").str.replace("\N{MINUS SIGN}", "-")
+    digits = text.str.replace(r"^(<=?|≤) *| *%$", "", regex=True)
+    point, comma = _values(digits, ".", ","), _values(digits, ",", ".")
+    kind = np.where(text == "", BLANK, TEXT)
+    no_number = np.isnan(point) & np.isnan(comma)
+    for meaning, pattern in _WORDS.items():
+        kind[no_number] = np.where(text[no_number].str.fullmatch(pattern), meaning, kind[no_number])
+    kind = np.where(no_number, kind, np.where(text.str.match("[<≤]"), BELOW, NUMBER))
+    percent = text.str.endswith("%").to_numpy() & ~no_number
+    scale = np.where(percent, 100, 1)
+    return kind, percent, point / scale, comma / scale
 
 
 def _values(digits: pd.Series, mark: str, group: str) -> Array:

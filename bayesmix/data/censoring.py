@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from ..arrays import Array
 from ..errors import DataError, listing
 from .cells import BELOW, BLANK, MISSING, NO_LIMIT, NOT_DETECTED, Cells
+from .page import STRING, page_of
 from .row_names import in_order_of
 
 SMALLEST = "smallest"
@@ -45,7 +46,7 @@ def read_cells(frame: pd.DataFrame) -> Read:
         numbers = pd.to_numeric(column.astype(object), errors="coerce").astype(float)
         rows = np.flatnonzero(numbers.isna() & column.notna())
         at, words = pd.factorize(column.iloc[rows].map(str))
-        cells = Cells(pa.array([words.tolist()], pa.list_(pa.string())), np.ones(1), ())
+        cells = Cells(page_of([pa.array(words.tolist(), STRING)]))
         kind = cells.kind[at]
         # With no file around it, nothing shows what a comma or a percent sign means.
         is_limit = (kind == BELOW) & ~cells.text.str.contains("[,%]").to_numpy()[at]

@@ -3,12 +3,26 @@
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.special import pdtrc
 
 from ..arrays import Array
 from ..errors import DataError, listing
 
 _NINES = [float("9" * n + decimals) for n in range(2, 10) for decimals in ("", ".9", ".99")]
-_LONG = [*(code for code in _NINES if code >= 999), 998, 9998, 888, 8888, 777, 7777, 32767, 32768, 999.25]
+_LONG = [
+    *(code for code in _NINES if code >= 999),
+    998,
+    9998,
+    888,
+    8888,
+    777,
+    7777,
+    32767,
+    32768,
+    999.25,
+    2**31 - 1,
+    2**31,
+]
 _NEGATIVE = [-code for code in (*_NINES, *_LONG)]
 _SHORT = [99, -9, -88, -77, -98]  # common as measurements too, so they must recur
 LARGEST_SURE = -99  # a code above this could be a measurement, or a negative limit
@@ -16,34 +30,57 @@ LARGEST_SURE = -99  # a code above this could be a measurement, or a negative li
 FEW_VALUES = 5
 # The other values that a cell is judged by. Fewer look far apart by chance; more leave short columns unchecked.
 _FEWEST = 5
-# How far a code lies from the other values, in their ranges. Less refuses real extremes; more fits codes as data.
-_FAR = 2
+# The chance that measurements fall on a code as often as they do. More refuses real extremes; less fits codes as data.
+_CHANCE = 1e-3
+FILL = (
+    1e19  # netCDF, GRIB and GIS programs fill their gaps with numbers beyond this, such as -1e30 and 9.97e36
+)
 # A slipped point makes a cell so many times the next one down, and so many times the median. Two places make 100.
 # Lower warns of the tail of a skewed column; higher misses a slip in a smallish value.
 _LEAP, _SLIP = 20, 70
 
 
 def coded_cells(values: Array, reference: Array) -> Array:
-    """The cells (n_rows, n_columns) with a code such as -999, far from the other values in the `reference`."""
-    codes = [*_NEGATIVE, *_LONG, *_SHORT]
-    suspect, found = np.isin(values, codes), np.zeros(values.shape, bool)
+    """The cells (n_rows, n_columns) with a code such as -999, where the `reference` has hardly any measurements."""
+    suspect, found = _is_code(values), np.zeros(values.shape, bool)
     for j in np.flatnonzero(suspect.any(axis=0)):
-        others = reference[~np.isin(reference[:, j], codes) & ~np.isnan(reference[:, j]), j]
+        others = reference[~_is_code(reference[:, j]) & ~np.isnan(reference[:, j]), j]
+        codes, counts = np.unique(values[suspect[:, j], j], return_counts=True)
         if len(others) < _FEWEST or not np.ptp(others):
             continue
-        for code in np.unique(values[suspect[:, j], j]):
-            cells = values[:, j] == code
-            far = max(others.min() - code, code - others.max()) > _FAR * np.ptp(others)
-            wrong_sign = code in _NEGATIVE and others.min() >= 0
-            if wrong_sign or (far and (code not in _SHORT or cells.sum() > 1)):
-                found[:, j] |= cells
+        if (abs(codes) >= FILL).sum() > 2:  # they are measurements in a small unit
+            codes, counts = codes[abs(codes) < FILL], counts[abs(codes) < FILL]
+        for code, count in zip(codes, counts):
+            expected = _expected_at(code, others) * max(len(values) / len(reference), 1)
+            unlikely = expected < 0.1 and pdtrc(count - 1, expected) < _CHANCE
+            alone = count == 1 and (code in _SHORT or others.min() < code < others.max())
+            wrong_sign = code <= LARGEST_SURE and others.min() >= 0
+            if wrong_sign or (unlikely and not alone):
+                found[:, j] |= values[:, j] == code
     return found
+
+
+def _is_code(values: Array) -> Array:
+    codes = np.array([*_NEGATIVE, *_LONG, *_SHORT])
+    in_single_precision = codes[abs(codes) < 1e6].astype(np.float32)
+    return np.isin(values, np.append(codes, in_single_precision)) | (abs(values) >= FILL)
+
+
+def _expected_at(code: float, others: Array) -> float:
+    """How many measurements would equal the code to its last digit, by the nearest of the `others`.
+
+    Their density is taken to fall off with the gap to the code, as it does beyond the end of an exponential tail.
+    """
+    distances, counts = np.unique(abs(others - code), return_counts=True)
+    nearest, furthest = distances[: _FEWEST + 1][[0, -1]]
+    step = 1.0 if code % 1 == 0 else 0.1
+    return float(step * counts[: _FEWEST + 1].sum() / furthest * (1 - nearest / furthest) ** _FEWEST)
 
 
 def refuse_codes(values: Array, coded: Array, columns: Sequence[str]) -> None:
     """Refuse the `coded` cells (n_rows, n_columns), if there are any."""
     if coded.any():
-        codes = [f"{code:.15g}" for code in np.unique(values[coded])]
+        codes = [repr(float(code)).removesuffix(".0") for code in np.unique(values[coded])]
         raise DataError(
             f"{' and '.join(codes)} in {listing(np.array(columns)[coded.any(axis=0)], 20)} is far from the "
             f"other values, and is a common code for a missing value. Take it as missing (--missing "

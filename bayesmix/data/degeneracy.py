@@ -4,7 +4,6 @@ import numpy as np
 
 from ..arrays import Array
 from ..errors import DataError, listing
-from .kinds import COMPOSITIONAL
 from .observations import Observations
 from .strays import has_constant_sum, survey
 
@@ -27,8 +26,6 @@ def refuse_degenerate_columns(table: Observations, correlated: bool) -> None:
         if abs(decades - round(decades)) < 0.02:
             raise DataError(
                 f"The rows of {listing(names)} have a constant sum. {advice}",
-                family="logistic_normal",
-                kind=COMPOSITIONAL.name,
             )
     tied = dependent_columns(values) if correlated else np.zeros(len(names), bool)
     if tied.sum() > 1:

@@ -56,5 +56,4 @@ def check_shape(frame: pd.DataFrame) -> None:
         raise DataError(
             f"The table has {frame.shape[1]:,} columns and the limit is {MAX_COLUMNS:,}. "
             "If the samples are in columns, transpose it.",
-            transpose=True,
         )

@@ -8,7 +8,7 @@ import pandas as pd
 from ..errors import DataError, listing, positive
 from .censoring import Limits, require_limits
 from .checks import checked_rows
-from .codes import LARGEST_SURE, coded_cells, refuse_codes
+from .codes import FILL, LARGEST_SURE, coded_cells, refuse_codes
 from .conversion import in_units_of
 from .frames import as_frame, refuse_repeated
 from .kinds import kind_of
@@ -41,8 +41,8 @@ def like(
     kind = kind_of(fitted)
     if kind.allows_gaps:  # a code stands for a missing cell
         typed = table._in_own_units(table.values)
-        if (typed <= LARGEST_SURE).any():
-            missing = coded_cells(typed, table._in_own_units(fitted.values)) & (typed <= LARGEST_SURE)
+        if (sure := (typed <= LARGEST_SURE) | (typed >= FILL)).any():
+            missing = coded_cells(typed, table._in_own_units(fitted.values)) & sure
             refuse_codes(typed, missing, table.columns)
     return checked_rows(_in_terms_of(fitted, table), kind.name)
 

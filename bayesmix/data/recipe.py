@@ -177,13 +177,11 @@ def _refuse_beside_order(weighting: str, covariates: Side) -> None:
         raise DataError(
             f"Rows in sequence cannot have {weighting}: each stands at one position, and counts once. Leave out "
             f"{weighting}, or the order.",
-            **{weighting: None},
         )
     if covariates is not None:
         raise DataError(
             "covariates cannot be used together with an order: a row's weights come either from its covariates or "
             "from the row before it. Leave out one or the other.",
-            covariates=None,
         )
 
 

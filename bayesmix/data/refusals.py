@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from ..errors import DataError, listing
-from .codes import FEW_VALUES, LARGEST_SURE, coded_cells, negative_limits, refuse_codes, slipped_cells
-from .kinds import COMPOSITIONAL, CONTINUOUS, Kind
+from .codes import FEW_VALUES, FILL, LARGEST_SURE, coded_cells, negative_limits, refuse_codes, slipped_cells
+from .kinds import Kind
 from .observations import Observations
 from .strays import survey
 from .units import is_unit
@@ -20,13 +20,11 @@ def refuse_too_little(table: Observations, kind: Kind) -> None:
         raise DataError(
             f"One column ({table.columns[0]!r}) cannot be parts of a whole. "
             "Add the remainder as a second column, or use a continuous family.",
-            kind=CONTINUOUS.name,
         )
     if table.positions is not None and not table._links.distances.any():
         raise DataError(
             "Every sequence has only one row, so no row follows another. Leave out order and sequences, or name a "
             "column of sequences that rows share.",
-            sequences=None,
         )
     unmeasured = np.isnan(table.values[table.counted > 0]).all(axis=0)
     if unmeasured.any():
@@ -76,7 +74,7 @@ def refuse_negatives(table: Observations, kind: Kind) -> None:
         f"Negative values in {table.name_cells(is_negative)}: parts and counts cannot be negative. "
         "Correct them, leave out a column that is not a part, or use a continuous family."
         + (f" {_convention(negative[0])}" if kind.allows_gaps else ""),
-        **({"negatives_are_limits": True} if are_limits else _without(table, columns, CONTINUOUS)),
+        **({"negatives_are_limits": True} if are_limits else _without(table, columns)),
     )
 
 
@@ -84,7 +82,10 @@ def refuse_empty_rows(table: Observations) -> None:
     """Refuse rows of nothing but zeros, which have no shares."""
     empty = ~table.values.any(axis=1)
     if empty.any():
-        raise DataError(f"Every value is zero in {table.name_rows(empty)}. Remove such rows.")
+        raise DataError(
+            f"Every value is zero in {table.name_rows(empty)}. Remove such rows, or leave them out (--exclude-rows).",
+            exclude_rows=list(map(str, table.index[empty])),
+        )
 
 
 def _refuse_fractions(table: Observations) -> None:
@@ -94,7 +95,7 @@ def _refuse_fractions(table: Observations) -> None:
             f"Counts must be whole numbers, unlike those in {table.name_cells(fractional)}. "
             "Leave out any column that is not a count (--exclude). For proportions, give the raw counts or use a "
             "compositional family.",
-            **_without(table, table._columns_of(fractional), COMPOSITIONAL),
+            **_without(table, table._columns_of(fractional)),
         )
 
 
@@ -115,9 +116,9 @@ def _refuse_zeros(table: Observations) -> None:
         )
 
 
-def _without(table: Observations, names: list[str], other_kind: Kind) -> dict[str, str | list[str]]:
-    """Give the option that leaves these columns out or, if they are most of the table, takes another kind."""
-    return {"exclude": names} if 2 * len(names) < len(table.columns) else {"kind": other_kind.name}
+def _without(table: Observations, names: list[str]) -> dict[str, list[str]]:
+    """Give the option that leaves these columns out, unless they are most of the table."""
+    return {"exclude": names} if 2 * len(names) < len(table.columns) else {}
 
 
 def _convention(example: float) -> str:
@@ -132,8 +133,8 @@ def check_codes(table: Observations, kind: Kind) -> list[str]:
     values = table._in_own_units(table.values)
     coded = coded_cells(values, values)
     if not kind.allows_negatives:  # a count or a part may be 99 or far above the rest, and -9 is a limit
-        coded &= (values <= LARGEST_SURE) | ((values >= 999) & (not kind.is_discrete))
-    refuse_codes(values, coded & ((values < 0) | (not table.chosen)), table.columns)
+        coded &= (values <= LARGEST_SURE) | (values >= (FILL if kind.is_discrete else 999))
+    refuse_codes(values, coded & ((values < 0) | (values >= FILL) | (not table.chosen)), table.columns)
     if kind.is_discrete:  # there is no decimal point to slip
         return []
     if kind.allows_negatives and not table.chosen:

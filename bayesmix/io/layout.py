@@ -1,10 +1,12 @@
 """Finding the table among a file's cells: its header, its rows, and what stands around them."""
 
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
 
 from ..arrays import Array
-from ..data.cells import BELOW, BLANK, FAULT, MISSING, NO_LIMIT, NUMBER, TEXT, Cells
+from ..data.cells import BELOW, BLANK, FAULT, MISSING, NO_LIMIT, NUMBER, TEXT, Cells, are_codes
 from ..errors import DataError, listing
 
 # Rows of limits in one table. Lower takes them for samples; higher takes a column of qualifiers for their labels.
@@ -14,21 +16,31 @@ LIMITS = (
     r"quanti(fic|t)ation)[ _]limits?|limits? of (detection|reporting|quanti(fic|t)ation))|(lower|upper) "
     r"(limit|detection))( ?[(\[].*[)\]])?:?"
 )
+QUANTIFICATION = r"(?i).*(q|rl|lor|report)"  # as against detection, in the name of a limit
 
 
-def find_table(cells: Cells, header: bool | None, transpose: bool) -> tuple[list[str], Array, list[Array]]:
-    """The column names, empty where there is none, and the positions of the rows kept and skipped."""
-    grid = cells.grid[(cells.kind[cells.grid] != BLANK).any(axis=1)]
+class Table(NamedTuple):
+    """Where a table stands among a file's cells, with a row for each sample."""
+
+    names: list[str]  # empty where a column has none
+    body: Array  # (n_samples, n_columns)
+    skipped: list[Array]  # the lines that are neither its header nor its samples
+    around: Array | tuple[()] = ()  # (n_lines, n_columns): all but the samples, such as units and limits
+
+
+def find_table(cells: Cells, header: bool | None, transpose: bool) -> Table:
+    """Find the header and the samples, once the table is turned if it must be."""
+    grid = cells.page.grid[(cells.kind[cells.page.grid] != BLANK).any(axis=1)]
     if not len(grid):
         raise DataError("The file is empty.")
-    _add_corner(cells, grid)
-    around = []
+    add_corner(cells, grid)
+    titles = []
     if transpose:
         filled = (cells.kind[grid] != BLANK).sum(axis=1)
         inside = np.flatnonzero((filled > 2) | (2 * filled >= np.median(filled)))
         has_number = (cells.kind[grid[inside[0] :]] == NUMBER).any(axis=1)
         inside = np.union1d(inside, inside[0] + np.flatnonzero(has_number))
-        around = [*grid[: inside[0]], *grid[inside[-1] + 1 :]]
+        titles = [*grid[: inside[0]], *grid[inside[-1] + 1 :]]
         grid = grid[inside[0] : inside[-1] + 1].T
         grid = grid[(cells.kind[grid] != BLANK).any(axis=1)]
     kind = cells.kind[grid]
@@ -65,14 +77,43 @@ def find_table(cells: Cells, header: bool | None, transpose: bool) -> tuple[list
     too_long = grid[kept & (kind[:, width:] != BLANK).any(axis=1)]
     if len(too_long):
         raise DataError(
-            f"There are more than the expected {width} fields in {cells.name_rows(too_long[:5])}. "
+            f"There are more than the expected {width} fields in {cells.page.name_rows(too_long[:5])}. "
             "Quote any field that holds the delimiter, such as a number with a decimal comma. "
             "If the table has no header, give --no-header.",
             **({"header": False} if heading and len(too_long) == kept.sum() else {}),
         )
     used = (kind[kept] != BLANK).any(axis=0) | (np.array(names) != "")
-    skipped = [*around, *grid[~kept & ~np.isin(np.arange(len(grid)), heading)]]
-    return [name for name, wanted in zip(names, used) if wanted], grid[kept][:, used], skipped
+    skipped = [*titles, *grid[~kept & ~np.isin(np.arange(len(grid)), heading)]]
+    names = [name for name, wanted in zip(names, used) if wanted]
+    return Table(names, grid[kept][:, used], skipped, grid[~kept][:, used])
+
+
+def measured(cells: Cells, body: Array) -> Array:
+    """Mask (n_columns,) of those meant as numbers, even if most cells lie below a detection limit."""
+    kind = cells.kind[body]
+    is_number, is_word = kind == NUMBER, kind == TEXT
+    found = (kind >= FAULT).sum(axis=0) >= np.maximum(is_word.sum(axis=0), 1)
+    for j in np.flatnonzero(~found & (is_number.sum(axis=0) > 1)):
+        found[j] = len(set(cells.texts(body[is_word[:, j], j]))) <= 2  # such as "absent", many times
+    for j in np.flatnonzero(found & are_codes(cells.text)[body].any(axis=0)):
+        values = cells.point[body[is_number[:, j], j]]
+        found[j] = (values != np.round(values)).any()
+    return found
+
+
+def keep_gaps_of_one_column(cells: Cells) -> None:
+    """In a file of one column, an empty line below the header is a missing cell."""
+    grid = cells.page.grid
+    used = (cells.kind[grid] != BLANK).any(axis=0)
+    if used.sum() != 1:
+        return
+    at = grid[:, used.argmax()]
+    values, words = np.flatnonzero(cells.kind[at] >= FAULT), np.flatnonzero(cells.kind[at] == TEXT)
+    if len(values):
+        start = max(words[words < values[0]], default=values[0])
+        stop = values[-1] if (words > values[-1]).any() else len(at)  # a gap may set a footnote off
+        at = at[start:stop]
+        cells.kind[at[(cells.kind[at] == BLANK) & (at >= 0)]] = MISSING
 
 
 def first_to_last(marked: Array) -> Array:
@@ -85,7 +126,7 @@ def _limit_rows(cells: Cells, grid: Array) -> Array:
     kind, found = cells.kind[grid], np.zeros(len(grid), bool)
     worded = (kind == TEXT) | (kind == NO_LIMIT)
     labelled = np.zeros(grid.shape, bool)
-    labelled[worded] = cells.text.take(grid[worded]).str.fullmatch(LIMITS, case=False)
+    labelled[worded] = cells.match(grid[worded], LIMITS)
     for row, column in np.argwhere(labelled & (labelled.sum(axis=0) <= _MOST_LIMIT_ROWS)):
         numbers = cells.point[grid[kind[:, column] == NUMBER, column]]
         # Among measurements, as against the samples' numbers, LOD is a non-detect.
@@ -96,7 +137,7 @@ def _limit_rows(cells: Cells, grid: Array) -> Array:
     return found
 
 
-def _add_corner(cells: Cells, grid: Array) -> None:
+def add_corner(cells: Cells, grid: Array) -> None:
     """R leaves out the header's first field, above the row names. Put an empty one there."""
     if min(grid.shape) < 3 or grid[0, -1] >= 0 or grid[0, -2] < 0 or (grid[1:] < 0).any():
         return
@@ -143,7 +184,7 @@ def _numbers_are_names(cells: Cells, grid: Array, first: int, numeric: Array) ->
     kind, values = cells.kind[rows], np.fmin(cells.point[rows], cells.comma[rows])
     if first and rows.shape[1] == 2 and grid[first - 1, 1] < 0 and (values % 1 == 0).all():
         raise DataError(
-            f"Below {cells.name_rows(grid[first - 1 : first])} there could be one column with decimal "
+            f"Below {cells.page.name_rows(grid[first - 1 : first])} there could be one column with decimal "
             "commas, or two with no names. For one, add a first line 'sep=;'. For two, give --no-header.",
             header=False,
         )
@@ -161,7 +202,7 @@ def _numbers_are_names(cells: Cells, grid: Array, first: int, numeric: Array) ->
     empty_corner = kind[0, 0] == BLANK and (kind[1:, 0] != BLANK).all()
     if odd_numbers or empty_corner or any(label[0] not in label[1:] for label in labels):
         raise DataError(
-            f"The cells {listing(cells.texts(rows[0]))} in {cells.place(rows[0].max(), whole_row=True)} "
+            f"The cells {listing(cells.texts(rows[0]))} in {cells.page.place(rows[0].max(), whole_row=True)} "
             "could be column names or the first row of data. Say which, with --header or --no-header.",
             header=True,
         )

@@ -25,13 +25,13 @@ def find_summaries(cells: Cells, body: Array, numeric: Array) -> tuple[Array, Ar
     labels = body[:, (cells.kind[body] == TEXT).any(axis=0)].T[:2]
     limits, called = np.zeros((2, len(body)), bool)
     for column in labels:
-        limits |= cells.text.take(column).str.fullmatch(LIMITS, case=False).to_numpy()
-        called |= cells.text.take(column).str.fullmatch(SUMMARIES, case=False).to_numpy()
+        limits |= cells.match(column, LIMITS)
+        called |= cells.match(column, SUMMARIES)
     found, alike = np.zeros((2, len(body)), bool)
     if len(body) > MOST_ROWS:
         return found, called | limits, alike
     at = body[:, numeric]
-    values = cells.comma[at] if cells.marks(at) == {","} else cells.point[at]
+    values = cells.values(at)
     values[cells.kind[at] != NUMBER] = np.nan
     values = values[:, np.argsort(-np.nansum(abs(values), axis=0))[:SUMMARY_COLUMNS]]
     form = list(zip(*(forms(cells, column) for column in labels))) or [()] * len(body)

@@ -180,8 +180,7 @@ def transitions_for(model: Mixture, recipe: Recipe) -> str:
     if recipe.order is None and model.transitions in CHAINS:
         raise DataError(
             f"transitions={model.transitions!r} needs rows in sequence. Say how they are ordered, with "
-            "Observations(table, order=...) (--order or --in-order).",
-            transitions=None,
+            "Observations(table, order=...) (--order or --in-order)."
         )
     return "none" if recipe.order is None or model.n_components == 1 else model.transitions or "persistent"
 

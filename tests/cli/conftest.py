@@ -24,3 +24,14 @@ def run(tmp_path, monkeypatch, capsys, lake):
         return stop.value.code, *capsys.readouterr()
 
     return command
+
+
+@pytest.fixture
+def offered():
+    """The command that ends a refusal, as `run` takes it."""
+
+    def last_line(refusal):
+        assert "command works" in refusal, refusal
+        return refusal.splitlines()[-1].strip().removeprefix("bayesmix ")
+
+    return last_line

@@ -35,15 +35,6 @@ TAXONOMY = """#OTU ID\t1\t2\ttaxonomy
 
 
 @pytest.fixture
-def read(tmp_path):
-    def from_text(text, **options):
-        (tmp_path / "table.txt").write_text(text)
-        return bm.read_table(tmp_path / "table.txt", **options)
-
-    return from_text
-
-
-@pytest.fixture
 def fitted(run):
     def saved(line):
         status, _, messages = run(f"fit {line} --out fit.nc")

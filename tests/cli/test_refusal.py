@@ -12,11 +12,7 @@ from bayesmix.cli.refusal import command_line
 from benchmarks.common import DATA
 
 
-def offered(refusal):
-    return refusal.splitlines()[-1].strip().removeprefix("bayesmix ")
-
-
-def test_the_penguins_are_refused_once(run):
+def test_the_penguins_are_refused_once(run, offered):
     shutil.copy(DATA / "penguins.csv", "my penguins.csv")
     refusal = run("fit 'my penguins.csv' -k 2 --json")[0]
     assert ("--kind" in refusal, "'year'" in refusal) == (True, True)
@@ -24,9 +20,9 @@ def test_the_penguins_are_refused_once(run):
     assert (status, len(json.loads(output)["columns"])) == (0, 4)
 
 
-def test_misspelt_options_are_all_named_and_mended(run):
-    refusal = run("fit depths.csv -k 2 --exclude=dept --family dirchlet --rank 2 --json")[0]
-    assert all(word in refusal for word in ("'dept'", "'dirchlet'", "--rank needs"))
+def test_misspelt_options_are_all_named_and_mended(run, offered):
+    refusal = run("fit depths.csv -k 2 --exclude=dept --family dirchlet --json")[0]
+    assert all(word in refusal for word in ("'dept'", "'dirchlet'"))
     assert json.loads(run(offered(refusal))[1])["columns"] == ["sand", "silt", "clay"]
 
 
@@ -51,7 +47,7 @@ def test_na_as_r_writes_it_is_no_class_and_no_category(run, lake):
     assert "'bed' is missing in row 5" in run("fit beds.csv -k 2 --covariates bed")[0]
 
 
-def test_a_code_for_unknown_is_queried(run, lake):
+def test_a_code_for_unknown_is_queried(run, offered, lake):
     lake.assign(bed=[1] * 4 + [-1] * 35).to_csv("beds.csv", index=False)
     refusal = run("fit beds.csv -k 2 --known-labels bed --json")[0]
     assert json.loads(run(offered(refusal))[1])["component_names"] == ["1", "new 1"]
@@ -64,3 +60,41 @@ def test_numbers_held_as_text_are_queried_unless_they_are_declared_categories(la
     with pytest.raises(bm.DataError, match="numbers as text"):
         bm.Observations(lake, covariates=depth)
     assert bm.Observations(lake, covariates=depth.astype("category")).design.shape == (39, 3)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "lake.csv --kind counts",
+        "lake.csv --family gaussian",
+        "lake.csv --family gaussian --kind compositional",
+        "lake.csv --columns sand --kind compositional",
+        "signed.csv --kind compositional",
+        "lake.csv --family dirichlet --matrix tied",
+        "lake.csv --family logistic_normal --rank 2",
+        "lake.csv --family dirichlet,logistic_normal",
+        "lake.csv --transitions full",
+        "lake.csv --order nowhere",
+        "lake.csv --columns sand,silt,nowhere",
+        "lake.csv --detection-limits low",
+        "depths.csv --order depth --frequencies depth",
+        "constant.csv --columns sand,silt,same --family gaussian",
+        "over.csv --kind compositional",
+    ],
+)
+def test_no_command_is_offered_that_gives_another_analysis(run, lake, line):
+    np.log(lake).add(1.2).to_csv("signed.csv", index=False)
+    lake.assign(same=2.5).to_csv("constant.csv", index=False)
+    lake.astype(object).mask(lake > 0.7, ">0.7").to_csv("over.csv", index=False)
+    refusal = run(f"fit {line} -k 2")[0]
+    assert (refusal.startswith("Error"), "command works" in refusal) == (True, False)
+
+
+def test_a_guess_at_the_kind_is_stated(run, lake):
+    lake[["sand", "silt"]].to_csv("two.csv", index=False)
+    assert "This command works if the data are continuous." in run("fit two.csv -k 2")[0]
+
+
+def test_a_row_that_is_called_a_mean_is_left_out_and_not_fitted(run, offered, lake):
+    lake.rename(index="S{}".format).rename(index={"S7": "Mean"}).to_csv("means.csv")
+    assert json.loads(run(offered(run("fit means.csv -k 2 --json")[0]))[1])["n_rows"] == 38

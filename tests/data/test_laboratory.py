@@ -25,15 +25,6 @@ def checked(table, kind="compositional", **options):
     return check_table(bm.Observations(table, **options), kind)
 
 
-@pytest.fixture
-def read(tmp_path):
-    def from_text(text, **options):
-        (tmp_path / "a.csv").write_text(text, encoding="utf-8")
-        return bm.read_table(tmp_path / "a.csv", **options)
-
-    return from_text
-
-
 @pytest.fixture(scope="module")
 def mixed():
     return bm.fit(MODEL, sample("mixed_units"), random_seed=0)
@@ -185,7 +176,10 @@ def test_unclear_qualifiers_are_refused(read):
     over = "id,Cu,Cu_flag,Zn\nS1,100,>,1\nS2,3,,2.5\nS3,4,,3.5"
     with pytest.raises(bm.DataError, match="over its range") as error:
         read(over)
-    np.testing.assert_array_equal(read(over, **error.value.options)["Cu"], [np.nan, 3, 4])
+    assert ("biases" in str(error.value), error.value.options) == (True, {})
+    as_asked = read(over, missing=[">"])
+    np.testing.assert_array_equal(as_asked["Cu"], [np.nan, 3, 4])
+    assert "biased low" in as_asked.attrs["notes"][-1]
 
 
 def test_a_code_is_refused_with_the_option_that_reads_it():
@@ -215,8 +209,8 @@ def test_a_slipped_point_is_named(kind):
 
 def test_a_refusal_names_all_its_columns(read):
     with pytest.raises(bm.DataError) as error:
-        read("a,b\n1.5,2\n>9,3\n2.5,#DIV/0!\n3.5,4")
-    assert error.value.options == {"missing": [">9", "#DIV/0!"]}
+        read("a,b\n1.5,2\nlost,3\n2.5,#DIV/0!\n3.5,4")
+    assert error.value.options == {"missing": ["lost", "#DIV/0!"]}
     with pytest.raises(bm.DataError) as error:
         checked(sample("mixed_units").assign(id=range(24), site=[1, 2] * 12))
     assert error.value.options == {"exclude": ["id", "site"]}

@@ -9,7 +9,7 @@ import openpyxl
 import pytest
 
 import bayesmix as bm
-from bayesmix.io.files import text_rows
+from bayesmix.io.delimited import text_page
 
 NOTES = ["1,2", "wet, dark", "see 3.5", "a;b", 'a "core"', "fine", "coarse", "two\nlines"]
 
@@ -88,6 +88,7 @@ def test_ragged_rows_keep_their_cells_and_line_numbers(seed):
     rng, text = np.random.default_rng(seed), io.StringIO()
     rows = [rng.choice([*NOTES, "", "1.5"], rng.integers(0, 5)).tolist() for _ in range(20)] + [["end"]]
     csv.writer(text, lineterminator="\n").writerows(rows)
-    found, lines, _ = text_rows("sep=,\n" + text.getvalue(), Path("table.csv"))
-    assert [row for row in found.to_pylist() if any(row)] == [row for row in rows if any(row)]
-    assert lines[-1] == text.getvalue().count("\n") + 1
+    page = text_page("sep=,\n" + text.getvalue(), Path("table.csv"))
+    found = [page.at(row[row >= 0]).to_pylist() for row in page.grid]
+    assert [row for row in found if any(row)] == [row for row in rows if any(row)]
+    assert page.lines[-1] == text.getvalue().count("\n") + 1

@@ -58,15 +58,6 @@ SAVED_AS = {
 }
 
 
-@pytest.fixture
-def read(tmp_path):
-    def from_text(content, name="table.csv", **options):
-        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-        return bm.read_table(tmp_path / name, **options)
-
-    return from_text
-
-
 def assert_same(found, table):
     pd.testing.assert_frame_equal(found.reset_index(drop=True), table, check_exact=True)
 
@@ -296,7 +287,7 @@ def test_a_short_line_is_named(read):
 
 
 @pytest.mark.parametrize(
-    ("limit", "message"), [("io.files.MAX_BYTES", "1 GB"), ("data.cells.MAX_CELLS", "50 cells")]
+    ("limit", "message"), [("io.delimited.MAX_BYTES", "1 GB"), ("data.page.MAX_CELLS", "50 cells")]
 )
 def test_a_file_past_a_limit_is_refused(read, monkeypatch, limit, message):
     monkeypatch.setattr(f"bayesmix.{limit}", 50)

@@ -1,0 +1,206 @@
+"""The lines of a long table, under their header. Their cells are not read, but told apart by their text."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from difflib import get_close_matches
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow.compute as pc
+
+from ..arrays import Array
+from ..data.page import Page
+from ..display import count
+from ..effort import HEAD_ROWS
+from ..errors import DataError, listing
+from ..parallel import side_by_side
+from .excluding import condition_in
+from .options import Key, Reading
+from .sheet import called
+
+_MOST_TITLES = 10 * HEAD_ROWS  # lines above the header
+
+
+class Coded(NamedTuple):
+    """A column as its distinct `words`, in the order in which they first appear, and each line's among them."""
+
+    codes: Array
+    words: pd.Series
+
+    def firsts(self) -> Array:
+        """The first line (n_words,) of each word."""
+        return np.maximum.accumulate(self.codes).searchsorted(
+            np.arange(len(self.words), dtype=self.codes.dtype)
+        )
+
+    def has(self, word: str) -> Array:
+        """Mask (n_lines,) of those with this word."""
+        is_word = (self.words == word).to_numpy()
+        return is_word[self.codes] if is_word.any() else np.zeros(len(self.codes), bool)
+
+
+def coded(page: Page, positions: Array) -> Coded:
+    """The cells at these positions (n,), without the spaces around them."""
+    encoded = page.at(positions).dictionary_encode()
+    codes, words = encoded.indices.to_numpy(), pc.utf8_trim_whitespace(encoded.dictionary)
+    if not words.equals(encoded.dictionary):
+        encoded = words.dictionary_encode()
+        codes, words = encoded.indices.to_numpy()[codes], encoded.dictionary
+    return Coded(codes, pd.Series(words, dtype="str"))
+
+
+@dataclass
+class Lines:
+    """The lines of results in a long table."""
+
+    page: Page
+    grid: Array  # (n_lines, n_columns)
+    numbers: Array  # (n_lines,): each one's in the file
+    columns: dict[str, int]
+    notes: list[str] = field(default_factory=list)
+    known: dict[str, Coded] = field(default_factory=dict)
+
+    def positions(self, name: str) -> Array:
+        """A column's cells (n_lines,) on the page."""
+        return self.grid[:, self.columns[name]]
+
+    def coded(self, name: str) -> Coded:
+        """A column's words."""
+        if name not in self.known:
+            self.known[name] = coded(self.page, self.positions(name))
+        return self.known[name]
+
+    def head(self, name: str) -> pd.Series:
+        """The distinct words in a column's first lines."""
+        words = coded(self.page, self.positions(name)[:_MOST_TITLES]).words
+        return words[words != ""]
+
+    def key(self, names: list[str]) -> Coded:
+        """The samples or the analytes that these columns name together."""
+        codes, words = self.coded(names[0])
+        for more in map(self.coded, names[1:]):
+            codes, pairs = pd.factorize(codes.astype(np.int64) * len(more.words) + more.codes)
+            first, second = np.divmod(pairs, len(more.words))
+            words = (pd.Series(words.array.take(first)) + " " + more.words.array.take(second)).str.strip()
+        return Coded(codes, words)
+
+    def is_settled(self, name: str, key: Coded, firsts: Array) -> bool:
+        """Whether a column says something, and the same in all the lines of a `key` as in its `firsts`."""
+        at = self.positions(name)
+        head = key.codes[:_MOST_TITLES]  # most columns fail here, which spares reading them
+        if not self.page.column(at[: len(head)]).equals(self.page.column(at[firsts[head]])):
+            return False
+        codes, words = self.coded(name)
+        return bool((words != "").any() and (codes[firsts][key.codes] == codes).all())
+
+    def without(self, rows: Array) -> "Lines":
+        """The lines, less those of this mask (n_lines,)."""
+        if not rows.any():
+            return self
+        kept = np.flatnonzero(~rows)
+        return replace(self, grid=self.grid.T.take(kept, axis=1).T, numbers=self.numbers[kept], known={})
+
+
+def lines_of(page: Page, how: Reading) -> tuple[Lines, list[list[str]], Reading]:
+    """The lines; the columns of the sample, the analyte and the value; and the options that are left to apply."""
+    wanted = how.long
+    if isinstance(wanted, str) or wanted is None or len(wanted) != 3:
+        raise DataError(
+            "--long takes three columns, as sample,analyte,value; or long=(sample, analyte, value) in read_table. "
+            f"Join several that name a sample or an analyte with +, as in site+date. It was given {wanted!r}."
+        )
+    lines = _under_header(page, how)
+    keys = [_columns_of(key, lines) for key in wanted]
+    if not all(keys):
+        raise _unknown(wanted, keys, lines)
+    if len(keys[2]) != 1 or len({name for key in keys for name in key}) != sum(map(len, keys)):
+        raise DataError(
+            "--long needs different columns for the sample, the analyte and the value, and one value."
+        )
+    lines, rules = _results(lines, keys), []
+    for rule in how.exclude_rows:
+        condition = condition_in(rule, lines.columns)
+        if condition is None or not condition.is_equality:
+            rules.append(rule)
+            continue
+        codes, words = lines.coded(condition.column)
+        met = condition.met_by(words)[codes]
+        lines.notes.append(f"Left out {count(int(met.sum()), 'line')} with {rule}, as asked.")
+        lines = lines.without(met)
+    if not len(lines.grid):
+        raise DataError("No line of results is left below the header.")
+    return lines, keys, replace(how, exclude_rows=rules)
+
+
+def _under_header(page: Page, how: Reading) -> Lines:
+    """The lines below the first that names the value's column or, failing that, the first of the widest."""
+    grid, numbers = page.grid, page.lines[:, 0]
+    if how.transpose:
+        grid, numbers = grid.T, np.arange(1, grid.shape[1] + 1)
+    head = grid[:_MOST_TITLES]
+    typed = page.column(head.ravel())
+    filled = (typed != "").to_numpy().reshape(head.shape).sum(axis=1)
+    assert how.long
+    has_value = (
+        (typed.str.lower() == str(how.long[2]).strip().lower()).to_numpy().reshape(head.shape).any(axis=1)
+    )
+    top = int(has_value.argmax() if (has_value := has_value & (filled > 2)).any() else filled.argmax())
+    names = [" ".join(name.split()) for name in page.column(head[top])]
+    if how.header is False:
+        top, names = int((filled > 2).argmax()) - 1, [""] * len(names)
+    columns: dict[str, int] = {}
+    for j, name in enumerate(names):
+        columns[f"{name} ({j + 1})" if name in columns else name or f"x{j}"] = j
+    lines = Lines(page, grid[top + 1 :], numbers[top + 1 :], columns)
+    if len(titles := head[: max(top, 0)][filled[: max(top, 0)] > 0]):
+        lines.notes.append(f"Skipped, as no part of the table: {page.name_rows(titles)}.")
+    if how.header is not False and not how.transpose:
+        beyond = lines.grid[:, head[top] < 0]
+        too_long = (page.column(beyond.ravel()) != "").to_numpy().reshape(beyond.shape).any(axis=1)
+        if too_long.any():
+            raise DataError(
+                f"There are more fields than the header names in {page.name_rows(lines.grid[too_long][:5])}. "
+                "Quote any field that holds the delimiter, such as a number with a decimal comma."
+            )
+    return lines
+
+
+def _columns_of(key: Key, lines: Lines) -> list[str]:
+    """The columns that one of the option's three items names, or none if any of them is unknown."""
+    names = [key] if isinstance(key, str) else list(map(str, key))
+    if isinstance(key, str) and not called(key, lines.columns):
+        names = key.split("+")
+    found = [called(name.strip(), lines.columns) for name in names]
+    return [alike[0] for alike in found] if all(len(alike) == 1 for alike in found) else []
+
+
+def _unknown(wanted: Sequence[Key], keys: list[list[str]], lines: Lines) -> DataError:
+    unknown = [key for key, found in zip(wanted, keys) if not found]
+    mended = [
+        "+".join(found or get_close_matches(str(key), lines.columns, 1)) for key, found in zip(wanted, keys)
+    ]
+    return DataError(
+        f"There is no column {listing(unknown)} for --long. The file has {listing(lines.columns, 20)}.",
+        **({"long": mended} if all(mended) else {}),
+    )
+
+
+def _results(lines: Lines, keys: list[list[str]]) -> Lines:
+    """The lines without blank ones, footnotes and repeated headers. A value must have a sample and an analyte."""
+    sample, analyte, (value,) = keys
+    side_by_side(lines.coded, [*sample, *analyte])
+    unnamed = lines.key(sample).has("") | lines.key(analyte).has("")
+    if unnamed.any():
+        rows, typed = lines.grid[unnamed], lines.page.column(lines.positions(value)[unnamed])
+        orphans = typed.str.fullmatch(r"[<>≤≥]?[ +-]*[\d.,]+([eE][+-]?\d+)?%?").to_numpy()
+        if orphans.any():
+            raise DataError(
+                f"There is a value with no {listing(sample)} or no {listing(analyte)} in "
+                f"{lines.page.name_rows(rows[orphans][:5])}. Fill them in, or remove such lines."
+            )
+        worded = (lines.page.column(rows.ravel()) != "").to_numpy().reshape(rows.shape).any(axis=1)
+        if worded.any():
+            lines.notes.append(f"Skipped, as no part of the table: {lines.page.name_rows(rows[worded])}.")
+    headers = lines.coded(sample[0]).has(sample[0]) & lines.coded(analyte[0]).has(analyte[0])
+    return lines.without(unnamed | headers)

@@ -1,0 +1,181 @@
+"""Tables whose rows may be no samples: long ones, and those with a row for each taxon. Each gets a question."""
+
+import re
+from collections.abc import Sequence
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from ..arrays import Array
+from ..data.cells import Cells
+from ..data.names import TAXON, VARIANT, is_of_the_study, words_of
+from ..data.page import STRING, page_of
+from ..effort import SURVEYED_ROWS
+from ..errors import DataError, listing
+from .layout import LIMITS
+from .sheet import Sheet
+
+# The words of a header that say what a long table's column holds.
+_ANALYTE = (
+    r"analyte|param(eter)?|parm|characteristic|determinand|variable|constituent|compound|chemical|substance|element"
+    r"|taxon|taxa|species|genus|otu|asv|feature|gene|metabolite|marker|test|item|trait|measure(ment)?|indicator"
+)
+_VALUE = (
+    r"result|value|val|conc(entration)?|abundance|count|reads|amount|reading|measurement|wert|valeur|valor"
+)
+_SAMPLE = r"sample|activity|visit|event|specimen|subject|patient"
+_ASIDE = r"units?|limit|\d+|condition|text|type|status|qualifier|depth|date"  # words that make a header something else
+_OF_TAXA = r"(?i)#?(taxon|taxa|taxonomy|lineage|phylum|family|genus|species)([ _.]?name)?"
+# The share of a long table's lines that have a sample and an analyte of their own. The others are repeats.
+_DISTINCT = 0.9
+_MOST_REPEATS = 4  # lines to a sample and analyte, where the headers are those of a long table
+_FULL = 0.7  # the share of the analytes that a sample has, where they are not
+_MOST_KEYS = 20  # columns that are tried, alone and in pairs, as the name of a sample
+
+
+def ask_if_long(sheet: Sheet) -> None:
+    """Refuse a table that has a line for each sample and analyte, with the option that reads it."""
+    frame, numeric = sheet.frame, set(sheet.numeric)
+    values = [name for name in sheet.numeric if not re.fullmatch(LIMITS, name, re.I)]
+    if len(frame) < 4 or frame.shape[1] < 3 or not 0 < len(values) <= _MOST_KEYS:
+        return
+    values.sort(key=lambda name: (-_says(name, "result"), -_says(name, _VALUE)))
+    is_result = _says(values[0], _VALUE) > 0
+    # A label is better than a code for it. Of two columns that would do, the sample usually stands first.
+    names = sorted(frame.columns[::-1], key=lambda name: (-_says(name, _ANALYTE), name in numeric))
+    for name in names[:_MOST_KEYS]:
+        by_headers = is_result and _says(name, _ANALYTE) > 0
+        if not by_headers and (name in numeric or _is_numbered(frame[name])):
+            continue
+        if found := _crossing(frame, name, values, by_headers):
+            sample, value = found
+            option = ["+".join(sample), name, value]
+            raise DataError(
+                f"This looks like a long table: {listing(sample)} names a sample, {name!r} what was measured, and "
+                f"{value!r} holds the values of them all. To have a column for each, give --long "
+                f'"{",".join(option)}" (long= in read_table). If each line is a sample, name the columns to fit '
+                "(--columns).",
+                long=option,
+            )
+
+
+def _says(name: str, pattern: str) -> float:
+    """How plainly a header says this, from 0 to 1. It is less for a code, and for a bare "name"."""
+    words = words_of(name)
+    if words == ["name"] and pattern == _ANALYTE:
+        return 0.1
+    if not any(re.fullmatch(pattern, word) for word in words) or any(
+        re.fullmatch(_ASIDE, word) for word in words
+    ):
+        return 0
+    return 0.5 if {"id", "code", "cd", "notation", "identifier", "definition", "group"} & set(words) else 1
+
+
+def _is_numbered(column: pd.Series) -> bool:
+    """Whether a column's words differ only by their numbers, as those of subjects and visits do."""
+    words = column.head(SURVEYED_ROWS).dropna().astype("str").drop_duplicates()
+    return words.str.replace(r"\d+", "0", regex=True).nunique() < 2 and not words.str.fullmatch(VARIANT).all()
+
+
+def _crossing(
+    frame: pd.DataFrame, name: str, values: list[str], by_headers: bool
+) -> tuple[tuple[str, ...], str] | None:
+    """The columns of the sample and of the value, if the column `name` crosses the samples as analytes do.
+
+    Unless the headers say so too, the samples must have most of the analytes once each, and only one column may vary.
+    """
+    analytes = _codes(frame[name])
+    n_analytes = analytes.max() + 1
+    if not 1 < n_analytes <= len(frame) / 2:
+        return None
+    # The first lines of each analyte hold the same samples, whichever way the file is sorted.
+    rows = pd.Series(analytes).groupby(analytes).cumcount().to_numpy() <= SURVEYED_ROWS / n_analytes + 1
+    analytes, codes = analytes[rows], {other: _codes(frame[other][rows]) for other in frame if other != name}
+    varying = [other for other in codes if not _settles(analytes, codes[other])]
+    keys = [key for key in varying if key != values[0] or not by_headers]
+    if not by_headers:  # a series for each subject has such a shape too
+        keys = [
+            key for key in keys if _says(key, f"{_SAMPLE}|id") or not (key in values or is_of_the_study(key))
+        ]
+    keys = sorted(keys, key=lambda key: -_says(key, _SAMPLE))[:_MOST_KEYS]
+    best, most_cells, samples = (), 0, analytes
+    for key in [*combinations(keys, 1), *combinations(keys, 2)]:
+        joined = _joined(*(codes[part] for part in key))
+        n_cells = _joined(joined, analytes).max() + 1
+        least = 1.5 if by_headers else max(1.5, _FULL * n_analytes)  # analytes to a sample
+        if n_cells >= least * (joined.max() + 1) and n_cells > most_cells:
+            best, most_cells, samples = key, n_cells, joined
+        if most_cells == len(joined):
+            break
+    values = [value for value in values if value in varying and not _settles(samples, codes[value])]
+    if not best or not values:
+        return None
+    if by_headers and _says(values[0], _VALUE) and most_cells >= len(analytes) / _MOST_REPEATS:
+        return best, values[0]
+    return (best, values[0]) if most_cells >= _DISTINCT * len(analytes) and len(values) == 1 else None
+
+
+def _codes(column: pd.Series) -> Array:
+    return pd.factorize(column if column.dtype != object else column.astype("str"), use_na_sentinel=False)[0]
+
+
+def _joined(first: Array, second: Array | None = None) -> Array:
+    return first if second is None else pd.factorize(first * (second.max() + 1) + second)[0]
+
+
+def _settles(key: Array, column: Array) -> bool:
+    """Whether a column has one value for each of the key's."""
+    return bool(_joined(key, column).max() + 1 == len(np.unique(key)))
+
+
+def ask_if_taxa_in_rows(sheet: Sheet) -> None:
+    """Refuse abundances whose rows are named as variants or taxa, until the user says which are the samples."""
+    frame, numeric = sheet.frame.head(SURVEYED_ROWS), set(sheet.numeric)
+    labels = [frame.index.to_series(), *(frame[name] for name in frame if name not in numeric)]
+    shown = next((column for column in labels if _names_taxa(column)), None)
+    if (
+        shown is None
+        and re.fullmatch(r"(?i)(OTU|ASV)[ _.]?ID", frame.columns[0])
+        and frame.columns[0] in numeric
+    ):
+        shown = frame.iloc[:, 0]
+    if (
+        shown is None
+        or len(numeric) < 2
+        or 2 * pd.Series(sheet.numeric).str.fullmatch(VARIANT).sum() > len(numeric)
+    ):
+        return
+    cells = Cells(page_of([pa.array(frame[name].astype("str").fillna(""), STRING) for name in sheet.numeric]))
+    if are_abundances(cells.values(cells.page.grid), sheet.numeric):
+        raise DataError(
+            f"The rows are named as taxa, such as {listing(shown.dropna()[:1])}, so the samples may be the columns, "
+            f"such as {sheet.numeric[-1]!r}. If they are, give --transpose. To cluster the rows as they stand, give "
+            "--no-transpose (transpose=False).",
+            transpose=True,
+        )
+
+
+def _names_taxa(column: pd.Series) -> bool:
+    if column.dtype != "str" or column.isna().all():
+        return False
+    if re.fullmatch(_OF_TAXA, str(column.name)) and column.str.contains("[;|]").mean() > 0.5:
+        return True
+    is_named = re.fullmatch(_OF_TAXA, str(column.name)) or column.str.fullmatch(TAXON).mean() >= 0.5
+    return bool(is_named and column.nunique() >= _DISTINCT * len(column))
+
+
+def are_abundances(values: Array, names: Sequence[str]) -> bool:
+    """Whether these values (n_taxa, n_samples) look like those of samples, and not like the traits of taxa.
+
+    Most columns of samples are reads, shares of one whole or full of zeros, or else they are numbered alike.
+    """
+    if not values.size or (values < 0).any(axis=0).mean() > 0.5:
+        return False
+    sums = np.nansum(values, axis=0)
+    are_shares = any(np.mean((sums > whole / 2) & (sums <= 1.01 * whole)) > 0.75 for whole in (1, 100))
+    are_reads = np.mean(~(values % 1 > 0).any(axis=0)) > 0.5
+    forms = pd.Series(names).str.replace(r"\d+", "0", regex=True).value_counts()
+    numbered = forms.iloc[0] > max(5, len(names) / 2)
+    return bool(are_shares or are_reads or numbered or (values == 0).mean() > 0.1)
