@@ -20,6 +20,7 @@ from .refusals import (
     refuse_too_little,
 )
 from .strays import doubtful_columns, refuse_strays
+from .study_columns import refuse_study_columns
 from .totals import on_remainders, refuse_wrong_total, with_remainders, with_total
 
 
@@ -50,6 +51,7 @@ def _check(table: Observations, kind: Kind) -> tuple[list[str], list[str]]:
     refuse_too_little(table, kind)
     doubts = check_codes(table, kind)
     refuse_strays(table, kind)
+    refuse_study_columns(table, kind)
     refuse_impossible_cells(table, kind)
     notes = check_few_valued(table, kind)
     if kind.is_closed:

@@ -7,6 +7,7 @@ from .conversion import in_one_unit
 from .kinds import COMPOSITIONAL, CONTINUOUS, COUNTS
 from .observations import Observations
 from .strays import has_constant_sum, refuse_strays
+from .study_columns import refuse_study_columns, study_columns
 from .totals import shared_total
 from .units import is_unit
 
@@ -18,6 +19,9 @@ def infer_kind(table: Observations) -> str:
     table = in_one_unit(table, COMPOSITIONAL)
     if not (table.values < 0).any():
         refuse_strays(table, COMPOSITIONAL)
+    parts = ~np.isin(table.columns, list(study_columns(table, COMPOSITIONAL)))
+    if not parts.all() and has_constant_sum(table.values[:, parts]):
+        refuse_study_columns(table, COMPOSITIONAL)
     if not has_constant_sum(table.values) and shared_total(table) is None:
         raise DataError(
             f"The rows of {listing(table.columns)} have no constant sum, so the numbers do not say what they "

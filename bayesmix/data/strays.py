@@ -24,7 +24,7 @@ _DOUBTFUL_NAME = re.compile(  # NO alone is nitric oxide
     r".*[a-z](ID|Id|No|Nr|Code|Year)|No\.?|(?i:.*[ _.-]no\.?|(.*[ _.-])?(nr|number|barcode|year|month|date)"
     r"\.?|id[ _.-].*|.*#|(patient|subject|specimen|participant|person|user|customer|animal|lab)(id)?)"
 )
-_WAY_ROUND = "name the columns to fit, with --columns or Observations(table, columns=...)"
+WAY_ROUND = "name the columns to fit, with --columns or Observations(table, columns=...)"
 
 
 def survey(values: Array) -> Array:
@@ -70,7 +70,7 @@ def refuse_strays(table: Observations, kind: Kind) -> None:
         subject = "Column {} counts or identifies" if len(labels) == 1 else "Each of {} counts or identifies"
         raise DataError(
             f"{subject.format(listing(labels, 20))} the rows, by the look of it. "
-            f"Leave it out (--exclude) or, if it is a measurement, {_WAY_ROUND}.",
+            f"Leave it out (--exclude) or, if it is a measurement, {WAY_ROUND}.",
             exclude=labels,
         )
     if not kind.has_parts:
@@ -79,7 +79,7 @@ def refuse_strays(table: Observations, kind: Kind) -> None:
     if strays:
         raise DataError(
             f"{listing(table.columns[j] for j in strays)} cannot be among the parts: the other columns "
-            f"already make up the whole in every row. Leave it out (--exclude) or, to keep it, {_WAY_ROUND}.",
+            f"already make up the whole in every row. Leave it out (--exclude) or, to keep it, {WAY_ROUND}.",
             exclude=[table.columns[j] for j in strays],
         )
 
@@ -90,7 +90,7 @@ def doubtful_columns(table: Observations, kind: Kind) -> list[str]:
         return []
     return [
         f"Column {name!r} was fitted as {kind.cell_noun}, but looks like an ID, a code or a date. "
-        f"Leave it out (--exclude) or, to confirm it, {_WAY_ROUND}."
+        f"Leave it out (--exclude) or, to confirm it, {WAY_ROUND}."
         for name, _ in _whole_columns(table)
         if _DOUBTFUL_NAME.fullmatch(name) or _ID_NAME.fullmatch(name)
     ]
