@@ -17,13 +17,16 @@ ELEMENT = (
     r"(?:A[glrsu]|B[aeir]?|C[adelorsu]?|Dy|E[ru]|Fe?|G[ade]|H[fgo]|I[nr]?|Kr?|L[aiu]|M[gno]|N[abdi]?|Os?|P[bdrt]?"
     r"|R[behu]|S[bceimnr]?|T[abehilm]|U|V|W|Yb?|Z[nr])(?:[ _-](?:[KLM][ab]?\d?|(?i:area|counts?)))*"
 )
-REMAINDER = r"(?i)[\W_]*(others?|rest|remainder|un(classified|assigned|known|identified|mapped)|none|na)\b.*"
+REMAINDER = (
+    r"[\W_]*(?i:others?|rest|remainder|un(?:classified|assigned|known|identified|mapped)|none|na)(?:[\W_].*)?"
+)
 
 _OF_THE_STUDY = (
     r"lat|latitude|lon|long|lng|longitude|easting|northing|utm( ?[xyen])?|(loc|coord|pos|gps) ?[xy]"
     r"|[xy] ?(loc\w*|coord\w*|pos\w*|utm)|elev|elevation|altitude|depth|level|position|pos|distance"
     r"|age|visit|time ?point|time|wave|session|day|week|month|year|date|bmi|sex|gender|height|dose"
-    r"|ph|temp|temperature|(count )?rate|k?cps|mse|misfit|(read|sequencing) depth|library size"
+    r"|ph|temp|temperature|(count )?rate|k?cps|mse|misfit|(read|sequencing) depth"
+    r"|library size|(grand )?total( counts?| reads)?|sum"
 )
 # Words that leave a name's meaning as it is. Most numbers do not, since "age 65" may be a share of a population.
 _FILLER = (

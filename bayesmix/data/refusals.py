@@ -84,7 +84,7 @@ def refuse_empty_rows(table: Observations) -> None:
     if empty.any():
         raise DataError(
             f"Every value is zero in {table.name_rows(empty)}. Remove such rows, or leave them out (--exclude-rows).",
-            exclude_rows=list(map(str, table.index[empty])),
+            **({"exclude_rows": list(map(str, table.index[empty]))} if table.index.is_unique else {}),
         )
 
 

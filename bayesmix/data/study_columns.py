@@ -70,14 +70,14 @@ def study_columns(table: Observations, kind: Kind) -> dict[str, str]:
             )
             found |= dict.fromkeys(others, f"is not named as {noun}, as most columns are")
     found |= {
-        name: "is named as a fact about the row"
+        name: "has the name of a study's other column"
         for name, member in zip(names, members)
         if not member and is_of_the_study(name)
     }
     forms = [re.sub(r"\d+", "0", name) for name in names]
     usual, n_usual = Counter(forms).most_common(1)[0]
     members |= (np.array(forms) == usual) & (2 * n_usual > len(names)) & table.named
-    found |= {names[j]: "is only 0 or 1" for j in _flags(names, values, kind) if not members[j]}
+    found |= {names[j]: "is only 0 or 1" for j in _flags(table, values, kind) if not members[j]}
     return {name: found[name] for name in names if name in found}
 
 
@@ -86,7 +86,7 @@ def _is_binary(values: Array) -> Array:
     return ((values == 0) | (values == 1) | np.isnan(values)).all(axis=0)
 
 
-def _flags(names: tuple[str, ...], values: Array, kind: Kind) -> list[int]:
+def _flags(table: Observations, values: Array, kind: Kind) -> list[int]:
     """The columns of both 0 and 1 that no rare taxon explains."""
     n_ones = (values == 1).sum(axis=0)
     binary = np.flatnonzero(_is_binary(values) & (n_ones > 0) & (values == 0).any(axis=0))
@@ -96,11 +96,12 @@ def _flags(names: tuple[str, ...], values: Array, kind: Kind) -> list[int]:
     rate = -np.log1p(-n_ones[binary] / len(values))
     never_twice = (rate / np.expm1(rate)) ** n_ones[binary]
     largest = np.fmax.reduce(values, axis=0)
-    none_is_rare = not ((largest > 1) & (largest <= FEW_VALUES)).any()
+    # Where the columns have no names, they come from a program and not from a study's spreadsheet.
+    none_is_rare = table.named and not ((largest > 1) & (largest <= FEW_VALUES)).any()
     return [
         int(j)
         for j, chance in zip(binary, never_twice)
         if chance * len(binary) < _CHANCE
         or (none_is_rare and n_ones[j] > 2)
-        or re.fullmatch(_FLAG_NAME, names[j])
+        or re.fullmatch(_FLAG_NAME, table.columns[j])
     ]

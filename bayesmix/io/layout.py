@@ -42,7 +42,7 @@ def find_table(cells: Cells, header: bool | None, transpose: bool) -> Table:
         inside = np.union1d(inside, inside[0] + np.flatnonzero(has_number))
         titles = [*grid[: inside[0]], *grid[inside[-1] + 1 :]]
         grid = grid[inside[0] : inside[-1] + 1].T
-        grid = grid[(cells.kind[grid] != BLANK).any(axis=1)]
+        grid = _names_on_top(cells, grid[(cells.kind[grid] != BLANK).any(axis=1)])
     kind = cells.kind[grid]
     limits = _limit_rows(cells, grid)
     is_value = (kind >= FAULT) & ~limits[:, None]
@@ -114,6 +114,20 @@ def keep_gaps_of_one_column(cells: Cells) -> None:
         stop = values[-1] if (words > values[-1]).any() else len(at)  # a gap may set a footnote off
         at = at[start:stop]
         cells.kind[at[(cells.kind[at] == BLANK) & (at >= 0)]] = MISSING
+
+
+def _names_on_top(cells: Cells, grid: Array) -> Array:
+    """A turned table, with its names as the first row if it began with a sample and they stood further on."""
+    if (
+        min(grid.shape) < 3
+        or len(set(forms(cells, grid[:2, 0]))) > 1
+        or (cells.kind[grid[0, 1:]] == TEXT).mean() > 0.5
+    ):
+        return grid
+    for row in np.flatnonzero((cells.kind[grid[:, 1:]] == TEXT).all(axis=1)):
+        if cells.text.take(grid[row]).is_unique:
+            return np.vstack([grid[row], np.delete(grid, row, axis=0)])
+    return grid
 
 
 def first_to_last(marked: Array) -> Array:

@@ -1,9 +1,9 @@
 """Long tables, which have a line for each sample and analyte, pivoted with their units and qualifiers."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import takewhile
+from itertools import combinations, takewhile
 from operator import eq
 from typing import NamedTuple
 
@@ -81,7 +81,12 @@ def pivoted(page: Page, how: Reading) -> Sheet:
         _add_units(sheet, wide, lines.page, stated)
         sheet.notes.append(f"The units were read from {unit!r}.")
     _refuse_repeats(sheet, pivot, samples, analytes, repeats, [*others, *units])
-    _refuse_respellings(sheet, pivot)
+    for first, second in _respelt(analytes.words, cells.T >= 0):
+        sheet.faults[second] = DataError(f"{first!r} and {second!r} may be one analyte. Write them alike.")
+    for first, second in _respelt(samples.words, cells >= 0):
+        raise DataError(
+            f"{first!r} and {second!r} may be one sample. Write them alike, or name them further apart."
+        )
     # The long table's own columns are gone, so to leave one out is no mistake.
     sheet.how = replace(
         how, exclude=[n for n in how.exclude if sheet.called(n) or not called(n, lines.columns)]
@@ -253,12 +258,14 @@ def _refuse_repeats(
         sheet.frame.iloc[np.unique(rows), j] = "repeated"
 
 
-def _refuse_respellings(sheet: Sheet, pivot: _Pivot) -> None:
-    """Refuse analytes whose names differ only in letter case or spaces, and which no sample has both of."""
-    seen: dict[str, int] = {}
-    for j, name in enumerate(names := list(sheet.frame)[: pivot.cells.shape[1]]):
-        first = seen.setdefault("".join(name.lower().split()), j)
-        if first != j and not ((pivot.cells[:, j] >= 0) & (pivot.cells[:, first] >= 0)).any():
-            sheet.faults[name] = DataError(
-                f"{names[first]!r} and {name!r} may be one analyte. Write them alike, or leave one out (--exclude)."
-            )
+def _respelt(names: pd.Series, present: Array) -> Iterator[tuple[str, str]]:
+    """Pairs of names that differ only as typing does, and are never `present` (n_names, n_others) together."""
+    partial = np.flatnonzero(~present.all(axis=1))
+    plain = (
+        names.iloc[partial].str.normalize("NFKC").str.lower().str.replace(r"[\s\x00]|[.,;]$", "", regex=True)
+    )
+    again = plain.duplicated(keep=False).to_numpy()
+    for _, alike in pd.Series(partial[again]).groupby(plain[again].to_numpy()):
+        for first, second in combinations(alike, 2):
+            if not (present[first] & present[second]).any():
+                yield names[first], names[second]

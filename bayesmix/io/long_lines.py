@@ -20,6 +20,7 @@ from .options import Key, Reading
 from .sheet import called
 
 _MOST_TITLES = 10 * HEAD_ROWS  # lines above the header
+_EDGE = 5  # lines at either end, among which some may be no results
 
 
 class Coded(NamedTuple):
@@ -190,7 +191,12 @@ def _results(lines: Lines, keys: list[list[str]]) -> Lines:
     """The lines without blank ones, footnotes and repeated headers. A value must have a sample and an analyte."""
     sample, analyte, (value,) = keys
     side_by_side(lines.coded, [*sample, *analyte])
-    unnamed = lines.key(sample).has("") | lines.key(analyte).has("")
+    samples, analytes = lines.key(sample), lines.key(analyte)
+    unnamed = samples.has("") | analytes.has("")
+    # A line of formats under the header, or a footnote, may fill the columns. It shares nothing with any other.
+    ends = np.unique(np.r_[: min(len(unnamed), _EDGE), max(len(unnamed) - _EDGE, 0) : len(unnamed)])
+    for line in ends[lines.page.column(lines.positions(value)[ends]).str.contains(r"[^\W\d]$")]:
+        unnamed[line] |= all((key.codes == key.codes[line]).sum() == 1 for key in (samples, analytes))
     if unnamed.any():
         rows, typed = lines.grid[unnamed], lines.page.column(lines.positions(value)[unnamed])
         orphans = typed.str.fullmatch(r"[<>≤≥]?[ +-]*[\d.,]+([eE][+-]?\d+)?%?").to_numpy()

@@ -15,8 +15,8 @@ from ..effort import HEAD_ROWS
 from ..errors import DataError, listing
 from .layout import Table, add_corner
 from .options import Reading
-from .questions import are_abundances
-from .ranks import RANKS, Lineage, lineage_of
+from .questions import are_reads, are_samples
+from .ranks import BY_PREFIX, RANKS, Lineage, lineage_of
 from .sheet import Sheet
 from .summaries import SUMMARIES
 
@@ -25,7 +25,8 @@ _OTU_ID, _CLADES = r"OTU[ _]?ID", r"#?clade[ _]?name"  # which an ordinary table
 FIRST_HEADER = f"{_BIOM}|{_OTU_ID}|{_CLADES}"
 _BIOM_TITLE = r"(?i)# ?(?:Constructed from biom file|QIIME .*OTU table)"
 _SHARED = ("label", "group", r"num[ _]?(?:otu|asv|phylo)\w*")
-_BRACKEN = ("name", "taxonomy[ _]?id", "taxonomy[ _]?lvl")
+_TAX_ID, _TAX_LEVEL = r"taxonomy[ _]?id", r"taxonomy[ _]?lvl"
+_BRACKEN = rf"{_TAX_LEVEL}|.*bracken.*[ _](?:num|frac)"
 _CLADE, _LINEAGE = r"(?:[a-z]|sk)__.*", r"(?:[kd]|sk)__[^|]*\|[a-z]__.*"
 _UNCLASSIFIED = r"unclassified|unknown"
 _TAXONOMY = r"taxon(omy)?[ _]?\d*|(consensus ?)?lineage"
@@ -76,13 +77,13 @@ def find_taxa(cells: Cells, how: Reading, stem: str) -> Taxa | None:
 
 def is_signed(header: Sequence[str]) -> bool:
     """Whether a header has a name that is part of a format's signature."""
-    pattern = re.compile("|".join([_BIOM, _CLADES, _SHARED[-1], _BRACKEN[-1]]), re.I)
+    pattern = re.compile("|".join([_BIOM, _CLADES, _SHARED[-1], _BRACKEN]), re.I)
     return any(map(pattern.fullmatch, header))
 
 
 def _is_turned(cells: Cells, grid: Array) -> bool:
     """Whether the first column is a header: it has mothur's or Bracken's names, or the first row has the taxa's."""
-    is_listed = cells.match(grid[1:HEAD_ROWS, 0], f"{_SHARED[-1]}|{_BRACKEN[-1]}").any()
+    is_listed = cells.match(grid[1:HEAD_ROWS, 0], f"{_SHARED[-1]}|{_BRACKEN}").any()
     return bool(
         is_listed or cells.match(grid[0, 1:], VARIANT).mean() > cells.match(grid[1:, 0], VARIANT).mean()
     )
@@ -152,41 +153,46 @@ def _counts_its_otus(cells: Cells, grid: Array) -> bool:
 
 def _bracken(cells: Cells, grid: Array, how: Reading, stem: str) -> Taxa | None:
     """A taxon's name, id and rank; and then the reads and the fraction of each sample, or of one."""
-    top, keys = _header_with(cells, grid, _BRACKEN)
+    top, _ = _header_with(cells, grid, [_BRACKEN])
     if top is None:
         return None
+    name, tax_id, level = (
+        np.flatnonzero(cells.match(grid[top], key))[:1] for key in ("name", _TAX_ID, _TAX_LEVEL)
+    )
+    keys = np.concatenate([name, tax_id, level])
     grid = _in_front(grid, keys)
     header, (rows, skipped) = grid[top], _rows(cells, grid, top)
-    named = _named(cells, header, rows, 3)
-    for ending in ("_num", "new_est_reads", "_frac"):
+    named = _named(cells, header, rows, 1)
+    for ending in ("[ _]num", "new.est.reads", "[ _]frac"):
         if len(columns := named[cells.match(header[named], f".*{ending}")]):
             break
-    if not len(columns) or not cells.text.take(rows[:, 1]).is_unique:
+    names, ids = (cells.page.column(rows[:, j]) for j in (0, len(name) * len(tax_id)))
+    if not len(keys) or not len(columns) or not ids.is_unique:
         return None
-    levels = pd.Series(cells.texts(rows[:, 2]))
-    known = {code: next((rank for rank in RANKS if _is_code(code, rank)), code) for code in levels.unique()}
-    asked = [code for code, rank in known.items() if str(how.taxon_rank).lower() in (code.lower(), rank)]
-    if len(asked) != 1 and (how.taxon_rank is not None or len(known) > 1):
+    names = names.mask(names.duplicated(keep=False), (names + " " + ids).str.strip())
+    if len(level):
+        kept = _at_level(cells.page.column(rows[:, len(keys) - 1]), how.taxon_rank)
+        names, rows = names[kept], rows[kept]
+    typed = [re.sub(f"(?i){ending}$", "", sample) or stem for sample in cells.texts(header[columns])]
+    samples = [re.sub(r"(?i)(?<=.)([._]bracken.*|\.(tsv|txt))$", "", name) for name in typed]
+    table = Table(["", *names], np.vstack([header, rows])[:, columns].T, skipped)
+    note = f"Read as a table of Bracken's, with each sample's {'fractions' if 'frac' in ending else 'reads'}."
+    samples = samples if len(set(samples)) == len(samples) else typed
+    return Taxa(table, note, samples=samples, kind=_kind(cells, table), at_rank=bool(len(level)))
+
+
+def _at_level(codes: pd.Series, rank: str | None) -> Array:
+    """Mask (n_taxa,) of those at one rank, by Kraken's letter for each one's."""
+    known = {code: BY_PREFIX.get(code.lower(), code) for code in codes.unique()}
+    asked = [
+        code for code, name in known.items() if rank is None or str(rank).lower() in (code.lower(), name)
+    ]
+    if len(asked) != 1:
         raise DataError(
             f"This table of Bracken's has no lineages, and rows of {listing(known.values())}. Give one such rank "
             "(--taxon-rank), or run Bracken at another."
         )
-    rows = rows[levels == (asked or list(known))[0]]
-    names = cells.text.take(rows[:, 0])
-    names = names.mask(names.duplicated(keep=False), names + " " + cells.text.take(rows[:, 1]).to_numpy())
-    typed = [name.removesuffix(ending) or stem for name in cells.texts(header[columns])]
-    samples = [re.sub(r"(?i)(?<=.)([._]bracken.*|\.(tsv|txt))$", "", name) for name in typed]
-    table = Table(["", *names], np.vstack([header, rows])[:, columns].T, skipped)
-    note = (
-        f"Read as a table of Bracken's, with each sample's {'fractions' if ending == '_frac' else 'reads'}."
-    )
-    samples = samples if len(set(samples)) == len(samples) else typed
-    return Taxa(table, note, samples=samples, kind=_kind(cells, table), at_rank=True)
-
-
-def _is_code(code: str, rank: str) -> bool:
-    """Whether this is Kraken's letter for the rank."""
-    return code.lower() == rank[0] and rank[:2] not in ("su", "di", "st")
+    return (codes == asked[0]).to_numpy()
 
 
 def _metaphlan(cells: Cells, grid: Array, stem: str) -> Taxa | None:
@@ -210,13 +216,20 @@ def _metaphlan(cells: Cells, grid: Array, stem: str) -> Taxa | None:
     values = cells.values(rows[:, columns])
     is_clade, is_rest = cells.match(rows[:, 0], _CLADE), cells.match(rows[:, 0], _UNCLASSIFIED)
     roots = is_clade & ~cells.match(rows[:, 0], r".*[|;].*")
-    nested = bool((is_clade & ~roots).any() and (roots.any() or cells.match(firsts, _LINEAGE).any()))
-    summed = values[(roots if roots.any() else is_clade) | is_rest]
-    if not (samples or are_abundances(summed, cells.texts(header[columns]))):
+    has_lineages = (is_clade & ~roots).any()
+    nested = bool(has_lineages and (headers.any() or cells.match(firsts, _LINEAGE).any()))
+    summed = values[(roots if nested and roots.any() else is_clade) | is_rest]
+    in_per_cent = (
+        not (summed < 0).any() and (np.nansum(summed, axis=0) <= 101).all()
+    )  # estimated reads are counts
+    # A table may have been cut down to some of its clades. Bare names may be those of a table of traits.
+    is_whole = are_samples(summed, cells.texts(header[columns])) or (
+        nested and (in_per_cent or are_reads(summed))
+    )
+    if not len(columns) or (is_clade | is_rest).mean() < 0.5 or not (samples or is_whole):
         return None
     rows = rows[~is_rest | (values > 0).any(axis=1)]
     table = Table(["", *cells.texts(rows[:, 0])], np.vstack([header, rows])[:, columns].T, skipped)
-    in_per_cent = (np.nansum(summed, axis=0) <= 101).all()  # estimated reads are counts
     kind = COMPOSITIONAL.name if in_per_cent else _kind(cells, table)
     return Taxa(table, "Read as a MetaPhlAn table.", samples=samples, kind=kind, nested=nested)
 

@@ -14,6 +14,7 @@ from ..data.names import TAXON, VARIANT, is_of_the_study, words_of
 from ..data.page import STRING, page_of
 from ..effort import SURVEYED_ROWS
 from ..errors import DataError, listing
+from .laboratory import count_units
 from .layout import LIMITS
 from .sheet import Sheet
 
@@ -30,26 +31,32 @@ _ASIDE = r"units?|limit|\d+|condition|text|type|status|qualifier|depth|date"  # 
 _OF_TAXA = r"(?i)#?(taxon|taxa|taxonomy|lineage|phylum|family|genus|species)([ _.]?name)?"
 # The share of a long table's lines that have a sample and an analyte of their own. The others are repeats.
 _DISTINCT = 0.9
-_MOST_REPEATS = 4  # lines to a sample and analyte, where the headers are those of a long table
-_FULL = 0.7  # the share of the analytes that a sample has, where they are not
+_MOST_REPEATS = 4  # lines to a sample and analyte, where two signs show a long table
+_FULL = 0.7  # the share of the analytes that a sample has, where there is no sign but the table's shape
 _MOST_KEYS = 20  # columns that are tried, alone and in pairs, as the name of a sample
+_MOST_COLUMNS = 300  # of a long table. The Water Quality Portal's widest has under 200
+_MOST_TRAITS = 12  # of taxa. With more columns, they are likelier to be samples
 
 
 def ask_if_long(sheet: Sheet) -> None:
     """Refuse a table that has a line for each sample and analyte, with the option that reads it."""
     frame, numeric = sheet.frame, set(sheet.numeric)
     values = [name for name in sheet.numeric if not re.fullmatch(LIMITS, name, re.I)]
-    if len(frame) < 4 or frame.shape[1] < 3 or not 0 < len(values) <= _MOST_KEYS:
+    if len(frame) < 4 or not 3 <= frame.shape[1] <= _MOST_COLUMNS or not 0 < len(values) <= _MOST_KEYS:
         return
     values.sort(key=lambda name: (-_says(name, "result"), -_says(name, _VALUE)))
-    is_result = _says(values[0], _VALUE) > 0
+    words = {name: _words_in(frame[name]) for name in frame if name not in numeric}
+    has_units = any(2 * count_units(found[:10]) > len(found[:10]) > 1 for found in words.values())
     # A label is better than a code for it. Of two columns that would do, the sample usually stands first.
     names = sorted(frame.columns[::-1], key=lambda name: (-_says(name, _ANALYTE), name in numeric))
     for name in names[:_MOST_KEYS]:
-        by_headers = is_result and _says(name, _ANALYTE) > 0
-        if not by_headers and (name in numeric or _is_numbered(frame[name])):
+        is_called = _says(name, _ANALYTE) > 0
+        n_signs = is_called + (_says(values[0], _VALUE) > 0) + 2 * has_units
+        if name in numeric and not (is_called and n_signs > 1):
             continue
-        if found := _crossing(frame, name, values, by_headers):
+        if not is_called and (_are_numbered(words[name]) or count_units(words[name][:10]) > 1):
+            continue
+        if found := _crossing(frame, name, values, n_signs):
             sample, value = found
             option = ["+".join(sample), name, value]
             raise DataError(
@@ -73,18 +80,27 @@ def _says(name: str, pattern: str) -> float:
     return 0.5 if {"id", "code", "cd", "notation", "identifier", "definition", "group"} & set(words) else 1
 
 
-def _is_numbered(column: pd.Series) -> bool:
-    """Whether a column's words differ only by their numbers, as those of subjects and visits do."""
-    words = column.head(SURVEYED_ROWS).dropna().astype("str").drop_duplicates()
-    return words.str.replace(r"\d+", "0", regex=True).nunique() < 2 and not words.str.fullmatch(VARIANT).all()
+def _words_in(column: pd.Series) -> pd.Series:
+    return column.head(SURVEYED_ROWS).dropna().astype("str").drop_duplicates()
+
+
+def _are_numbered(words: pd.Series) -> bool:
+    """Whether words differ only by their numbers, as those of subjects and visits do."""
+    return len(_forms(words)) < 2 and not words.str.fullmatch(VARIANT).all()
+
+
+def _forms(words: pd.Series) -> pd.Series:
+    """How many of the words have each form, the commonest first. S1 and S27 have one."""
+    return words.str.replace(r"\d+", "0", regex=True).value_counts()
 
 
 def _crossing(
-    frame: pd.DataFrame, name: str, values: list[str], by_headers: bool
+    frame: pd.DataFrame, name: str, values: list[str], n_signs: int
 ) -> tuple[tuple[str, ...], str] | None:
     """The columns of the sample and of the value, if the column `name` crosses the samples as analytes do.
 
-    Unless the headers say so too, the samples must have most of the analytes once each, and only one column may vary.
+    A header for the analytes or for the values is one sign of a long table, and a column of units is two. With fewer
+    than two, a sample must have each analyte once, and only one column may vary. With none, it must have most of them.
     """
     analytes = _codes(frame[name])
     n_analytes = analytes.max() + 1
@@ -94,8 +110,8 @@ def _crossing(
     rows = pd.Series(analytes).groupby(analytes).cumcount().to_numpy() <= SURVEYED_ROWS / n_analytes + 1
     analytes, codes = analytes[rows], {other: _codes(frame[other][rows]) for other in frame if other != name}
     varying = [other for other in codes if not _settles(analytes, codes[other])]
-    keys = [key for key in varying if key != values[0] or not by_headers]
-    if not by_headers:  # a series for each subject has such a shape too
+    keys = [key for key in varying if not (key in values and _says(key, _VALUE))]
+    if n_signs < 2:  # a series for each subject has such a shape too
         keys = [
             key for key in keys if _says(key, f"{_SAMPLE}|id") or not (key in values or is_of_the_study(key))
         ]
@@ -104,7 +120,7 @@ def _crossing(
     for key in [*combinations(keys, 1), *combinations(keys, 2)]:
         joined = _joined(*(codes[part] for part in key))
         n_cells = _joined(joined, analytes).max() + 1
-        least = 1.5 if by_headers else max(1.5, _FULL * n_analytes)  # analytes to a sample
+        least = 1.5 if n_signs else max(1.5, _FULL * n_analytes)  # analytes to a sample
         if n_cells >= least * (joined.max() + 1) and n_cells > most_cells:
             best, most_cells, samples = key, n_cells, joined
         if most_cells == len(joined):
@@ -112,7 +128,7 @@ def _crossing(
     values = [value for value in values if value in varying and not _settles(samples, codes[value])]
     if not best or not values:
         return None
-    if by_headers and _says(values[0], _VALUE) and most_cells >= len(analytes) / _MOST_REPEATS:
+    if n_signs > 1 and most_cells >= len(analytes) / _MOST_REPEATS:
         return best, values[0]
     return (best, values[0]) if most_cells >= _DISTINCT * len(analytes) and len(values) == 1 else None
 
@@ -132,7 +148,9 @@ def _settles(key: Array, column: Array) -> bool:
 
 def ask_if_taxa_in_rows(sheet: Sheet) -> None:
     """Refuse abundances whose rows are named as variants or taxa, until the user says which are the samples."""
-    frame, numeric = sheet.frame.head(SURVEYED_ROWS), set(sheet.numeric)
+    frame, numeric = sheet.frame, set(sheet.numeric)
+    if len(frame) > SURVEYED_ROWS:
+        frame = frame.head(SURVEYED_ROWS)
     labels = [frame.index.to_series(), *(frame[name] for name in frame if name not in numeric)]
     shown = next((column for column in labels if _names_taxa(column)), None)
     if (
@@ -148,7 +166,8 @@ def ask_if_taxa_in_rows(sheet: Sheet) -> None:
     ):
         return
     cells = Cells(page_of([pa.array(frame[name].astype("str").fillna(""), STRING) for name in sheet.numeric]))
-    if are_abundances(cells.values(cells.page.grid), sheet.numeric):
+    values = cells.values(cells.page.grid)
+    if are_samples(values, sheet.numeric) or are_reads(values):
         raise DataError(
             f"The rows are named as taxa, such as {listing(shown.dropna()[:1])}, so the samples may be the columns, "
             f"such as {sheet.numeric[-1]!r}. If they are, give --transpose. To cluster the rows as they stand, give "
@@ -166,16 +185,16 @@ def _names_taxa(column: pd.Series) -> bool:
     return bool(is_named and column.nunique() >= _DISTINCT * len(column))
 
 
-def are_abundances(values: Array, names: Sequence[str]) -> bool:
-    """Whether these values (n_taxa, n_samples) look like those of samples, and not like the traits of taxa.
-
-    Most columns of samples are reads, shares of one whole or full of zeros, or else they are numbered alike.
-    """
-    if not values.size or (values < 0).any(axis=0).mean() > 0.5:
-        return False
+def are_samples(values: Array, names: Sequence[str]) -> bool:
+    """Whether columns (n_taxa, n_columns) are samples and not traits: shares of a whole, numbered alike, or many."""
     sums = np.nansum(values, axis=0)
-    are_shares = any(np.mean((sums > whole / 2) & (sums <= 1.01 * whole)) > 0.75 for whole in (1, 100))
-    are_reads = np.mean(~(values % 1 > 0).any(axis=0)) > 0.5
-    forms = pd.Series(names).str.replace(r"\d+", "0", regex=True).value_counts()
-    numbered = forms.iloc[0] > max(5, len(names) / 2)
-    return bool(are_shares or are_reads or numbered or (values == 0).mean() > 0.1)
+    are_shares = len(sums) > 0 and any(np.mean(abs(sums / whole - 1) < 0.05) > 0.75 for whole in (1, 100))
+    numbered = len(names) > 5 and 2 * _forms(pd.Series(names)).iloc[0] > len(names)
+    return bool(are_shares or numbered or len(names) > _MOST_TRAITS)
+
+
+def are_reads(values: Array) -> bool:
+    """Whether columns (n_taxa, n_columns) could be reads: none is negative, and most are whole or many are zero."""
+    if not values.size or (values < 0).any():
+        return False
+    return bool(np.mean(~(values % 1 > 0).any(axis=0)) > 0.5 or (values == 0).mean() > 0.1)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from ..data.names import is_of_the_study
+from ..data.names import REMAINDER, is_of_the_study
 from ..errors import DataError, listing, respelt
 from .numbers import read_numbers
 from .sheet import Sheet
@@ -30,7 +30,7 @@ RANKS = (
     *("order", "suborder", "family", "subfamily", "genus", "species", "strain"),
 )
 _USUAL = ("kingdom", "phylum", "class", "order", "family", "genus", "species")
-_BY_PREFIX = {rank[0]: rank for rank in ("domain", *_USUAL)} | {
+BY_PREFIX = {rank[0]: rank for rank in ("domain", *_USUAL)} | {
     "t": "strain",
     "sk": "domain",
     "sgb": "strain",
@@ -63,7 +63,7 @@ def lineage_of(text: str, rank: str = "") -> Lineage:
         name = re.sub(r"\([\d.]+\)$", "", part.strip())  # a classifier's confidence
         prefix = re.match(r"([a-z]{1,2})(?:__|:)", name)
         if name.lower() != "root":
-            stated = rank or (prefix and _BY_PREFIX.get(prefix[1]))
+            stated = rank or (prefix and BY_PREFIX.get(prefix[1]))
             steps.append(Taxon(name, RANKS.index(stated) if stated else None))
     return tuple(steps)
 
@@ -71,6 +71,7 @@ def lineage_of(text: str, rank: str = "") -> Lineage:
 def at_one_rank(sheet: Sheet, lineages: Lineages, nested: bool) -> Sheet:
     """The sheet at the rank that was asked for, or the finest. In a `nested` one a clade holds those below it."""
     rank, level = sheet.how.taxon_rank, len(RANKS)
+    lineages = {name: lineage for name, lineage in lineages.items() if not _is_no_taxon(name, lineage)}
     if rank is not None:
         lineages, level, rank = _ranked(lineages, str(rank))
     if nested:
@@ -83,9 +84,7 @@ def at_one_rank(sheet: Sheet, lineages: Lineages, nested: bool) -> Sheet:
         lineages = {name: lineage for name, lineage in kept.items() if _depth(lineage) > level}
     if rank is None or not lineages:
         return sheet
-    groups = {
-        name: _down_to(level, lineage) for name, lineage in lineages.items() if not is_of_the_study(name)
-    }
+    groups = {name: _down_to(level, lineage) for name, lineage in lineages.items()}
     sheet.notes.append(f"The taxa are added up by {rank}.")
     return _added_up(sheet, groups)
 
@@ -102,6 +101,12 @@ def is_nested(sheet: Sheet, lineages: Lineages) -> bool:
     totals = read_numbers(sheet, list(lineages)).apply(pd.to_numeric, errors="coerce").sum()
     sums = [totals[below].sum() for below in children.values()]
     return bool(np.isclose(totals[list(children)], sums, rtol=0.01).mean() > 0.5)
+
+
+def _is_no_taxon(name: str, lineage: Lineage) -> bool:
+    """Whether a column has no lineage but its own name, or is a study's other column, and so is left as it is."""
+    is_bare = lineage == (Taxon(name, None),) and not re.fullmatch(f"{REMAINDER}|{_KINGDOMS}|Eukaryota", name)
+    return is_bare or is_of_the_study(name)
 
 
 def _depth(lineage: Lineage) -> int:
@@ -169,7 +174,7 @@ def _ranked(lineages: Lineages, rank: str) -> tuple[Lineages, int, str]:
         )
     levels = {step.level for lineage in lineages.values() for step in lineage if step.is_named}
     known = [name for level, name in enumerate(RANKS) if level in levels]
-    name = _BY_PREFIX.get(rank.lower(), rank.lower())
+    name = BY_PREFIX.get(rank.lower(), rank.lower())
     if name not in known:  # most files have only one of these two, and mean the same by it
         name = {"domain": "kingdom", "kingdom": "domain"}.get(name, name)
     if name not in known:

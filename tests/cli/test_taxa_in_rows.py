@@ -194,3 +194,24 @@ def test_brackens_ranks_are_not_mixed(read):
     with pytest.raises(bm.DataError, match="'phylum', 'genus'"):
         read(text)
     assert read(text, taxon_rank="genus").to_dict("index") == {"a": {"X": 6, "Y": 3}, "b": {"X": 3, "Y": 4}}
+
+
+def test_brackens_table_without_its_ids_or_with_its_headers_retyped(read):
+    path = Path(__file__).parents[1] / "data" / "studies" / "reads_and_shares.tsv"
+    table, expected = pd.read_csv(path, sep="\t"), bm.read_table(path)
+    for changed in (
+        table.filter(regex="^name|bracken"),
+        table.rename(columns=lambda n: n.replace("_", " ").title()),
+    ):
+        pd.testing.assert_frame_equal(read(changed.to_csv(index=False)), expected)
+
+
+def test_a_table_that_was_exported_by_rank_keeps_its_other_columns(read):
+    table = READS.T.set_axis([f"k__B;p__{p};g__{j}" for j, p in enumerate(PHYLA)], axis=1).assign(dosage=7.5)
+    found = read(tsv(table, "index"), taxon_rank="phylum")
+    assert list(found) == ["k__B;p__Bacillota", "k__B;p__Bacteroidota", "dosage"]
+
+
+def test_the_names_of_a_table_to_be_turned_may_stand_last(read):
+    found = read(READS.assign(taxon=list("abcdef")).to_csv(index=False), transpose=True)
+    pd.testing.assert_frame_equal(found, READS.T.set_axis(list("abcdef"), axis=1), check_names=False)

@@ -130,6 +130,8 @@ def test_the_water_portals_layout(read):
         (lambda t: t.assign(analyte=t["analyte"].mask(t.index == 4, "NI")), "'Ni' and 'NI' may be one"),
         (lambda t: t.assign(flag=np.where(t.index == 4, ">", "")), "'Ni' as over its range in row 'W19'"),
         (lambda t: t.rename(columns={"value": "result"}), "no column 'value' for --long"),
+        (lambda t: t.assign(analyte=t["analyte"].mask(t.index == 4, "Ni.")), "'Ni' and 'Ni.' may be one"),
+        (lambda t: t.assign(sample=t["sample"].mask(t.index == 4, "w19")), "'W19' and 'w19' may be one"),
         (lambda t: t[:0], "No line of results"),
     ],
 )
@@ -169,3 +171,35 @@ def test_no_real_wide_table_is_asked_about():
     assert len(files) > 40
     for file in files:
         assert len(bm.read_table(file)) == len(pd.read_csv(file)), file.name
+
+
+def test_the_geological_surveys_layout(read):
+    lines = pd.DataFrame(
+        {
+            "site_no": "01646500",
+            "sample_dt": np.repeat(pd.date_range("2020-01-03", periods=12, freq="9D"), 3),
+            "parm_cd": LINES["analyte"].map({"Cu": "01040", "Ni": "01065", "Zn": "01090"}),
+            "remark_cd": np.where(LOW, "<", ""),
+            "result_va": LINES["value"].clip(2.5),
+        }
+    )
+    header, _, rows = lines.to_csv(sep="\t", index=False).partition("\n")
+    text = "# Provisional data\n#\n" * 70 + f"{header}\n15s\t10d\t5s\t1s\t12s\n{rows}"
+    with pytest.raises(bm.DataError, match="long table") as error:
+        read(text, "qw.txt")
+    found = read(text, "qw.txt", **error.value.options)
+    assert found["01040"].tolist() == [value if value >= 2.5 else "<2.5" for value in WIDE["Cu"]]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda t: t.assign(Einheit=np.tile(["mg/L", "mg/L", "µg/L"], 12), Fehler=t["Gehalt"] / 10),
+        lambda t: t.rename(columns={"Stoff": "species"}).sample(frac=0.6, random_state=0),
+    ],
+    ids=["units and errors", "sparse"],
+)
+def test_one_sign_of_a_long_table_is_enough(read, change):
+    with pytest.raises(bm.DataError, match="long table") as error:
+        read(csv(change(LINES.set_axis(["Probe", "Stoff", "Gehalt"], axis=1))))
+    assert error.value.options["long"][::2] == ["Probe", "Gehalt"]
