@@ -67,6 +67,7 @@ ARI_DRAWS = 400
 
 # Reading and checking a table.
 HEAD_ROWS = 100  # that show a file's format, and which of its columns are text
+MOST_TITLES = 1000  # lines that are searched for a table's beginning, besides any comments
 SURVEYED_ROWS = 20_000  # by which the columns are judged
 SUMMARY_COLUMNS = 100  # the largest, in which rows are compared with the means and totals
 TYPICAL_ROWS = 100_000  # that stand for a long or a weighted table

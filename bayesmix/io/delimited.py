@@ -17,7 +17,7 @@ from pandas.io.common import get_handle
 from pyarrow import csv
 
 from ..data.page import STRING, Page, by_columns, check_size, end_to_end
-from ..effort import HEAD_ROWS
+from ..effort import HEAD_ROWS, MOST_TITLES
 from ..errors import DataError
 from .comments import is_marked, without_preamble
 from .pipelines import FIRST_HEADER
@@ -89,12 +89,17 @@ def text_page(text: str, path: Path) -> Page:
 
 
 def _head(text: str) -> list[str]:
-    """The first lines that cannot be comments or, if there are none, the first lines."""
+    """The table's first lines: from the one above the first that is mostly digits, and no comments unless all are."""
     for unmarked in (True, False):
         lines = (line[0] for line in re.finditer(r".+", text) if is_marked(line[0]) != unmarked)
-        if head := list(islice(lines, HEAD_ROWS)):
-            return head
+        if top := list(islice(lines, MOST_TITLES)):
+            start = next((i for i, line in enumerate(top) if _is_mostly_digits(line[:200])), 0)
+            return top[max(start - 1, 0) :][:HEAD_ROWS]
     raise DataError("The file is empty.")
+
+
+def _is_mostly_digits(line: str) -> bool:
+    return sum(map(str.isdigit, line)) > sum(map(str.isalpha, line))
 
 
 def _delimiter(text: str, head: list[str], path: Path) -> str:

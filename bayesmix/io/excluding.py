@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Array
+from ..data.cells import are_codes
 from ..display import count
 from ..errors import DataError, listing
 from .numbers import read_numbers
@@ -33,7 +34,9 @@ class Condition(NamedTuple):
         """Mask (n,) of the cells that meet an equality, as text or as numbers. An empty value is a blank."""
         codes, distinct = pd.factorize(cells)
         typed = pd.Series([*map(str, distinct), "", self.value])
-        numbers = pd.to_numeric(typed.str.replace(",", "."), errors="coerce").to_numpy()
+        numbers = pd.to_numeric(
+            typed.mask(are_codes(typed)).str.replace(",", "."), errors="coerce"
+        ).to_numpy()
         equal = ((typed == self.value).to_numpy() | (numbers == numbers[-1]))[:-1]
         return equal[codes] == (self.sign == "=")
 

@@ -1,5 +1,6 @@
 """Finding the table among a file's cells: its header, its rows, and what stands around them."""
 
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -183,6 +184,7 @@ def _header(
     if header is False:
         return [""] * len(numeric), range(0)
     names = pd.Series([" ".join(name.split()) for name in above[top]])
+    names[0] = re.sub(r"^# (?!of )", "", names[0])  # a header that is written as a comment
     repeated = names.duplicated(keep=False) & (names != "")
     if top == 0 or not (above[top - 1, 1:] != "").any() or not (above[top, numeric] != "").any():
         return names.tolist(), range(top, top + 1)

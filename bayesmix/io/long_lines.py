@@ -12,14 +12,13 @@ import pyarrow.compute as pc
 from ..arrays import Array
 from ..data.page import Page
 from ..display import count
-from ..effort import HEAD_ROWS
+from ..effort import MOST_TITLES
 from ..errors import DataError, listing
 from ..parallel import side_by_side
 from .excluding import condition_in
 from .options import Key, Reading
 from .sheet import called
 
-_MOST_TITLES = 10 * HEAD_ROWS  # lines above the header
 _EDGE = 5  # lines at either end, among which some may be no results
 
 
@@ -74,7 +73,7 @@ class Lines:
 
     def head(self, name: str) -> pd.Series:
         """The distinct words in a column's first lines."""
-        words = coded(self.page, self.positions(name)[:_MOST_TITLES]).words
+        words = coded(self.page, self.positions(name)[:MOST_TITLES]).words
         return words[words != ""]
 
     def key(self, names: list[str]) -> Coded:
@@ -89,7 +88,7 @@ class Lines:
     def is_settled(self, name: str, key: Coded, firsts: Array) -> bool:
         """Whether a column says something, and the same in all the lines of a `key` as in its `firsts`."""
         at = self.positions(name)
-        head = key.codes[:_MOST_TITLES]  # most columns fail here, which spares reading them
+        head = key.codes[:MOST_TITLES]  # most columns fail here, which spares reading them
         if not self.page.column(at[: len(head)]).equals(self.page.column(at[firsts[head]])):
             return False
         codes, words = self.coded(name)
@@ -139,7 +138,7 @@ def _under_header(page: Page, how: Reading) -> Lines:
     grid, numbers = page.grid, page.lines[:, 0]
     if how.transpose:
         grid, numbers = grid.T, np.arange(1, grid.shape[1] + 1)
-    head = grid[:_MOST_TITLES]
+    head = grid[:MOST_TITLES]
     typed = page.column(head.ravel())
     filled = (typed != "").to_numpy().reshape(head.shape).sum(axis=1)
     assert how.long

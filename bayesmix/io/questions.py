@@ -23,9 +23,7 @@ _ANALYTE = (
     r"analyte|param(eter)?|parm|characteristic|determinand|variable|constituent|compound|chemical|substance|element"
     r"|taxon|taxa|species|genus|otu|asv|feature|gene|metabolite|marker|test|item|trait|measure(ment)?|indicator"
 )
-_VALUE = (
-    r"result|value|val|conc(entration)?|abundance|count|reads|amount|reading|measurement|wert|valeur|valor"
-)
+_VALUE = r"result|value|val|conc(entration)?|abundance|count|reads|amount|reading|measurement|(mess)?wert|valeur|valor"
 _SAMPLE = r"sample|activity|visit|event|specimen|subject|patient"
 _ASIDE = r"units?|limit|\d+|condition|text|type|status|qualifier|depth|date"  # words that make a header something else
 _OF_TAXA = r"(?i)#?(taxon|taxa|taxonomy|lineage|phylum|family|genus|species)([ _.]?name)?"
@@ -69,7 +67,7 @@ def ask_if_long(sheet: Sheet) -> None:
 
 
 def _says(name: str, pattern: str) -> float:
-    """How plainly a header says this, from 0 to 1. It is less for a code, and for a bare "name"."""
+    """How plainly a header says this, from 0 to 1. It is less for a code, a long header or a bare "name"."""
     words = words_of(name)
     if words == ["name"] and pattern == _ANALYTE:
         return 0.1
@@ -77,7 +75,8 @@ def _says(name: str, pattern: str) -> float:
         re.fullmatch(_ASIDE, word) for word in words
     ):
         return 0
-    return 0.5 if {"id", "code", "cd", "notation", "identifier", "definition", "group"} & set(words) else 1
+    is_code = {"id", "code", "cd", "notation", "identifier", "definition", "group"} & set(words)
+    return (0.5 if is_code else 1) - 0.01 * len(words)
 
 
 def _words_in(column: pd.Series) -> pd.Series:
@@ -111,7 +110,7 @@ def _crossing(
     analytes, codes = analytes[rows], {other: _codes(frame[other][rows]) for other in frame if other != name}
     varying = [other for other in codes if not _settles(analytes, codes[other])]
     keys = [key for key in varying if not (key in values and _says(key, _VALUE))]
-    if n_signs < 2:  # a series for each subject has such a shape too
+    if n_signs < 2 and not _says(name, _ANALYTE):  # a series for each subject has such a shape too
         keys = [
             key for key in keys if _says(key, f"{_SAMPLE}|id") or not (key in values or is_of_the_study(key))
         ]

@@ -155,9 +155,7 @@ def read_sheet(path: str | PathLike[str], how: Reading) -> Sheet:
             notes.append(f"The file was read as {encoding}. If names look wrong, give --encoding.")
         page = without_comments(text_page(text, file))
     if page.comments:
-        notes.append(
-            f"Skipped {count(len(page.comments), 'comment')}, the last being {page.comments[-1][:50]!r}."
-        )
+        notes.append(f"Skipped {count(len(page.comments), 'line')} of comments.")
     sheet = _sheet_on(page, how, file.name.split(".")[0])
     sheet.notes[:0] = notes
     return sheet

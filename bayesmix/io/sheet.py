@@ -105,7 +105,7 @@ def called(name: str, known: Collection[str]) -> list[str]:
         return [name]
     if len(stem) == 2 and not stem.islower():
         return namesakes(name, known)
-    alike = [other for other in known if other.lower() == name.strip().lower()]
+    alike = [other for other in known if other.lower().lstrip("# ") == name.strip().lower().lstrip("# ")]
     return alike or namesakes_in_any_case(name.strip(), known)
 
 

@@ -62,6 +62,9 @@ def _read(file: Path, form: str, encoding: str | None) -> tuple[pd.DataFrame, La
         with pd.read_stata(file, iterator=True) as reader, warnings.catch_warnings(action="ignore"):
             frame, sets = reader.read(convert_categoricals=False), reader.value_labels()
             labels = {name: sets[used] for name, used in zip(frame, reader._lbllist) if used in sets}
+    floats = frame.select_dtypes("float")
+    whole = floats.columns[((floats % 1 == 0) & (floats.abs() < 2**53)).all()]
+    frame[whole] = floats[whole].astype(int)  # SPSS keeps even an ID as a float
     text = frame.select_dtypes("str").columns
     frame[text] = frame[text].replace("", np.nan)  # as both packages write a missing string
     return frame, labels

@@ -125,6 +125,14 @@ def test_wrong_options_and_damage_never_give_a_raw_error(tmp_path, seed):
         ("# made today\n# a b c\n1.5 2 3\n4 5.5 6\n7 8 2\n", ["a", "b", "c"]),
         ("# one, two, three\na,b,c\n1.5,2,3\n# x, y, z\n4,5.5,6\n7,8,2\n# end", ["a", "b", "c"]),
         ("#\n#\tsite\t12\n#\na\tb\tc\n5s\t14n\t10n\n1.5\t2\t3\n4\t5.5\t6\n7\t8\t2\n", ["a", "b", "c"]),
+        ("# made today\n# a,b,c\n1.5,2,3\n4,5.5,6\n7,8,2\n", ["a", "b", "c"]),
+        ("% Free to all, and to be cited\n" * 130 + "a;b;c\n1.5;2;3\n4;5.5;6\n7;8;2\n", ["a", "b", "c"]),
+        (
+            "/* ABOUT:\n"
+            + "\tA grain size, by sieve; x\n" * 130
+            + "*/\na\tb\tc\n1.5\t2\t3\n4\t5.5\t6\n7\t8\t2\n",
+            ["a", "b", "c"],
+        ),
         ("#,a,b,c\n#1,1.5,2,3\n#2,4,5.5,6\n# 3,7,8,2\n", ["a", "b", "c"]),
         ("// from the ship, 3, 4\n#a,b,c\n1.5,2,3\n4,5.5,6\n7,8,2\n", ["#a", "b", "c"]),
         ('# a remark,,\n"# one, two",,\na,b,c\n1.5,2,3\n4,5.5,6\n7,8,2\n', ["a", "b", "c"]),

@@ -196,8 +196,9 @@ def test_the_geological_surveys_layout(read):
     [
         lambda t: t.assign(Einheit=np.tile(["mg/L", "mg/L", "µg/L"], 12), Fehler=t["Gehalt"] / 10),
         lambda t: t.rename(columns={"Stoff": "species"}).sample(frac=0.6, random_state=0),
+        lambda t: t.rename(columns={"Stoff": "Parameter"}).assign(Probe=np.repeat(np.arange(12), 3)),
     ],
-    ids=["units and errors", "sparse"],
+    ids=["units and errors", "sparse", "numbered samples"],
 )
 def test_one_sign_of_a_long_table_is_enough(read, change):
     with pytest.raises(bm.DataError, match="long table") as error:
