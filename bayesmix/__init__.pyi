@@ -22,7 +22,6 @@ from .families.elliptical.gaussian import Gaussian as Gaussian
 from .families.elliptical.log_ratio import LogisticNormal as LogisticNormal
 from .families.elliptical.log_ratio import LogisticT as LogisticT
 from .families.elliptical.student_t import StudentT as StudentT
-from .io.reading import read_table as read_table
 from .model.mixture import Mixture as Mixture
 from .point_methods import fit as fit
 from .point_methods import iterate as iterate
@@ -32,6 +31,7 @@ from .posterior.pymc.nu import nu_variable as nu_variable
 from .posterior.pymc.public import build_model as build_model
 from .posterior.pymc.public import prior_predictive as prior_predictive
 from .posterior.samplers.sampling import sample as sample
+from .reading.tables import read_table as read_table
 from .results.foreign import from_idata as from_idata
 from .results.loading import load as load
 from .results.point import PointFit as PointFit

@@ -15,7 +15,7 @@ from ..comparison.matching import classes_of
 from ..comparison.result import Comparison
 from ..data.bundled import DATASETS
 from ..errors import DataError, settle_seed, whole_number
-from ..io.sheet import Sheet
+from ..reading.sheet import Sheet
 from ..report.findings import Finding
 from ..report.folder import check_folder, for_saved_fits, prepared_folder, write_results
 from ..report.order import DOES_ORDER_MATTER

@@ -24,14 +24,14 @@ from ..data.totals import units_of, with_total
 from ..data.zeros import replace_zeros
 from ..errors import DataError, listing, one_of, respelt
 from ..families.base import FAMILIES, Family, names_for
-from ..io.numbers import read_numbers
-from ..io.options import Reading
-from ..io.pipelines import add_absent_taxa
-from ..io.questions import ask_if_long
-from ..io.reading import read_sheet
-from ..io.sheet import Sheet
 from ..mixing.choosing import TRANSITIONS
 from ..model.mixture import Mixture, as_family, transitions_for
+from ..reading.long.question import ask_if_long
+from ..reading.numbers import read_numbers
+from ..reading.options import Reading
+from ..reading.sheet import Sheet
+from ..reading.tables import read_sheet
+from ..reading.taxa.pipelines import add_absent_taxa
 from .options import Choice, Source
 from .output import say
 

@@ -2,6 +2,8 @@
 
 import re
 
+import pandas as pd
+
 # Names that a pipeline gives: numbered variants, sequences, their hashes, and ranks such as g__Blautia.
 VARIANT = (
     r"(?i:(?:[bf]?asv|z?otu|[ea]?sv|seq|sq|uniq|denovo|phylo|taxon|sp|species|feature)[ _.-]?\d+(?:[ _;:].*)?)"
@@ -38,6 +40,11 @@ _FILLER = (
 def words_of(name: str) -> list[str]:
     """The words and the numbers of a name, in lower case: host, age and 2 for ``hostAge_2``."""
     return re.findall(r"[^\W\d_]+|\d+", re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", name).lower())
+
+
+def forms_of(names: pd.Series) -> pd.Series:
+    """The names without their numbering, so that S1 is like S27."""
+    return names.str.replace(r"\d+", "0", regex=True)
 
 
 def is_of_the_study(name: str) -> bool:

@@ -1,15 +1,15 @@
 """A study's other columns among parts or taxa: flags, coordinates, ages and visits. Each gets a question."""
 
 import re
-from collections import Counter
 
 import numpy as np
+import pandas as pd
 
 from ..arrays import Array
 from ..errors import DataError
 from .codes import FEW_VALUES
 from .kinds import Kind
-from .names import ELEMENT, REMAINDER, VARIANT, is_of_the_study, is_verdict
+from .names import ELEMENT, REMAINDER, VARIANT, forms_of, is_of_the_study, is_verdict
 from .observations import Observations
 from .strays import WAY_ROUND, survey
 
@@ -74,9 +74,8 @@ def study_columns(table: Observations, kind: Kind) -> dict[str, str]:
         for name, member in zip(names, members)
         if not member and is_of_the_study(name)
     }
-    forms = [re.sub(r"\d+", "0", name) for name in names]
-    usual, n_usual = Counter(forms).most_common(1)[0]
-    members |= (np.array(forms) == usual) & (2 * n_usual > len(names)) & table.named
+    forms = forms_of(pd.Series(names))
+    members |= (2 * forms.map(forms.value_counts()) > len(names)).to_numpy() & table.named
     found |= {names[j]: "is only 0 or 1" for j in _flags(table, values, kind) if not members[j]}
     return {name: found[name] for name in names if name in found}
 

@@ -1,1 +1,1 @@
-"""Users' files, saved fits and safe writing."""
+"""Saved fits, with their older formats, and safe writing."""

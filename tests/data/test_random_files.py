@@ -9,7 +9,7 @@ import openpyxl
 import pytest
 
 import bayesmix as bm
-from bayesmix.io.delimited import text_page
+from bayesmix.reading.delimited import text_page
 
 NOTES = ["1,2", "wet, dark", "see 3.5", "a;b", 'a "core"', "fine", "coarse", "two\nlines"]
 

@@ -287,7 +287,7 @@ def test_a_short_line_is_named(read):
 
 
 @pytest.mark.parametrize(
-    ("limit", "message"), [("io.delimited.MAX_BYTES", "1 GB"), ("data.page.MAX_CELLS", "50 cells")]
+    ("limit", "message"), [("reading.delimited.MAX_BYTES", "1 GB"), ("data.page.MAX_CELLS", "50 cells")]
 )
 def test_a_file_past_a_limit_is_refused(read, monkeypatch, limit, message):
     monkeypatch.setattr(f"bayesmix.{limit}", 50)
@@ -356,5 +356,5 @@ def test_what_is_skipped_is_noted(read):
 def test_a_long_file_is_read_as_a_short_one_is(read, monkeypatch, last):
     text = "name,a,b\n" + "".join(f"S{i},{i**2 / 8},{i % 7}\n" for i in range(1, 200)) + last
     short = read(text)
-    monkeypatch.setattr("bayesmix.io.clean.MOST_ROWS", 150)
+    monkeypatch.setattr("bayesmix.reading.clean.MOST_ROWS", 150)
     pd.testing.assert_frame_equal(read(text), short)

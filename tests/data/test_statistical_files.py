@@ -70,7 +70,7 @@ def test_a_code_in_single_precision_is_found_and_can_be_listed(tmp_path):
 
 
 def test_without_the_extra_the_message_says_how_to_install_it(read, monkeypatch):
-    monkeypatch.setattr("bayesmix.io.typed.find_spec", lambda name: None)
+    monkeypatch.setattr("bayesmix.reading.typed.find_spec", lambda name: None)
     with pytest.raises(bm.DataError, match=r'pip install "\.\[spss\]"'):
         read(b"$FL2", "a.sav")
 

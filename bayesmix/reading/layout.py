@@ -8,6 +8,7 @@ import pandas as pd
 
 from ..arrays import Array
 from ..data.cells import BELOW, BLANK, FAULT, MISSING, NO_LIMIT, NUMBER, TEXT, Cells, are_codes
+from ..data.names import forms_of
 from ..errors import DataError, listing
 
 # Rows of limits in one table. Lower takes them for samples; higher takes a column of qualifiers for their labels.
@@ -226,5 +227,5 @@ def _numbers_are_names(cells: Cells, grid: Array, first: int, numeric: Array) ->
 
 
 def forms(cells: Cells, at: Array) -> list[str]:
-    """The cells at these positions (n,) without their numbering, so that S1 is like S27."""
-    return cells.text.take(at).str.replace(r"\d+", "0", regex=True).tolist()
+    """The cells at these positions (n,) without their numbering."""
+    return forms_of(cells.text.take(at)).tolist()

@@ -20,7 +20,7 @@ from ..data.page import STRING, Page, by_columns, check_size, end_to_end
 from ..effort import HEAD_ROWS, MOST_TITLES
 from ..errors import DataError
 from .comments import is_marked, without_preamble
-from .pipelines import FIRST_HEADER
+from .taxa.pipelines import FIRST_HEADER
 
 MAX_BYTES = 10**9  # after decompression, so that a small archive cannot fill the memory
 _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")

@@ -23,15 +23,16 @@ from .delimited import decoded, text_page
 from .excluding import without_rows
 from .laboratory import read_line
 from .layout import Table, find_table, keep_gaps_of_one_column, measured
-from .long import pivoted
+from .long.pivot import pivoted
+from .long.question import ask_if_long
 from .numbers import read_numbers
 from .options import Key, Reading
-from .pipelines import Taxa, find_taxa, is_signed
 from .qualifiers import find_qualifiers
-from .questions import ask_if_long, ask_if_taxa_in_rows
-from .ranks import at_one_rank, is_nested, lineage_of
 from .sheet import Sheet, sheet_of, with_row_names
 from .summaries import find_summaries
+from .taxa.pipelines import Taxa, find_taxa, is_signed
+from .taxa.question import ask_if_taxa_in_rows
+from .taxa.ranks import at_one_rank, is_nested, lineage_of
 from .typed import TYPED, typed_page, typed_sheet
 from .workbooks import WORKBOOKS, workbook_page
 

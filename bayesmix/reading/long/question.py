@@ -1,22 +1,18 @@
-"""Tables whose rows may be no samples: long ones, and those with a row for each taxon. Each gets a question."""
+"""Whether a table is a long one, which was given without the option that pivots it."""
 
 import re
-from collections.abc import Sequence
 from itertools import combinations
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
-from ..arrays import Array
-from ..data.cells import Cells
-from ..data.names import TAXON, VARIANT, is_of_the_study, words_of
-from ..data.page import STRING, page_of
-from ..effort import SURVEYED_ROWS
-from ..errors import DataError, listing
-from .laboratory import count_units
-from .layout import LIMITS
-from .sheet import Sheet
+from ...arrays import Array
+from ...data.names import VARIANT, forms_of, is_of_the_study, words_of
+from ...effort import SURVEYED_ROWS
+from ...errors import DataError, listing
+from ..laboratory import count_units
+from ..layout import LIMITS
+from ..sheet import Sheet
 
 # The words of a header that say what a long table's column holds.
 _ANALYTE = (
@@ -26,14 +22,12 @@ _ANALYTE = (
 _VALUE = r"result|value|val|conc(entration)?|abundance|count|reads|amount|reading|measurement|(mess)?wert|valeur|valor"
 _SAMPLE = r"sample|activity|visit|event|specimen|subject|patient"
 _ASIDE = r"units?|limit|\d+|condition|text|type|status|qualifier|depth|date"  # words that make a header something else
-_OF_TAXA = r"(?i)#?(taxon|taxa|taxonomy|lineage|phylum|family|genus|species)([ _.]?name)?"
 # The share of a long table's lines that have a sample and an analyte of their own. The others are repeats.
 _DISTINCT = 0.9
 _MOST_REPEATS = 4  # lines to a sample and analyte, where two signs show a long table
 _FULL = 0.7  # the share of the analytes that a sample has, where there is no sign but the table's shape
 _MOST_KEYS = 20  # columns that are tried, alone and in pairs, as the name of a sample
 _MOST_COLUMNS = 300  # of a long table. The Water Quality Portal's widest has under 200
-_MOST_TRAITS = 12  # of taxa. With more columns, they are likelier to be samples
 
 
 def ask_if_long(sheet: Sheet) -> None:
@@ -85,12 +79,7 @@ def _words_in(column: pd.Series) -> pd.Series:
 
 def _are_numbered(words: pd.Series) -> bool:
     """Whether words differ only by their numbers, as those of subjects and visits do."""
-    return len(_forms(words)) < 2 and not words.str.fullmatch(VARIANT).all()
-
-
-def _forms(words: pd.Series) -> pd.Series:
-    """How many of the words have each form, the commonest first. S1 and S27 have one."""
-    return words.str.replace(r"\d+", "0", regex=True).value_counts()
+    return forms_of(words).nunique() < 2 and not words.str.fullmatch(VARIANT).all()
 
 
 def _crossing(
@@ -143,57 +132,3 @@ def _joined(first: Array, second: Array | None = None) -> Array:
 def _settles(key: Array, column: Array) -> bool:
     """Whether a column has one value for each of the key's."""
     return bool(_joined(key, column).max() + 1 == len(np.unique(key)))
-
-
-def ask_if_taxa_in_rows(sheet: Sheet) -> None:
-    """Refuse abundances whose rows are named as variants or taxa, until the user says which are the samples."""
-    frame, numeric = sheet.frame, set(sheet.numeric)
-    if len(frame) > SURVEYED_ROWS:
-        frame = frame.head(SURVEYED_ROWS)
-    labels = [frame.index.to_series(), *(frame[name] for name in frame if name not in numeric)]
-    shown = next((column for column in labels if _names_taxa(column)), None)
-    if (
-        shown is None
-        and re.fullmatch(r"(?i)(OTU|ASV)[ _.]?ID", frame.columns[0])
-        and frame.columns[0] in numeric
-    ):
-        shown = frame.iloc[:, 0]
-    if (
-        shown is None
-        or len(numeric) < 2
-        or 2 * pd.Series(sheet.numeric).str.fullmatch(VARIANT).sum() > len(numeric)
-    ):
-        return
-    cells = Cells(page_of([pa.array(frame[name].astype("str").fillna(""), STRING) for name in sheet.numeric]))
-    values = cells.values(cells.page.grid)
-    if are_samples(values, sheet.numeric) or are_reads(values):
-        raise DataError(
-            f"The rows are named as taxa, such as {listing(shown.dropna()[:1])}, so the samples may be the columns, "
-            f"such as {sheet.numeric[-1]!r}. If they are, give --transpose. To cluster the rows as they stand, give "
-            "--no-transpose (transpose=False).",
-            transpose=True,
-        )
-
-
-def _names_taxa(column: pd.Series) -> bool:
-    if column.dtype != "str" or column.isna().all():
-        return False
-    if re.fullmatch(_OF_TAXA, str(column.name)) and column.str.contains("[;|]").mean() > 0.5:
-        return True
-    is_named = re.fullmatch(_OF_TAXA, str(column.name)) or column.str.fullmatch(TAXON).mean() >= 0.5
-    return bool(is_named and column.nunique() >= _DISTINCT * len(column))
-
-
-def are_samples(values: Array, names: Sequence[str]) -> bool:
-    """Whether columns (n_taxa, n_columns) are samples and not traits: shares of a whole, numbered alike, or many."""
-    sums = np.nansum(values, axis=0)
-    are_shares = len(sums) > 0 and any(np.mean(abs(sums / whole - 1) < 0.05) > 0.75 for whole in (1, 100))
-    numbered = len(names) > 5 and 2 * _forms(pd.Series(names)).iloc[0] > len(names)
-    return bool(are_shares or numbered or len(names) > _MOST_TRAITS)
-
-
-def are_reads(values: Array) -> bool:
-    """Whether columns (n_taxa, n_columns) could be reads: none is negative, and most are whole or many are zero."""
-    if not values.size or (values < 0).any():
-        return False
-    return bool(np.mean(~(values % 1 > 0).any(axis=0)) > 0.5 or (values == 0).mean() > 0.1)

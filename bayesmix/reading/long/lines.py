@@ -9,15 +9,15 @@ import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
 
-from ..arrays import Array
-from ..data.page import Page
-from ..display import count
-from ..effort import MOST_TITLES
-from ..errors import DataError, listing
-from ..parallel import side_by_side
-from .excluding import condition_in
-from .options import Key, Reading
-from .sheet import called
+from ...arrays import Array
+from ...data.page import Page
+from ...display import count
+from ...effort import MOST_TITLES
+from ...errors import DataError, listing
+from ...parallel import side_by_side
+from ..excluding import condition_in
+from ..options import Key, Reading
+from ..sheet import called
 
 _EDGE = 5  # lines at either end, among which some may be no results
 
@@ -27,12 +27,6 @@ class Coded(NamedTuple):
 
     codes: Array
     words: pd.Series
-
-    def firsts(self) -> Array:
-        """The first line (n_words,) of each word."""
-        return np.maximum.accumulate(self.codes).searchsorted(
-            np.arange(len(self.words), dtype=self.codes.dtype)
-        )
 
     def has(self, word: str) -> Array:
         """Mask (n_lines,) of those with this word."""
@@ -85,14 +79,23 @@ class Lines:
             words = (pd.Series(words.array.take(first)) + " " + more.words.array.take(second)).str.strip()
         return Coded(codes, words)
 
-    def is_settled(self, name: str, key: Coded, firsts: Array) -> bool:
-        """Whether a column says something, and the same in all the lines of a `key` as in its `firsts`."""
-        at = self.positions(name)
-        head = key.codes[:MOST_TITLES]  # most columns fail here, which spares reading them
-        if not self.page.column(at[: len(head)]).equals(self.page.column(at[firsts[head]])):
-            return False
-        codes, words = self.coded(name)
-        return bool((words != "").any() and (codes[firsts][key.codes] == codes).all())
+    def settled_by(self, key: Coded, names: list[str]) -> list[str]:
+        """Those of these columns that say something, and the same in all the lines of each of the key's."""
+        if not names:
+            return []
+        # The codes rise as their words first appear.
+        firsts = np.maximum.accumulate(key.codes).searchsorted(
+            np.arange(len(key.words), dtype=key.codes.dtype)
+        )
+        leading, settled = firsts[key.codes], []
+        for name in names:
+            at = self.positions(name)
+            # Most columns fail in their first lines, which spares reading them.
+            if self.page.column(at[:MOST_TITLES]).equals(self.page.column(at[leading[:MOST_TITLES]])):
+                codes, words = self.coded(name)
+                if (words != "").any() and (codes[leading] == codes).all():
+                    settled.append(name)
+        return settled
 
     def without(self, rows: Array) -> "Lines":
         """The lines, less those of this mask (n_lines,)."""
@@ -100,6 +103,17 @@ class Lines:
             return self
         kept = np.flatnonzero(~rows)
         return replace(self, grid=self.grid.T.take(kept, axis=1).T, numbers=self.numbers[kept], known={})
+
+
+class Pivot(NamedTuple):
+    """A long table's lines, and the one that gives each cell of the wide table."""
+
+    lines: Lines
+    cells: Array  # (n_samples, n_analytes), and -1 where there is none
+
+    def positions(self, column: str) -> Array:
+        """Where each cell's line has this column, (n_samples, n_analytes)."""
+        return np.append(self.lines.positions(column), -1)[self.cells]
 
 
 def lines_of(page: Page, how: Reading) -> tuple[Lines, list[list[str]], Reading]:

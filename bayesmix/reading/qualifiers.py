@@ -11,9 +11,10 @@ from ..data.units import namesakes_in_any_case
 from ..errors import DataError, listing
 from .sheet import Sheet
 
+LONGEST_MARK = 4  # in letters, of a qualifier that is not written out
 _LIMIT = r".*(?:detection|reporting|quanti|operating).*"
 _SAID_UNDER = (
-    r"<=?|≤|(?i:n\.?d\.?|bdl|< ?(?:lo[dqr]|m?dl|m?rl)|no[nt][ -]?detect(?:ed)?|less than"
+    r"<=?|≤|(?i:n\.?d\.?|bdl|b[qr]l|bl[dq]|lt|< ?(?:lo[dqr]|m?dl|m?rl)|no[nt][ -]?detect(?:ed)?|less than"
     rf"|(?:present )?below {_LIMIT})"
 )
 # The letter U, alone or beside others. It has other meanings too, such as "unverified".
@@ -28,7 +29,7 @@ _NAME = re.compile(
 
 def is_qualifier(name: str, marks: pd.Series) -> bool:
     """Whether a column of this name, which holds these distinct `marks`, qualifies values."""
-    if (marks.str.fullmatch(r"[<>]=?|[≤≥]").any()) and (marks.str.len() <= 4).all():
+    if (marks.str.fullmatch(r"[<>]=?|[≤≥]").any()) and (marks.str.len() <= LONGEST_MARK).all():
         return True
     return is_called_qualifier(name) and (
         marks.empty or bool(marks.str.fullmatch(f"{UNDER}|{ABOVE}|J|=").any())

@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from ..data.names import REMAINDER, is_of_the_study
-from ..errors import DataError, listing, respelt
-from .numbers import read_numbers
-from .sheet import Sheet
+from ...data.names import REMAINDER, is_of_the_study
+from ...errors import DataError, listing, respelt
+from ..numbers import read_numbers
+from ..sheet import Sheet
 
 RANKS = (
     *(

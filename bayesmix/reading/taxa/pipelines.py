@@ -7,18 +7,18 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from ..arrays import Array
-from ..data.cells import BLANK, FAULT, NUMBER, TEXT, Cells
-from ..data.kinds import COMPOSITIONAL, COUNTS
-from ..data.names import VARIANT
-from ..effort import HEAD_ROWS
-from ..errors import DataError, listing
-from .layout import Table, add_corner
-from .options import Reading
-from .questions import are_reads, are_samples
+from ...arrays import Array
+from ...data.cells import BLANK, FAULT, NUMBER, TEXT, Cells
+from ...data.kinds import COMPOSITIONAL, COUNTS
+from ...data.names import VARIANT
+from ...effort import HEAD_ROWS
+from ...errors import DataError, listing
+from ..layout import Table, add_corner
+from ..options import Reading
+from ..sheet import Sheet
+from ..summaries import SUMMARIES
+from .question import are_reads, are_samples
 from .ranks import BY_PREFIX, RANKS, Lineage, lineage_of
-from .sheet import Sheet
-from .summaries import SUMMARIES
 
 _BIOM = r"(?:# ?|X\.)(?:OTU|ASV|feature)[ _.]?ID"
 _OTU_ID, _CLADES = r"OTU[ _]?ID", r"#?clade[ _]?name"  # which an ordinary table may have too

@@ -1,0 +1,1 @@
+"""Long tables, which have a line for each sample and analyte."""

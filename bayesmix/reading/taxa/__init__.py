@@ -1,0 +1,1 @@
+"""Tables of taxa: pipelines' formats, ranks, and taxa in rows."""
