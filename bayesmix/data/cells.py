@@ -43,9 +43,13 @@ class Cells:
         blocks = side_by_side(self._read_plain, range(0, n_cells, _BLOCK))
         self.text = pd.Series(pa.concat_arrays(blocks), dtype="str")
         others = np.flatnonzero(np.isnan(self.point))
+        self.kind[others] = BLANK
         codes, words = pd.factorize(self.text.array.take(others))  # each is read once
-        for whole, read in zip((self.kind, self.percent, self.point, self.comma), _read(pd.Series(words))):
-            whole[others] = read[codes]
+        if (words != "").any():
+            for whole, read in zip(
+                (self.kind, self.percent, self.point, self.comma), _read(pd.Series(words))
+            ):
+                whole[others] = read[codes]
         if page.stored is not None:
             self.comma[page.stored] = self.point[page.stored]
         if missing:

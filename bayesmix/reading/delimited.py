@@ -108,6 +108,10 @@ def _delimiter(text: str, head: list[str], path: Path) -> str:
         return signed[1]
     candidates = ",;\t|" if {".csv", ".tsv"} & {suffix.lower() for suffix in path.suffixes} else ",;\t| "
     head = [re.sub(_LINEAGE_TAIL, "", line.replace("\0", "")) for line in head]
+    counts = {mark: {line.count(mark) for line in head} for mark in candidates}
+    present = [mark for mark in candidates if counts[mark] != {0}]
+    if len(present) == 1 and len(counts[present[0]]) == 1:  # there is nothing to weigh, which takes long
+        return present[0]
     n_lines = max(5, int(np.searchsorted(np.cumsum([len(line) for line in head]), 50_000)))
     dialect = clevercsv.Sniffer().sniff("\n".join(head[:n_lines]), delimiters=list(candidates))
     return dialect.delimiter if dialect and dialect.delimiter else "\t"

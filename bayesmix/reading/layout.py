@@ -9,6 +9,7 @@ import pandas as pd
 from ..arrays import Array
 from ..data.cells import BELOW, BLANK, FAULT, MISSING, NO_LIMIT, NUMBER, TEXT, Cells, are_codes
 from ..data.names import forms_of
+from ..effort import HEAD_ROWS
 from ..errors import DataError, listing
 
 # Rows of limits in one table. Lower takes them for samples; higher takes a column of qualifiers for their labels.
@@ -97,9 +98,10 @@ def measured(cells: Cells, body: Array) -> Array:
     found = (kind >= FAULT).sum(axis=0) >= np.maximum(is_word.sum(axis=0), 1)
     for j in np.flatnonzero(~found & (is_number.sum(axis=0) > 1)):
         found[j] = len(set(cells.texts(body[is_word[:, j], j]))) <= 2  # such as "absent", many times
-    for j in np.flatnonzero(found & are_codes(cells.text)[body].any(axis=0)):
-        values = cells.point[body[is_number[:, j], j]]
-        found[j] = (values != np.round(values)).any()
+    whole = found & ~(cells.point[body[:HEAD_ROWS]] % 1 > 0).any(axis=0)
+    if whole.any():
+        for j in np.flatnonzero(whole & are_codes(cells.text)[body].any(axis=0)):
+            found[j] = (cells.point[body[:, j]] % 1 > 0).any()
     return found
 
 

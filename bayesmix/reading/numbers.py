@@ -1,7 +1,8 @@
 """From a sheet's columns as typed to their numbers and non-detects."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
@@ -30,10 +31,12 @@ from .sheet import Sheet
 _TELLING = r"(?i)(?!#).*([\d<>≤≥]|\b(tr|traces?|absent|present|tntc|over|under|above|below|sat\w*|inf\w*|high|low)\b)"
 _OVER_RANGE = r"[>≥]"
 
+type Marks = Callable[[], set[str]]  # the decimal marks that all the chosen columns show
+
 
 def read_numbers(sheet: Sheet, names: Sequence[str]) -> pd.DataFrame:
     """These columns as numbers, read without regard to any other column. Adds to the sheet's notes."""
-    marks, limits = _decimal_marks(sheet, names), _limits_in_rows(sheet, names)
+    marks, limits = cache(partial(_decimal_marks, sheet, names)), _limits_in_rows(sheet, names)
     flags: dict[str, list[str]] = {}
     for flag, owners in sheet.qualifiers.items():
         for owner in owners:
@@ -60,7 +63,7 @@ def _column(
     sheet: Sheet,
     name: str,
     numeric: bool,
-    marks: set[str],
+    marks: Marks,
     flags: list[str],
     limits: dict[bool, float] | None,
 ) -> Array | pd.Series:
@@ -119,7 +122,7 @@ def _from_typed(column: pd.Series, missing: Sequence[str]) -> tuple[Array, Array
     return values, kind
 
 
-def _from_cells(sheet: Sheet, cells: Cells, name: str, marks: set[str]) -> tuple[Array, Array]:
+def _from_cells(sheet: Sheet, cells: Cells, name: str, marks: Marks) -> tuple[Array, Array]:
     """The values and the kinds (n_rows,) of a column of the file's cells."""
     at, decimal = sheet.positions[name], sheet.how.decimal
     kind, point, comma, percent = cells.kind[at], cells.point[at], cells.comma[at], cells.percent[at]
@@ -134,15 +137,15 @@ def _from_cells(sheet: Sheet, cells: Cells, name: str, marks: set[str]) -> tuple
         raise _not_numbers(name, first(faults), list(dict.fromkeys(cells.texts(at[faults]))))
     either = (point < comma) | (point > comma)
     if decimal is None and either.any():
-        marks = cells.marks(at) or marks
+        shown = cells.marks(at) or marks()
         if cells.page.delimiter == "," and (abs(point) < abs(comma)).any():
-            marks = marks | {"."}  # where commas part the fields, a point is the decimal mark
-        if len(marks) != 1:
+            shown = shown | {"."}  # where commas part the fields, a point is the decimal mark
+        if len(shown) != 1:
             raise DataError(
                 f"{first(either)}: thousands or decimals? Give the decimal mark (--decimal).",
                 decimal="," if cells.page.delimiter == ";" else ".",
             )
-        values = np.where(either, comma if marks == {","} else point, values)
+        values = np.where(either, comma if shown == {","} else point, values)
         thousands = abs(values) > np.minimum(abs(point), abs(comma))
         if thousands.any():
             sheet.notes.append(f"{first(thousands)}, read as thousands. If not, give --decimal.")
@@ -203,10 +206,12 @@ def _written(values: Array, kind: Array) -> Array:
     if not ((kind > FAULT) & (kind < NUMBER)).any():
         whole = (values == np.round(values)).all() and abs(values).max() < 2**53
         return values.astype(int) if whole else values
-    column = values.astype(object)
-    which, limits = pd.factorize(values[kind == BELOW])
+    # Results are rounded, so most recur, and each distinct one is made an object once.
+    which, distinct = pd.factorize(values, use_na_sentinel=False)
+    column, below = distinct.astype(object)[which], kind == BELOW
+    which, limits = pd.factorize(values[below])
     words = [f"<{np.format_float_positional(limit, trim='-')}" if limit else "<LOD" for limit in limits]
-    column[kind == BELOW] = np.array(words, object)[which]
+    column[below] = np.array(words, object)[which]
     column[kind == NO_LIMIT], column[kind == NOT_DETECTED] = "<LOD", "n.d."
     return column
 

@@ -29,11 +29,9 @@ _NAME = re.compile(
 
 def is_qualifier(name: str, marks: pd.Series) -> bool:
     """Whether a column of this name, which holds these distinct `marks`, qualifies values."""
-    if (marks.str.fullmatch(r"[<>]=?|[≤≥]").any()) and (marks.str.len() <= LONGEST_MARK).all():
+    if (matching(marks, r"[<>]=?|[≤≥]").any()) and (marks.str.len() <= LONGEST_MARK).all():
         return True
-    return is_called_qualifier(name) and (
-        marks.empty or bool(marks.str.fullmatch(f"{UNDER}|{ABOVE}|J|=").any())
-    )
+    return is_called_qualifier(name) and (marks.empty or bool(matching(marks, f"{UNDER}|{ABOVE}|J|=").any()))
 
 
 def is_called_qualifier(name: str) -> bool:
@@ -43,8 +41,8 @@ def is_called_qualifier(name: str) -> bool:
 
 def means_undetected(name: str, marks: pd.Series) -> bool:
     """Whether a U is surely a non-detect, in a column of this name that holds these distinct `marks`."""
-    known = "qual" in name.lower() or marks.str.fullmatch("(?i)u?j").any()
-    return bool(known and marks.str.fullmatch(_OF_A_LABORATORY).all())
+    known = "qual" in name.lower() or matching(marks, "(?i)u?j").any()
+    return bool(known and matching(marks, _OF_A_LABORATORY).all())
 
 
 def find_qualifiers(sheet: Sheet) -> dict[str, list[str]]:
@@ -72,7 +70,7 @@ def find_qualifiers(sheet: Sheet) -> dict[str, list[str]]:
         if len(owners) > 1:
             owners = [name for name in owners if _marks_the_lowest(sheet, flag, name)] or owners
         found[flag] = owners
-        if not owners and _marked(sheet.frame[flag], UNDER)[0].any():
+        if not owners and matching(sheet.frame[flag], UNDER).any():
             sheet.notes.append(
                 f"{flag!r} marks the non-detects of no column that is here. Name it after its column, as in 'As_flag'."
             )
@@ -82,7 +80,7 @@ def find_qualifiers(sheet: Sheet) -> dict[str, list[str]]:
 def censor_flagged(sheet: Sheet, flag: str, name: str, values: Array, kind: Array) -> None:
     """Change the `values` and the `kind` (n_rows,) of the column `name`, as its column of qualifiers says."""
     marks, owners = sheet.frame[flag], sheet.qualifiers[flag]
-    under, above, by_letter = _marked(marks, UNDER, ABOVE, _LETTER)
+    under, above, by_letter = (matching(marks, sign) for sign in (UNDER, ABOVE, _LETTER))
     if len(owners) > 1 and (under | above).any():
         raise DataError(
             f"The qualifiers in {flag!r} could belong to either of {listing(owners)}. "
@@ -123,15 +121,15 @@ def _distinct(marks: pd.Series) -> pd.Series:
     return pd.Series(marks.unique()).dropna()
 
 
-def _marked(marks: pd.Series, *patterns: str) -> list[Array]:
-    """For each pattern, a mask (n_rows,) of the marks that match it. Each distinct one is tried once."""
-    codes, distinct = pd.factorize(marks)
-    matches = ([*(bool(re.fullmatch(pattern, mark)) for mark in distinct), False] for pattern in patterns)
-    return [np.array(by_mark)[codes] for by_mark in matches]
+def matching(marks: pd.Series, pattern: str) -> Array:
+    """Mask (n,) of the marks that match the pattern. Each distinct one is tried once."""
+    marks = marks.astype("category")
+    codes, distinct = marks.array.codes, marks.array.categories
+    return np.array([*(bool(re.fullmatch(pattern, mark)) for mark in distinct), False]).take(codes)
 
 
 def _marks_the_lowest(sheet: Sheet, flag: str, name: str) -> bool:
     """Whether no measurement of this column is under a cell that the `flag` marks."""
     values = pd.to_numeric(sheet.frame[name].astype("str").str.replace(",", "."), errors="coerce")
-    (marked,) = _marked(sheet.frame[flag], UNDER)
+    marked = matching(sheet.frame[flag], UNDER)
     return not values[marked].max() > values[~marked].min()

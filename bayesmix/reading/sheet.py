@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from ..arrays import Array
 from ..data.cells import BLANK, Cells
@@ -89,7 +90,7 @@ def sheet_of(cells: Cells, headers: Sequence[str], body: Array, how: Reading) ->
         numeric |= (cells.kind[body] == BLANK).all(axis=0)
     sheet.numeric = [name for name, wanted in zip(sheet.positions, numeric) if wanted]
     at = body.ravel("F")
-    typed = cells.text.array.take(np.where(cells.kind[at] == BLANK, -1, at), allow_fill=True)
+    typed = pd.array(pa.array(cells.text).take(pa.array(at, mask=cells.kind[at] == BLANK)), "str")
     columns = {name: typed[j * len(body) : (j + 1) * len(body)] for j, name in enumerate(sheet.positions)}
     sheet.frame = pd.DataFrame(columns, copy=False)
     return sheet

@@ -11,15 +11,22 @@ import pandas as pd
 from ...arrays import Array
 from ...data.cells import BELOW, BLANK, MISSING, NO_LIMIT, NOT_DETECTED, Cells
 from ...data.names import words_of
-from ...data.page import Page
 from ...data.units import factor, shifted
 from ...effort import HEAD_ROWS
 from ...errors import DataError, listing
 from ..laboratory import count_units
 from ..layout import LIMITS, QUANTIFICATION
-from ..qualifiers import ABOVE, LONGEST_MARK, UNDER, is_called_qualifier, is_qualifier, means_undetected
+from ..qualifiers import (
+    ABOVE,
+    LONGEST_MARK,
+    UNDER,
+    is_called_qualifier,
+    is_qualifier,
+    matching,
+    means_undetected,
+)
 from ..sheet import Sheet
-from .lines import Coded, Lines, Pivot, coded
+from .lines import Coded, Lines, Pivot
 
 _UNIT = r"units?|uom|einheit|unités?|unidad(es)?|eenheid|enhet"
 _OF_SOMETHING_ELSE = {"depth", "height", "elevation", "time", "temperature", "weight", "effort"}
@@ -49,16 +56,18 @@ def conventions_among(names: list[str], lines: Lines, samples: Coded) -> Convent
 def follow(conventions: Conventions, sheet: Sheet, pivot: Pivot, value: str) -> None:
     """Give the wide sheet of the column `value` its qualifiers, its limits and its units."""
     assert sheet.cells
-    unit = _unit_of(value, conventions.units, pivot.lines)
-    stated = None if unit is None else pivot.positions(unit)
     undetected = _add_qualifiers(sheet, pivot, conventions.qualifiers)
-    for limit in conventions.limits:
-        filled = _fill_limits(sheet.cells, pivot, limit, undetected)
-        if stated is not None and (own := _unit_of(limit, conventions.units, pivot.lines)):
-            stated[filled] = pivot.positions(own)[filled]
-    if stated is not None:
-        _add_units(sheet, sheet.cells, pivot.lines.page, stated)
-        sheet.notes.append(f"The units were read from {unit!r}.")
+    filled = {limit: _fill_limits(sheet.cells, pivot, limit, undetected) for limit in conventions.limits}
+    if (unit := _unit_of(value, conventions.units, pivot.lines)) is None:
+        return
+    codes, words = pivot.lines.coded(unit)
+    codes, known = codes[pivot.cells], words.tolist()
+    for limit, cells in filled.items():  # a limit may have a unit of its own
+        own = pivot.lines.coded(_unit_of(limit, conventions.units, pivot.lines) or unit)
+        known += [word for word in own.words if word not in known]
+        codes[cells] = pd.Index(known).get_indexer(own.words)[own.codes[pivot.cells[cells]]]
+    _add_units(sheet, sheet.cells, codes, known)
+    sheet.notes.append(f"The units were read from {unit!r}.")
 
 
 def _is_limit(name: str) -> bool:
@@ -97,7 +106,7 @@ def _marks(lines: Lines, name: str) -> Coded | None:
     for header, undetected in _YES_OR_NO.items():
         if re.fullmatch(header, " ".join(words_of(name))):
             marks = lines.coded(name)
-            return marks._replace(words=marks.words.mask(marks.words.str.fullmatch(undetected), "<"))
+            return marks._replace(words=marks.words.mask(matching(marks.words, undetected), "<"))
     head = lines.head(name)
     if not is_called_qualifier(name) and (head.str.len() > LONGEST_MARK).any():
         return None
@@ -107,7 +116,7 @@ def _marks(lines: Lines, name: str) -> Coded | None:
     if distinct.empty or not (are_codes or is_qualifier(name, distinct)):
         return None
     if means_undetected(name, distinct):
-        return marks._replace(words=marks.words.mask(marks.words.str.fullmatch(UNDER), "<"))
+        return marks._replace(words=marks.words.mask(matching(marks.words, UNDER), "<"))
     return marks
 
 
@@ -117,7 +126,7 @@ def _add_qualifiers(sheet: Sheet, pivot: Pivot, flags: dict[str, Coded]) -> Arra
     names, numeric = list(sheet.frame)[: pivot.cells.shape[1]], set(sheet.numeric)
     for flag, marks in flags.items():
         codes = np.append(marks.codes, -1)[pivot.cells]
-        under, above = (np.append(marks.words.str.fullmatch(sign), False)[codes] for sign in (UNDER, ABOVE))
+        under, above = (np.append(matching(marks.words, sign), False)[codes] for sign in (UNDER, ABOVE))
         typed = pd.Categorical(marks.words.mask(marks.words == ""))
         for j in np.flatnonzero((under | above).any(axis=0)):
             added[f"{names[j]} {flag}"] = typed.take(codes[:, j], allow_fill=True)
@@ -126,7 +135,7 @@ def _add_qualifiers(sheet: Sheet, pivot: Pivot, flags: dict[str, Coded]) -> Arra
         undetected |= under
         if under.any():
             sheet.notes.append(f"{flag!r} marks the non-detects.")
-        if len(unread := marks.words[~marks.words.str.fullmatch(f"{UNDER}|{ABOVE}|=|-|")]):
+        if len(unread := marks.words[~matching(marks.words, f"{UNDER}|{ABOVE}|=|-|")]):
             sheet.notes.append(
                 f"The marks {listing(unread)} in {flag!r} change no value. To leave out such lines, give "
                 f"--exclude-rows {f'{flag}={unread.iloc[0]}'!r}."
@@ -152,11 +161,9 @@ def _fill_limits(wide: Cells, pivot: Pivot, limit: str, undetected: Array) -> Ar
     return lacking
 
 
-def _add_units(sheet: Sheet, wide: Cells, page: Page, stated: Array) -> None:
-    """Give each analyte its commonest unit, from those at the positions `stated`, and convert its other values."""
-    units = coded(page, stated.ravel("F"))
-    words = units.words.tolist()
-    for name, codes in zip(list(sheet.frame), units.codes.reshape(stated.shape[::-1])):
+def _add_units(sheet: Sheet, wide: Cells, units: Array, words: list[str]) -> None:
+    """Give each analyte its commonest unit, and convert its other values. `units` has each cell's among the `words`."""
+    for name, codes in zip(list(sheet.frame), units.T):
         at = sheet.positions[name]
         has_value = wide.kind[at] >= BELOW
         counts = np.bincount(codes[has_value], minlength=len(words))
@@ -178,5 +185,5 @@ def _add_units(sheet: Sheet, wide: Cells, page: Page, stated: Array) -> None:
         times = np.array([factors.get(word, 1.0) for word in words])[codes]
         wide.point[at], wide.comma[at] = shifted(wide.point[at], times), shifted(wide.comma[at], times)
         typed = sheet.frame[name]
-        sheet.frame[name] = typed.mask(times != 1, typed + " " + units.words.array.take(codes))
+        sheet.frame[name] = typed.mask(times != 1, typed + " " + np.array(words)[codes])
         sheet.notes.append(f"The values of {name!r} in {listing(given[1:])} were converted to {unit}.")

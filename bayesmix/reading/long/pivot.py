@@ -23,9 +23,9 @@ def pivoted(page: Page, how: Reading) -> Sheet:
     lines, (sample, analyte, (value,)), how = lines_of(page, how)
     samples, analytes = lines.key(sample), lines.key(analyte)
     check_size(len(samples.words) * len(analytes.words))
-    cells, repeats = _pivot(samples, analytes)
-    pivot, names = Pivot(lines, np.asfortranarray(cells)), analytes.words.tolist()
     others = [name for name in lines.columns if name not in (*analyte, value) and [name] != sample]
+    cells, repeats = _pivot(samples, analytes)
+    pivot, names = Pivot(lines, cells), analytes.words.tolist()
     conventions = conventions_among(others, lines, samples)
     others = [name for name in others if name not in (*conventions.limits, *conventions.qualifiers, *names)]
     describing = [name for name in others if how.with_others and name not in conventions.units]
@@ -59,15 +59,17 @@ def _wide_sheet(pivot: Pivot, value: str, analytes: list[str], carried: list[str
 
 
 def _pivot(samples: Coded, analytes: Coded) -> tuple[Array, Array]:
-    """The first line (n_samples, n_analytes) of each sample and analyte, and the lines (n,) that repeat one."""
-    levels = [np.arange(len(key.words)) for key in (samples, analytes)]
-    index = pd.MultiIndex(levels, [samples.codes, analytes.codes], verify_integrity=False)
-    lines, repeats = pd.Series(np.arange(len(index)), index), np.empty(0, int)
-    try:
-        return lines.unstack(fill_value=-1).to_numpy(), repeats
-    except ValueError:
-        again = index.duplicated()
-        return lines[~again].unstack(fill_value=-1).to_numpy(), np.flatnonzero(again)
+    """The first line (n_samples, n_analytes) of each sample and analyte, and the lines (n,) that repeat one.
+
+    Both are numbered already, so this is one assignment. pandas' `unstack` takes five times as long.
+    """
+    places = analytes.codes.astype(int) * len(samples.words) + samples.codes
+    cells, repeats = np.full(len(analytes.words) * len(samples.words), -1), np.empty(0, int)
+    cells[places] = np.arange(len(places))
+    if np.count_nonzero(cells >= 0) < len(places):
+        again = pd.Index(places).duplicated()
+        cells[places[~again]], repeats = np.flatnonzero(~again), np.flatnonzero(again)
+    return cells.reshape(-1, len(samples.words)).T, repeats
 
 
 def _index(typed: pd.Series, name: str | None) -> pd.Index:
