@@ -60,6 +60,12 @@ def test_units_come_along_and_are_converted_within_an_analyte(read):
         read(csv(lines), long=LONG)
 
 
+def test_spaces_and_the_two_ways_to_write_an_accent_make_no_new_name(read):
+    names = LINES["analyte"].replace("Cu", "cuivr\u00e9")
+    names[[0, 1]] = "cuivre\u0301", " Ni "
+    np.testing.assert_array_equal(read(csv(LINES.assign(analyte=names)), long=LONG), WIDE)
+
+
 def test_a_rocks_unit_is_not_a_values(read):
     text = csv(LINES.assign(Unit=np.repeat(["Upper", "Lower"], 18)))
     assert "units" not in read(text, long=LONG).attrs

@@ -1,5 +1,6 @@
 """The lines of a long table, under their header. Their cells are not read, but told apart by their text."""
 
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
@@ -7,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...arrays import Array
@@ -38,6 +40,8 @@ def coded(page: Page, positions: Array) -> Coded:
     """The cells at these positions (n,), without the spaces around them."""
     encoded = page.at(positions).dictionary_encode()
     codes, words = encoded.indices.to_numpy(), pc.utf8_trim_whitespace(encoded.dictionary)
+    if pc.all(pc.string_is_ascii(words)).as_py() is False:  # macOS writes a letter and its accent apart
+        words = pa.array([unicodedata.normalize("NFC", word) for word in words.to_pylist()], words.type)
     if not words.equals(encoded.dictionary):
         encoded = words.dictionary_encode()
         codes, words = encoded.indices.to_numpy()[codes], encoded.dictionary
