@@ -20,7 +20,7 @@ ELEMENT = (
     r"|R[behu]|S[bceimnr]?|T[abehilm]|U|V|W|Yb?|Z[nr])(?:[ _-](?:[KLM][ab]?\d?|(?i:area|counts?)))*"
 )
 REMAINDER = (
-    r"[\W_]*(?i:others?|rest|remainder|un(?:classified|assigned|known|identified|mapped)|none|na)(?:[\W_].*)?"
+    r"[\W_]*(?i:others?|rest|remainder|un(?:classified|assigned|known|identified|mapped)|none)(?:[\W_].*)?"
 )
 
 _OF_THE_STUDY = (

@@ -9,7 +9,7 @@ from ..arrays import Array
 from ..errors import DataError
 from .codes import FEW_VALUES
 from .kinds import Kind
-from .names import ELEMENT, REMAINDER, VARIANT, forms_of, is_of_the_study, is_verdict
+from .names import ELEMENT, REMAINDER, TAXON, VARIANT, forms_of, is_of_the_study, is_verdict
 from .observations import Observations
 from .strays import WAY_ROUND, survey
 
@@ -58,26 +58,33 @@ def refuse_study_columns(table: Observations, kind: Kind) -> None:
 def study_columns(table: Observations, kind: Kind) -> dict[str, str]:
     """The columns that seem to describe the rows, each with the reason for thinking so."""
     names, values = table.columns, survey(table.values)
-    families = {VARIANT: "a taxon"} | ({ELEMENT: "an element"} if kind.is_discrete else {})
-    members = np.zeros(len(names), bool)
+    members = np.array([bool(re.fullmatch(VARIANT, name)) for name in names])
     found: dict[str, str] = {}
-    for pattern, noun in families.items():
-        matches = np.array([bool(re.fullmatch(pattern, name)) for name in names])
-        if matches.sum() > max(2, len(names) / 2):
-            members |= matches
-            others = (
-                name for name, match in zip(names, matches) if not match and not re.fullmatch(REMAINDER, name)
-            )
-            found |= dict.fromkeys(others, f"is not named as {noun}, as most columns are")
+    # A pipeline's own names are of many forms, and so are no witness against one another.
+    if table.format_kind is None:
+        found |= _odd_ones(names, members, "a taxon")
+    if kind.is_discrete:  # as a scanner counts them
+        found |= _odd_ones(
+            names, np.array([bool(re.fullmatch(ELEMENT, name)) for name in names]), "an element"
+        )
     found |= {
         name: "has the name of a study's other column"
-        for name, member in zip(names, members)
-        if not member and is_of_the_study(name)
+        for name in np.array(names)[~members].tolist()
+        if is_of_the_study(name)
     }
     forms = forms_of(pd.Series(names))
     members |= (2 * forms.map(forms.value_counts()) > len(names)).to_numpy() & table.named
     found |= {names[j]: "is only 0 or 1" for j in _flags(table, values, kind) if not members[j]}
     return {name: found[name] for name in names if name in found}
+
+
+def _odd_ones(names: tuple[str, ...], matches: Array, noun: str) -> dict[str, str]:
+    """If most names are `matches` (n_columns,), the others, less any that could be a taxon's or a remainder's."""
+    if matches.sum() <= max(2, len(names) / 2):
+        return {}
+    may_be_a_part = re.compile(rf"(?:.*[\W_])?{REMAINDER}|{TAXON}|\d+|[0-9a-f]{{32}}.*|Bacteria|Archaea")
+    others = (name for name, match in zip(names, matches) if not match and not may_be_a_part.fullmatch(name))
+    return dict.fromkeys(others, f"is not named as {noun}, as most columns are")
 
 
 def _is_binary(values: Array) -> Array:

@@ -56,6 +56,13 @@ def test_a_column_that_is_not_named_as_the_taxa_are():
     assert list(study_columns(bm.Observations(table), COUNTS)) == ["Nugent"]
 
 
+@pytest.mark.parametrize(
+    "name", ["4479944", "14 Unassigned", "Lachnospiraceae_unclassified", "Prevotellaceae"]
+)
+def test_a_taxon_that_is_named_in_another_way_is_not_asked_about(name):
+    assert not study_columns(bm.Observations(TAXA.add_prefix("g__").assign(**{name: 7 + FLAG})), COUNTS)
+
+
 def test_a_flag_is_told_from_the_rare_taxa_around_it():
     twins = bm.load_dataset("twins").iloc[:, 2:]
     assert (twins.max() == 1).sum() > 10
