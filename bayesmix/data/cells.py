@@ -46,10 +46,9 @@ class Cells:
         self.kind[others] = BLANK
         codes, words = pd.factorize(self.text.array.take(others))  # each is read once
         if (words != "").any():
-            for whole, read in zip(
-                (self.kind, self.percent, self.point, self.comma), _read(pd.Series(words))
-            ):
-                whole[others] = read[codes]
+            kind, percent, point, comma = _read(pd.Series(words))
+            self.kind[others], self.percent[others] = kind[codes], percent[codes]
+            self.point[others], self.comma[others] = point[codes], comma[codes]
         if page.stored is not None:
             self.comma[page.stored] = self.point[page.stored]
         if missing:
