@@ -107,7 +107,7 @@ def censor_flagged(sheet: Sheet, flag: str, name: str, values: Array, kind: Arra
             f"there. If they are measurements, leave out {flag!r} (--exclude)."
         )
     kind[under] = np.where(np.isnan(values[under]), NO_LIMIT, BELOW)
-    if under.any() and flag not in sheet.aside:
+    if under.any() and sheet.how.long is None:  # a long table has one note for all its analytes
         sheet.notes.append(f"{flag!r} marks the non-detects of {name!r}.")
 
 

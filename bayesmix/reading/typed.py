@@ -89,9 +89,9 @@ def _label(sheet: Sheet, name: str, labels: Mapping[float, str]) -> None:
     doubted = [
         value for value, label in shown.items() if re.match(_NO_ANSWER, label) or value < min(0, least - 1)
     ]
-    words = listing(f"{value:g} ({shown[value]})" for value in doubted or shown)
+    words = listing(f"{value:.15g} ({shown[value]})" for value in doubted or shown)
     if doubted:
-        listed = [f"{value:g}" for value in doubted]
+        listed = [f"{value:.15g}" for value in doubted]
         sheet.faults[name] = DataError(
             f"Column {name!r} has the labelled values {words} among its numbers, and the file does not declare "
             f"them missing. Take them as missing (--missing={','.join(listed)}), or leave the column out (--exclude).",

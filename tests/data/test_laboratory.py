@@ -166,6 +166,11 @@ def test_a_qualifier_finds_its_column(read, text):
     assert read(text)[["Cu", "Zn"]].to_numpy().tolist() == [[5, "<1"], [3, 2.5], [4, 3.5]]
 
 
+def test_a_note_says_whose_non_detects_a_qualifier_marks(read):
+    found = read("id,Cu,q,Zn\nS1,5,<,1\nS2,3,,2.5\nS3,4,,3.5")
+    assert found.attrs["notes"] == ["'q' marks the non-detects of 'Zn'."]
+
+
 def test_the_qualifier_of_an_absent_column_censors_no_other(read):
     assert read("id,Ni,As_flag\nS1,1,<\nS2,3,\nS3,4,")["Ni"].tolist() == [1, 3, 4]
 

@@ -47,6 +47,14 @@ def test_a_label_for_no_answer_is_asked_about(labelled, missing):
     pd.testing.assert_series_equal(found["income"], SURVEY["income"].replace(-9, np.nan))
 
 
+def test_a_long_code_for_no_answer_is_offered_in_full(tmp_path):
+    table = SURVEY[["income"]].replace(-9, 9_999_998)
+    pyreadstat.write_sav(table, tmp_path / "a.sav", variable_value_labels={"income": {9_999_998: "refused"}})
+    with pytest.raises(bm.DataError) as error:
+        bm.read_table(tmp_path / "a.sav")
+    assert error.value.options == {"missing": ["9999998"]}
+
+
 def test_declared_missing_values_are_missing(tmp_path):
     pyreadstat.write_sav(
         SURVEY,
