@@ -88,9 +88,7 @@ HELD_OUT_STEPS = 25  # of EM, when components are fitted again to other rows
 TYPICALITY_FOLDS = 20  # in which the fitted rows are held out
 CHECKED_NEW_ROWS = 200  # of those given to `predict`
 TAIL_REPLICATES = (5, 20)  # the fewest and the most simulated tables that measure the estimates' error
-TAIL_CELLS = (
-    20_000_000  # in all of those. In a large table the error is a sum of so many that it hardly varies
-)
+TAIL_CELLS = 20_000_000  # in all of those. In a large table the error hardly varies between them
 TOTALS_TO_AN_OCTAVE = 2  # at which counts are simulated; the rest are interpolated
 
 # Profiles and studies.

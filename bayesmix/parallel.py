@@ -7,7 +7,6 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -78,8 +77,9 @@ def side_by_side[T, R](function: Callable[[T], R], items: Sequence[T]) -> list[R
     """The function of each item, from a thread for each core. It suits brief work that Arrow or NumPy does."""
     if len(items) < 2:
         return list(map(function, items))
-    with ThreadPoolExecutor(cores()) as pool:
-        return list(pool.map(function, items))
+    with threads(cores()) as submit:
+        futures = [submit(function, item) for item in items]
+        return [future.result() for future in futures]
 
 
 def _task[T, R](function: Callable[[T], R], item: T) -> R:

@@ -25,6 +25,8 @@ _LONG = [
 ]
 _NEGATIVE = [-code for code in (*_NINES, *_LONG)]
 _SHORT = [99, -9, -88, -77, -98]  # common as measurements too, so they must recur
+_EXACT = np.array([*_NEGATIVE, *_LONG, *_SHORT])
+_CODES = np.append(_EXACT, _EXACT[abs(_EXACT) < 1e6].astype(np.float32))  # and as single precision holds them
 LARGEST_SURE = -99  # a code above this could be a measurement, or a negative limit
 # The most different values in a flag, a code or a rating. Lower misses ratings; higher takes in measurements.
 FEW_VALUES = 5
@@ -32,9 +34,8 @@ FEW_VALUES = 5
 _FEWEST = 5
 # The chance that measurements fall on a code as often as they do. More refuses real extremes; less fits codes as data.
 _CHANCE = 1e-3
-FILL = (
-    1e19  # netCDF, GRIB and GIS programs fill their gaps with numbers beyond this, such as -1e30 and 9.97e36
-)
+# netCDF, GRIB and GIS programs fill their gaps with numbers beyond this, such as -1e30 and 9.97e36.
+FILL = 1e19
 # A slipped point makes a cell so many times the next one down, and so many times the median. Two places make 100.
 # Lower warns of the tail of a skewed column; higher misses a slip in a smallish value.
 _LEAP, _SLIP = 20, 70
@@ -61,9 +62,7 @@ def coded_cells(values: Array, reference: Array) -> Array:
 
 
 def _is_code(values: Array) -> Array:
-    codes = np.array([*_NEGATIVE, *_LONG, *_SHORT])
-    in_single_precision = codes[abs(codes) < 1e6].astype(np.float32)
-    return np.isin(values, np.append(codes, in_single_precision)) | (abs(values) >= FILL)
+    return np.isin(values, _CODES) | (abs(values) >= FILL)
 
 
 def _expected_at(code: float, others: Array) -> float:

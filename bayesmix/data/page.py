@@ -39,6 +39,10 @@ class Page:
         """The cells at these positions (n,), without the spaces around them."""
         return pd.Series(pc.utf8_trim_whitespace(self.at(positions)), dtype="str")
 
+    def filled(self, positions: Array) -> Array:
+        """Which of the cells at these positions hold anything but spaces."""
+        return (self.column(positions.ravel()) != "").to_numpy().reshape(positions.shape)
+
     def with_rows(self, rows: Array | slice) -> "Page":
         """The page with only these rows of its grid."""
         return replace(self, grid=self.grid[rows], lines=self.lines[rows])

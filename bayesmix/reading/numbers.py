@@ -52,7 +52,7 @@ def read_numbers(sheet: Sheet, names: Sequence[str]) -> pd.DataFrame:
     if errors:
         raise _together(errors)
     frame = pd.DataFrame(columns, index=sheet.frame.index, copy=False)
-    usual = {name: by_type.get(False, max(by_type.values())) for name, by_type in limits.items()}
+    usual = {name: _usual(by_type) for name, by_type in limits.items()}
     stated = {"units": sheet.units_of(names), "detection_limits": usual}
     frame.attrs = {key: by_column for key, by_column in stated.items() if by_column}
     sheet.notes += [note for note in _notes(sheet, names, usual) if note not in sheet.notes]
@@ -91,7 +91,7 @@ def _column(
         censor_flagged(sheet, flag, name, values, kind)
     if sheet.cells and limits and (unstated := kind == NO_LIMIT).any():
         typed = sheet.cells.texts(sheet.positions[name][unstated])
-        usual = limits.get(False, max(limits.values()))
+        usual = _usual(limits)
         values[unstated] = [limits.get(bool(re.match(QUANTIFICATION, cell)), usual) for cell in typed]
         kind[unstated] = BELOW
     if how.blanks_are_zeros:
@@ -180,6 +180,11 @@ def _limits_in_rows(sheet: Sheet, names: Sequence[str]) -> dict[str, dict[bool, 
             scale = 100 if sheet.percent([name]) and not cells.percent[at] else 1
             found.setdefault(name, {})[bool(re.match(QUANTIFICATION, label))] = float(limit / scale)
     return found
+
+
+def _usual(limits: dict[bool, float]) -> float:
+    """A column's limit of detection, or else that of quantification."""
+    return limits.get(False, max(limits.values()))
 
 
 def _notes(sheet: Sheet, names: Sequence[str], limits: dict[str, float]) -> list[str]:

@@ -71,6 +71,15 @@ class Sheet:
         positions = {name: at[rows] for name, at in self.positions.items()}
         return replace(self, frame=self.frame[rows], positions=positions)
 
+    def without_columns(self, names: Collection[str]) -> "Sheet":
+        """The sheet without these columns."""
+        return replace(
+            self,
+            frame=self.frame.drop(columns=list(names)),
+            numeric=[name for name in self.numeric if name not in names],
+            positions={name: at for name, at in self.positions.items() if name not in names},
+        )
+
 
 def sheet_of(cells: Cells, headers: Sequence[str], body: Array, how: Reading) -> Sheet:
     """The sheet of the cells at these positions (n_samples, n_columns). A column may have an empty header."""

@@ -112,8 +112,8 @@ def _marks(lines: Lines, name: str) -> Coded | None:
         return None
     marks = lines.coded(name)
     distinct = marks.words[marks.words != ""]
-    are_codes = is_called_qualifier(name) and (distinct.str.len() <= LONGEST_MARK).all()
-    if distinct.empty or not (are_codes or is_qualifier(name, distinct)):
+    are_marks = is_called_qualifier(name) and (distinct.str.len() <= LONGEST_MARK).all()
+    if distinct.empty or not (are_marks or is_qualifier(name, distinct)):
         return None
     if means_undetected(name, distinct):
         return marks._replace(words=marks.words.mask(matching(marks.words, UNDER), "<"))
@@ -154,8 +154,8 @@ def _fill_limits(wide: Cells, pivot: Pivot, limit: str, undetected: Array) -> Ar
     lacking = (undetected & no_value) | (kind == NO_LIMIT) | (kind == NOT_DETECTED)
     if lacking.any():
         limits = Cells(pivot.lines.page.part(pivot.positions(limit)[lacking][:, None], np.zeros((1, 1))))
-        stated = np.flatnonzero(np.fmin(limits.point, limits.comma) > 0)
-        lacking[lacking] = np.isin(np.arange(lacking.sum()), stated)
+        stated = np.fmin(limits.point, limits.comma) > 0
+        lacking[lacking] = stated[:-1]  # the last is the page's blank
         wide.kind[at[lacking]] = BELOW
         wide.point[at[lacking]], wide.comma[at[lacking]] = limits.point[stated], limits.comma[stated]
     return lacking

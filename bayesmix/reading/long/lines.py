@@ -48,6 +48,13 @@ def coded(page: Page, positions: Array) -> Coded:
     return Coded(codes, pd.Series(words, dtype="str"))
 
 
+def _together(first: Coded, second: Coded) -> Coded:
+    codes, pairs = pd.factorize(first.codes.astype(np.int64) * len(second.words) + second.codes)
+    left, right = np.divmod(pairs, len(second.words))
+    words = pd.Series(first.words.array.take(left)) + " " + second.words.array.take(right)
+    return Coded(codes, words.str.strip())
+
+
 @dataclass
 class Lines:
     """The lines of results in a long table."""
@@ -57,31 +64,27 @@ class Lines:
     numbers: Array  # (n_lines,): each one's in the file
     columns: dict[str, int]
     notes: list[str] = field(default_factory=list)
-    known: dict[str, Coded] = field(default_factory=dict)
+    known: dict[tuple[str, ...], Coded] = field(default_factory=dict)
 
     def positions(self, name: str) -> Array:
         """A column's cells (n_lines,) on the page."""
         return self.grid[:, self.columns[name]]
 
-    def coded(self, name: str) -> Coded:
-        """A column's words."""
-        if name not in self.known:
-            self.known[name] = coded(self.page, self.positions(name))
-        return self.known[name]
+    def coded(self, *names: str) -> Coded:
+        """A column's words, or the samples or analytes that several columns name together."""
+        if names not in self.known:
+            *others, last = names
+            self.known[names] = (
+                _together(self.coded(*others), self.coded(last))
+                if others
+                else coded(self.page, self.positions(last))
+            )
+        return self.known[names]
 
     def head(self, name: str) -> pd.Series:
         """The distinct words in a column's first lines."""
         words = coded(self.page, self.positions(name)[:MOST_TITLES]).words
         return words[words != ""]
-
-    def key(self, names: list[str]) -> Coded:
-        """The samples or the analytes that these columns name together."""
-        codes, words = self.coded(names[0])
-        for more in map(self.coded, names[1:]):
-            codes, pairs = pd.factorize(codes.astype(np.int64) * len(more.words) + more.codes)
-            first, second = np.divmod(pairs, len(more.words))
-            words = (pd.Series(words.array.take(first)) + " " + more.words.array.take(second)).str.strip()
-        return Coded(codes, words)
 
     def settled_by(self, key: Coded, names: list[str]) -> list[str]:
         """Those of these columns that say something, and the same in all the lines of each of the key's."""
@@ -157,13 +160,11 @@ def _under_header(page: Page, how: Reading) -> Lines:
     if how.transpose:
         grid, numbers = grid.T, np.arange(1, grid.shape[1] + 1)
     head = grid[:MOST_TITLES]
-    typed = page.column(head.ravel())
-    filled = (typed != "").to_numpy().reshape(head.shape).sum(axis=1)
+    filled = page.filled(head).sum(axis=1)
     assert how.long
-    has_value = (
-        (typed.str.lower() == str(how.long[2]).strip().lower()).to_numpy().reshape(head.shape).any(axis=1)
-    )
-    top = int(has_value.argmax() if (has_value := has_value & (filled > 2)).any() else filled.argmax())
+    is_value = (page.column(head.ravel()).str.lower() == str(how.long[2]).strip().lower()).to_numpy()
+    is_header = is_value.reshape(head.shape).any(axis=1) & (filled > 2)
+    top = int(is_header.argmax() if is_header.any() else filled.argmax())
     names = [" ".join(name.split()) for name in page.column(head[top])]
     if how.header is False:
         top, names = int((filled > 2).argmax()) - 1, [""] * len(names)
@@ -174,8 +175,7 @@ def _under_header(page: Page, how: Reading) -> Lines:
     if len(titles := head[: max(top, 0)][filled[: max(top, 0)] > 0]):
         lines.notes.append(f"Skipped, as no part of the table: {page.name_rows(titles)}.")
     if how.header is not False and not how.transpose:
-        beyond = lines.grid[:, head[top] < 0]
-        too_long = (page.column(beyond.ravel()) != "").to_numpy().reshape(beyond.shape).any(axis=1)
+        too_long = page.filled(lines.grid[:, head[top] < 0]).any(axis=1)
         if too_long.any():
             raise DataError(
                 f"There are more fields than the header names in {page.name_rows(lines.grid[too_long][:5])}. "
@@ -208,7 +208,7 @@ def _results(lines: Lines, keys: list[list[str]]) -> Lines:
     """The lines without blank ones, footnotes and repeated headers. A value must have a sample and an analyte."""
     sample, analyte, (value,) = keys
     side_by_side(lines.coded, [*sample, *analyte])
-    samples, analytes = lines.key(sample), lines.key(analyte)
+    samples, analytes = lines.coded(*sample), lines.coded(*analyte)
     unnamed = samples.has("") | analytes.has("")
     # A line of formats under the header, or a footnote, may fill the columns. It shares nothing with any other.
     ends = np.unique(np.r_[: min(len(unnamed), _EDGE), max(len(unnamed) - _EDGE, 0) : len(unnamed)])
@@ -222,7 +222,7 @@ def _results(lines: Lines, keys: list[list[str]]) -> Lines:
                 f"There is a value with no {listing(sample)} or no {listing(analyte)} in "
                 f"{lines.page.name_rows(rows[orphans][:5])}. Fill them in, or remove such lines."
             )
-        worded = (lines.page.column(rows.ravel()) != "").to_numpy().reshape(rows.shape).any(axis=1)
+        worded = lines.page.filled(rows).any(axis=1)
         if worded.any():
             lines.notes.append(f"Skipped, as no part of the table: {lines.page.name_rows(rows[worded])}.")
     headers = lines.coded(sample[0]).has(sample[0]) & lines.coded(analyte[0]).has(analyte[0])

@@ -21,7 +21,7 @@ from .lines import Coded, Pivot, lines_of
 def pivoted(page: Page, how: Reading) -> Sheet:
     """The wide sheet of a long table. Columns that describe a whole sample come along, and are set aside."""
     lines, (sample, analyte, (value,)), how = lines_of(page, how)
-    samples, analytes = lines.key(sample), lines.key(analyte)
+    samples, analytes = lines.coded(*sample), lines.coded(*analyte)
     check_size(len(samples.words) * len(analytes.words))
     others = [name for name in lines.columns if name not in (*analyte, value) and [name] != sample]
     cells, repeats = _pivot(samples, analytes)

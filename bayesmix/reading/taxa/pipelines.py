@@ -60,9 +60,13 @@ def find_taxa(cells: Cells, how: Reading, stem: str) -> Taxa | None:
     if how.header is False:
         return _mothur(cells, grid, how)
     # A format says where its samples are, even if the user has turned it.
-    turned = grid[(cells.kind[grid] != BLANK).sum(axis=1) > 1].T
-    if turned.shape[1] > 1 and is_signed(cells.texts(turned[0, :HEAD_ROWS])) and _is_turned(cells, turned.T):
-        grid = turned
+    inside = filled.sum(axis=1)[filled.any(axis=1)] > 1
+    if (
+        inside.sum() > 1
+        and is_signed(cells.texts(grid[inside, 0][:HEAD_ROWS]))
+        and _is_turned(cells, grid[inside])
+    ):
+        grid = grid[inside].T
     taxa = _mothur(cells, grid, how) or _bracken(cells, grid, how, stem)
     if taxa is not None:
         return taxa
@@ -97,7 +101,6 @@ def add_absent_taxa(sheet: Sheet, fitted: Sequence[str]) -> None:
         return
     sheet.frame = pd.concat([sheet.frame, pd.DataFrame(0, sheet.frame.index, absent)], axis=1)
     sheet.numeric += absent
-    sheet.positions = {name: at for name, at in sheet.positions.items() if name.lower() in listed}
     sheet.notes.append(f"The file does not list {listing(absent)}, so each is taken as 0.")
 
 
@@ -166,7 +169,8 @@ def _bracken(cells: Cells, grid: Array, how: Reading, stem: str) -> Taxa | None:
     for ending in ("[ _]num", "new.est.reads", "[ _]frac"):
         if len(columns := named[cells.match(header[named], f".*{ending}")]):
             break
-    names, ids = (cells.page.column(rows[:, j]) for j in (0, len(name) * len(tax_id)))
+    names = cells.page.column(rows[:, 0])
+    ids = cells.page.column(rows[:, 1]) if len(name) and len(tax_id) else names
     if not len(keys) or not len(columns) or not ids.is_unique:
         return None
     names = names.mask(names.duplicated(keep=False), (names + " " + ids).str.strip())
@@ -175,7 +179,7 @@ def _bracken(cells: Cells, grid: Array, how: Reading, stem: str) -> Taxa | None:
         names, rows = names[kept], rows[kept]
     typed = [re.sub(f"(?i){ending}$", "", sample) or stem for sample in cells.texts(header[columns])]
     samples = [re.sub(r"(?i)(?<=.)([._]bracken.*|\.(tsv|txt))$", "", name) for name in typed]
-    table = Table(["", *names], np.vstack([header, rows])[:, columns].T, skipped)
+    table = _turned(names.tolist(), header, rows, columns, skipped)
     note = f"Read as a table of Bracken's, with each sample's {'fractions' if 'frac' in ending else 'reads'}."
     samples = samples if len(set(samples)) == len(samples) else typed
     return Taxa(table, note, samples=samples, kind=_kind(cells, table), at_rank=bool(len(level)))
@@ -207,7 +211,7 @@ def _metaphlan(cells: Cells, grid: Array, stem: str) -> Taxa | None:
     if not cells.match(firsts, f"{_CLADES}|{_LINEAGE}|#?Sample[ _]?ID|ID").any():
         return None
     header, (rows, skipped) = grid[top], _rows(cells, grid, top)
-    columns, samples = _samples(cells, header, rows), None
+    columns, samples = _samples(cells, header, rows, _named(cells, header, rows, 1)), None
     is_profile = cells.match(header[columns], r"relative_abundance|Metaphlan\d?_Analysis")
     if is_profile.sum() == 1:
         columns = columns[is_profile]
@@ -219,9 +223,8 @@ def _metaphlan(cells: Cells, grid: Array, stem: str) -> Taxa | None:
     has_lineages = (is_clade & ~roots).any()
     nested = bool(has_lineages and (headers.any() or cells.match(firsts, _LINEAGE).any()))
     summed = values[(roots if nested and roots.any() else is_clade) | is_rest]
-    in_per_cent = (
-        not (summed < 0).any() and (np.nansum(summed, axis=0) <= 101).all()
-    )  # estimated reads are counts
+    # Estimated reads are counts.
+    in_per_cent = not (summed < 0).any() and (np.nansum(summed, axis=0) <= 101).all()
     # A table may have been cut down to some of its clades. Bare names may be those of a table of traits.
     is_whole = are_samples(summed, cells.texts(header[columns])) or (
         nested and (in_per_cent or are_reads(summed))
@@ -229,7 +232,7 @@ def _metaphlan(cells: Cells, grid: Array, stem: str) -> Taxa | None:
     if not len(columns) or (is_clade | is_rest).mean() < 0.5 or not (samples or is_whole):
         return None
     rows = rows[~is_rest | (values > 0).any(axis=1)]
-    table = Table(["", *cells.texts(rows[:, 0])], np.vstack([header, rows])[:, columns].T, skipped)
+    table = _turned(cells.texts(rows[:, 0]), header, rows, columns, skipped)
     kind = COMPOSITIONAL.name if in_per_cent else _kind(cells, table)
     return Taxa(table, "Read as a MetaPhlAn table.", samples=samples, kind=kind, nested=nested)
 
@@ -238,8 +241,7 @@ def _otu_table(cells: Cells, grid: Array, how: Reading) -> Taxa | None:
     """A row for each variant and a column for each sample, beside any taxonomy: biom's, or any that is to be turned."""
     head = grid[:HEAD_ROWS]
     signed, is_variant = cells.match(head[:, 0], _BIOM), cells.match(head[:, 0], VARIANT)
-    if cells.match(head, _TAXONOMY).any():
-        signed |= cells.match(head[:, 0], _OTU_ID) & cells.match(head, _TAXONOMY).any(axis=1)
+    signed |= cells.match(head[:, 0], _OTU_ID) & cells.match(head, _TAXONOMY).any(axis=1)
     titled = any(re.match(_BIOM_TITLE, comment) for comment in cells.page.comments)
     if signed.any():
         top = int(signed.argmax())
@@ -255,11 +257,12 @@ def _otu_table(cells: Cells, grid: Array, how: Reading) -> Taxa | None:
         return None
     header = grid[top]
     rows, skipped = _rows(cells, grid, top)
-    named, columns = _named(cells, header, rows, 1), _samples(cells, header, rows)
+    named = _named(cells, header, rows, 1)
+    columns = _samples(cells, header, rows, named)
     if not len(columns):
         return None
     taxonomy, lineages = _taxonomy(cells, header, rows, named)
-    table = Table(["", *cells.texts(rows[:, 0])], np.vstack([header, rows])[:, columns].T, skipped)
+    table = _turned(cells.texts(rows[:, 0]), header, rows, columns, skipped)
     aside = cells.texts(header[np.setdiff1d(named, [*columns, *taxonomy])])
     note = f" Set aside: {listing(aside)}." if aside else ""
     if not (signed.any() or titled):
@@ -285,6 +288,11 @@ def _taxonomy(cells: Cells, header: Array, rows: Array, named: Array) -> tuple[A
         columns = named[_is_text(cells, rows[:, named]) & ~cells.match(rows[0, named], "[ACGTN]{20,}")]
     lineages = [lineage_of(";".join(cells.texts(row))) for row in rows[:, columns]]
     return columns, lineages if len(columns) else None
+
+
+def _turned(names: list[str], header: Array, rows: Array, columns: Array, skipped: list[Array]) -> Table:
+    """The table of the samples in these `columns`, whose `rows` are the taxa of these `names`."""
+    return Table(["", *names], np.vstack([header, rows])[:, columns].T, skipped)
 
 
 def _kind(cells: Cells, table: Table) -> str | None:
@@ -316,9 +324,8 @@ def _is_text(cells: Cells, rows: Array) -> Array:
     return (cells.kind[rows] == TEXT).sum(axis=0) > (cells.kind[rows] >= FAULT).sum(axis=0)
 
 
-def _samples(cells: Cells, header: Array, rows: Array) -> Array:
-    """The columns that are samples, and not the taxa's names, taxonomy or bookkeeping."""
-    named = _named(cells, header, rows, 1)
+def _samples(cells: Cells, header: Array, rows: Array, named: Array) -> Array:
+    """Those `named` columns that are samples, and not the taxa's taxonomy or bookkeeping."""
     is_other = cells.match(header[named], "|".join([_TAXONOMY, _BOOKKEEPING, *RANKS]))
     return named[~is_other & ~_is_text(cells, rows[:, named])]
 

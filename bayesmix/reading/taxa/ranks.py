@@ -16,18 +16,22 @@ from ..numbers import read_numbers
 from ..sheet import Sheet
 
 RANKS = (
-    *(
-        "domain",
-        "supergroup",
-        "kingdom",
-        "division",
-        "subdivision",
-        "phylum",
-        "subphylum",
-        "class",
-        "subclass",
-    ),
-    *("order", "suborder", "family", "subfamily", "genus", "species", "strain"),
+    "domain",
+    "supergroup",
+    "kingdom",
+    "division",
+    "subdivision",
+    "phylum",
+    "subphylum",
+    "class",
+    "subclass",
+    "order",
+    "suborder",
+    "family",
+    "subfamily",
+    "genus",
+    "species",
+    "strain",
 )
 _USUAL = ("kingdom", "phylum", "class", "order", "family", "genus", "species")
 BY_PREFIX = {rank[0]: rank for rank in ("domain", *_USUAL)} | {
@@ -76,8 +80,7 @@ def at_one_rank(sheet: Sheet, lineages: Lineages, nested: bool) -> Sheet:
         lineages, level, rank = _ranked(lineages, str(rank))
     if nested:
         kept = _one_of_each_line(lineages, level)
-        frame = sheet.frame.drop(columns=[name for name in lineages if name not in kept])
-        sheet = replace(sheet, frame=frame, numeric=[name for name in sheet.numeric if name in frame])
+        sheet = sheet.without_columns(lineages.keys() - kept.keys())
         sheet.notes.append(
             f"Of the table's ranks, {rank or 'the finest'} is taken. For another, give --taxon-rank."
         )
@@ -137,12 +140,11 @@ def _added_up(sheet: Sheet, groups: dict[str, str]) -> Sheet:
     if non_detects := list(numbers.select_dtypes(exclude="number")):
         raise DataError(f"The non-detects of {listing(non_detects)} cannot be added up. Correct them.")
     sums = numbers.T.groupby(groups, sort=False).sum(skipna=False).T
-    frame = pd.concat([sums, sheet.frame.drop(columns=list(groups))], axis=1)
+    rest = sheet.without_columns(groups)
     return replace(
-        sheet,
-        frame=frame,
-        numeric=[*sums, *(name for name in sheet.numeric if name not in groups)],
-        positions={name: at for name, at in sheet.positions.items() if name not in groups},
+        rest,
+        frame=pd.concat([sums, rest.frame], axis=1),
+        numeric=[*sums, *rest.numeric],
         how=replace(sheet.how, missing=()),  # a sum may equal a code
     )
 
