@@ -206,6 +206,12 @@ def test_brackens_table_without_its_ids_or_with_its_headers_retyped(read):
         pd.testing.assert_frame_equal(read(changed.to_csv(index=False)), expected)
 
 
+@pytest.mark.parametrize("retyped", ["0.030", "", "n/a"])
+def test_a_retyped_label_does_not_hide_a_shared_file_with_no_header(read, retyped):
+    text = "".join(f"0.03\t{name}\t6\t" + "\t".join(map(str, READS[name])) + "\n" for name in SAMPLES)
+    np.testing.assert_array_equal(read(text.replace("0.03", retyped, 1)), READS.T)
+
+
 def test_a_table_that_was_exported_by_rank_keeps_its_other_columns(read):
     table = READS.T.set_axis([f"k__B;p__{p};g__{j}" for j, p in enumerate(PHYLA)], axis=1).assign(dosage=7.5)
     found = read(tsv(table, "index"), taxon_rank="phylum")

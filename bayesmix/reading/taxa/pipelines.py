@@ -151,7 +151,7 @@ def _counts_its_otus(cells: Cells, grid: Array) -> bool:
     widths = grid.shape[1] - filled[is_row, ::-1].argmax(axis=1)
     stated = pd.Series(cells.point[grid[is_row, 2]])
     by_label = pd.Series(widths - 3).groupby(cells.text.take(grid[is_row, 0]).to_numpy())
-    return bool((by_label.transform("max") == stated).all() and by_label.size().min() > 1)
+    return bool((by_label.transform("max") == stated).all() and by_label.size().max() > 1)
 
 
 def _bracken(cells: Cells, grid: Array, how: Reading, stem: str) -> Taxa | None:
