@@ -18,10 +18,14 @@ from .errors import FitError as FitError
 from .families.base import Family as Family
 from .families.counts.family import DirichletMultinomial as DirichletMultinomial
 from .families.dirichlet.family import Dirichlet as Dirichlet
+from .families.discrete.categorical import Categorical as Categorical
+from .families.discrete.events import NegativeBinomial as NegativeBinomial
+from .families.discrete.events import Poisson as Poisson
 from .families.elliptical.gaussian import Gaussian as Gaussian
 from .families.elliptical.log_ratio import LogisticNormal as LogisticNormal
 from .families.elliptical.log_ratio import LogisticT as LogisticT
 from .families.elliptical.student_t import StudentT as StudentT
+from .families.product import Product as Product
 from .model.mixture import Mixture as Mixture
 from .point_methods import fit as fit
 from .point_methods import iterate as iterate

@@ -48,6 +48,8 @@ def log_sum_exp(values: Array, axis: int) -> Array:
 def ranked(series: Array) -> tuple[Array, Array]:
     """Each row of `series` (n_series, n) in rising order, and twice the ranks from 0, which tied values share."""
     n = series.shape[1]
+    if not len(series):
+        return series, series.astype(int)
     order = (series.argsort(axis=1) + n * np.arange(len(series))[:, None]).ravel()
     ordered = series.ravel()[order]
     is_first = np.append(True, ordered[1:] != ordered[:-1])

@@ -37,13 +37,14 @@ class Segment(NamedTuple):
     """So many numbers in a vector of parameters that share a `link`, with the origin and the unit of a linear one.
 
     With a `simplex_size`, each run of that many is a set of probabilities, or of their logs under a linear link.
+    Several sizes are taken in turn, over and over.
     """
 
     size: int
     link: Link
     origin: Array | float = 0.0
     unit: Array | float = 1.0
-    simplex_size: int = 0
+    simplex_size: int | tuple[int, ...] = 0
 
 
 class LinkFunctions(NamedTuple):
@@ -62,7 +63,9 @@ class LinkFunctions(NamedTuple):
         for size, link, origin, unit, simplex_size in segments:
             own, start = slice(start, start + size), start + size
             links.codes[own], links.origins[own], links.units[own] = link, origin, unit
-            links.simplex_sizes[own][:: simplex_size or 1] = simplex_size
+            if simplex_size:
+                sizes = np.tile(simplex_size, size // np.sum(simplex_size))
+                links.simplex_sizes[own][sizes.cumsum() - sizes] = sizes
         return links
 
 

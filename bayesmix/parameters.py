@@ -46,6 +46,10 @@ class Constraint:
         """The positions of the distinct numbers in one component's value."""
         return iter(np.ndindex(*shape))
 
+    def adds_up(self, value: Array) -> bool:
+        """Whether a value that a user gave has any sums that it must have."""
+        return True
+
 
 class Positive(Constraint):
     """Numbers above zero."""
@@ -60,6 +64,23 @@ class Simplex(Positive):
 
     def count(self, shape: tuple[int, ...]) -> int:
         return math.prod(shape[:-1]) * (shape[-1] - 1)
+
+
+@dataclass(frozen=True)
+class Simplexes(Positive):
+    """Positive numbers along the last axis, in runs of these `sizes` that each sum to one."""
+
+    sizes: tuple[int, ...]
+
+    def segment(self, shape: tuple[int, ...], name: str, reference: Params) -> Segment:
+        return Segment(math.prod(shape), self.link, simplex_size=self.sizes)
+
+    def count(self, shape: tuple[int, ...]) -> int:
+        return math.prod(shape[:-1]) * (shape[-1] - len(self.sizes))
+
+    def adds_up(self, value: Array) -> bool:
+        starts = np.cumsum(self.sizes) - self.sizes
+        return bool(np.allclose(np.add.reduceat(value, starts, axis=-1), 1, atol=1e-5))
 
 
 class Probability(Constraint):

@@ -15,8 +15,8 @@ from .data.kinds import kind_of
 from .data.observations import Observations
 from .em.methods import METHODS
 from .errors import one_of
-from .families.base import Family
-from .model.mixture import Mixture, as_family
+from .families.base import Family, as_family
+from .model.mixture import Mixture
 from .results.base import Fit
 
 

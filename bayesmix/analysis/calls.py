@@ -6,11 +6,15 @@ from dataclasses import is_dataclass
 import numpy as np
 
 from ..display import changed_options
+from ..families.product import Product
 from ..tails.nu_priors import NuPrior
 
 
 def source(value: object) -> str:
     """The source of a plain value, or of a model, a family or a prior with those options that are not its defaults."""
+    if isinstance(value, Product):
+        terms = (f"{name}=({source(family)}, {list(columns)})" for name, family, columns in value.members)
+        return f"bm.Product({', '.join(terms)})"
     if not is_dataclass(value):
         return repr(value.item() if isinstance(value, np.generic) else value)
     module = "bm.nu_priors." if isinstance(value, NuPrior) else "bm."

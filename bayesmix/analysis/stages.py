@@ -12,11 +12,11 @@ from ..comparison.aligning import compare
 from ..comparison.background import Background, Checks
 from ..comparison.onward import fit_after_em
 from ..comparison.result import Comparison
+from ..data.kinds import GivenKind
 from ..data.observations import is_lazy
 from ..display import count, stage
 from ..em.methods import METHODS
 from ..errors import ConvergenceWarning, DataError, FitError, SpareComponent, settle_seed, warn, whole_number
-from ..families.base import Family
 from ..interrupts import interruptible
 from ..parallel import Pool, one_blas_thread, using_cores
 from ..point_methods import fit
@@ -26,6 +26,7 @@ from ..results.base import Fit
 from ..results.point import PointFit
 from ..second_process import SecondProcess
 from ..selection.choosing import select
+from ..selection.families import Families
 from ..selection.large_tables import on_its_subsample, selected_on_all_rows
 from ..selection.result import Selection
 from .result import Analysis
@@ -33,14 +34,12 @@ from .result import Analysis
 POINT_METHODS = ("em", "cem", "dynamic")
 _LEFT_EMPTY = "left one of them empty"
 
-type Families = Family | str | Iterable[Family | str] | None
-
 
 @dataclass(frozen=True)
 class Request:
     """The options of `analyse`, checked."""
 
-    kind: str | None
+    kind: GivenKind | None
     family: Families
     n_components: int | list[int] | None
     truth: ArrayLike | None
@@ -69,7 +68,7 @@ class Request:
 def analyse(
     data: object,
     *,
-    kind: str | None = None,
+    kind: GivenKind | None = None,
     family: Families = None,
     n_components: int | Iterable[int] | None = None,
     transitions: str | None = None,
@@ -87,8 +86,9 @@ def analyse(
     ----------
     data : Observations, DataFrame or array of shape (n_rows, n_columns), or a Dask collection
         A collection's model is chosen on a subsample and settled on all the rows. It gets EM and Laplace's posterior.
-    kind : {"compositional", "continuous", "counts"}, optional
-        Needed if `family` is not given, unless the rows have a near-constant sum.
+    kind : {"compositional", "continuous", "counts", "categorical", "events"} or mapping, optional
+        Needed if `family` is not given, unless the rows have a near-constant sum or hold only text, booleans and
+        pandas categories. A mapping from kinds to columns asks for a `Product` on those columns alone.
     family : Family, str or sequence of them, optional
         Each is fitted exactly as given. By default the families and their structures are searched.
     n_components : int or sequence of int, optional

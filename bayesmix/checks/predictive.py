@@ -1,7 +1,9 @@
 """Whether tables simulated from a posterior look like the observed one."""
 
-from collections.abc import Iterable
+import json
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import chain
 from typing import TYPE_CHECKING
 
@@ -9,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Array, Seed, quantiles_of, ranked
-from ..data.kinds import Kind, kind_named, kind_of
+from ..data.kinds import Group, Kind, kind_named
 from ..data.order import Links
 from ..display import Printable, Section
 from ..draws.batches import drawn_labels
@@ -18,8 +20,12 @@ from ..errors import DataError
 from ..families.protocols import Amalgamates
 from ..interrupts import interruptible
 from ..model.blocks import Block
+from ..model.estimate import Estimate
+from ..parameters import take
 from ..results.base import Fit
+from ..results.imputing import filled
 from . import predictive_words as say
+from .associations import Associations
 from .serial import serial_correlations, within_clusters
 
 if TYPE_CHECKING:
@@ -45,10 +51,13 @@ class PredictiveCheck(Printable):
     Attributes
     ----------
     table : DataFrame
-        A row for each part, with the p-value of its 5, 25, 50, 75 and 95% quantiles together.
-    quantiles, correlations : DataFrame
-        Each observed quantile, and the rank correlation of each pair of parts, beside the simulated
-        tables' median and 95% interval.
+        A row for each part, with the p-value of its 5, 25, 50, 75 and 95% quantiles, or of its levels' shares.
+    quantiles, shares, correlations : DataFrame
+        Each observed quantile, each level's share, and the rank correlation of each pair of parts that are numbers,
+        beside the simulated tables' median and 95% interval.
+    associations : DataFrame or None
+        The same for each pair of columns that the model takes as independent within a cluster, the most surprising
+        first. It is Cramer's V within the clusters, or its like for numbers. Each ``p_value`` allows for all the pairs.
     p_parts, p_correlations : float
         The p-values of all parts together, and of all correlations together.
     serial : DataFrame or None
@@ -76,10 +85,25 @@ class PredictiveCheck(Printable):
     serial_within: pd.DataFrame | None = None
     drift: pd.DataFrame | None = None
     p_serial_within: float = 1.0
+    shares: pd.DataFrame | None = None
+    associations: pd.DataFrame | None = None
+
+    @property
+    def p_associations(self) -> float:
+        """The p-value of the most surprising of the `associations`, or 1 if there are none."""
+        return 1.0 if self.associations is None else float(self.associations["p_value"].min())
+
+    @property
+    def associated_pairs(self) -> list[tuple[str, str]]:
+        """The pairs of columns that are still associated within a cluster, at the 1% level."""
+        found = self.associations
+        return [] if found is None else found.index[found["p_value"] <= _SURPRISING].tolist()
 
     @property
     def wildness(self) -> float:
         """How many times as wide as the observed 5 to 95% range the simulated tables reach, in the typical column."""
+        if self.quantiles.empty:  # a level's share has a bounded range
+            return 1.0
         low, high = (self.quantiles.xs(level, level=1) for level in (_LEVELS[0], _LEVELS[-1]))
         return float(((high["upper"] - low["lower"]) / (high["observed"] - low["observed"])).median())
 
@@ -91,16 +115,18 @@ class PredictiveCheck(Printable):
     @property
     def ok(self) -> bool:
         """Whether no check is failed at the 1% level."""
-        return min(self.p_parts, self.p_correlations, self.p_serial, self.p_serial_within) > _SURPRISING
+        p_values = self.p_parts, self.p_correlations, self.p_associations, self.p_serial, self.p_serial_within
+        return min(p_values) > _SURPRISING
 
     @property
     def verdict(self) -> str:
         """The finding, in plain words."""
         if self.of_prior:
-            return say.on_the_prior(self.p_parts > _SURPRISING, self._uncovered, self.wildness, self.scale)
+            wildness = None if self.quantiles.empty else self.wildness
+            return say.on_the_prior(self.p_parts > _SURPRISING, self._uncovered, wildness, self.scale)
         if self.ok:
-            return say.on_a_pass(in_sequence=self.serial is not None)
-        words = []
+            return say.on_a_pass(self.serial is not None, self.associations is not None)
+        words = [say.on_associations(self.associated_pairs)] if self.associated_pairs else []
         if self.p_parts <= _SURPRISING:
             words.append(say.on_columns(self._uncovered))
         if self.p_correlations <= _SURPRISING:
@@ -117,6 +143,8 @@ class PredictiveCheck(Printable):
         if len(self.correlations):
             miss = abs(self.correlations["observed"] - self.correlations["median"]).to_numpy()
             parts += ["The correlations that are missed most:", self.correlations.iloc[np.argsort(-miss)[:5]]]
+        if self.associations is not None:
+            parts += ["The pairs that are most associated within the clusters:", self.associations.head(10)]
         if self.serial is not None:
             parts += ["Each part's correlation with the row before:", self.serial]
         if self.serial_within is not None:
@@ -132,12 +160,13 @@ def predictive_check(
 ) -> PredictiveCheck:
     """Check each part's distribution, and the correlations between log-ratios, against the posterior.
 
-    For ordered rows it checks the serial correlation too, in all and within the clusters.
+    It names the pairs of columns that the model takes as independent within a cluster, and that are not. For ordered
+    rows it checks the serial correlation too, in all and within the clusters.
 
     Parameters
     ----------
     posterior : PosteriorFit, or the result of `prior_predictive`
-        Of more than 30 columns, the 30 that vary most are checked.
+        Of more than 30 columns of numbers, the 30 that vary most are checked.
     draws : int
         The number of simulated tables, at least 100.
     random_seed : int or Generator, optional
@@ -157,25 +186,25 @@ def predictive_check(
     family, table, rows = posterior.model.family, posterior.table, posterior.table._typical_rows()
     if table.recipe.weighting == "frequencies":  # each copy has its own gaps, and its own simulated values
         table, rows = table.take(rows), np.arange(len(rows))
-    in_own_units = replace(posterior, table=table).impute(draws=1, random_seed=random_seed)[0]
-    observed = in_own_units.to_numpy()[rows] * table._factors  # the simulated parts share one unit
-    kind, rng = kind_of(family), posterior._rng(random_seed)
-    kept = _most_varied(kind.embed(observed))
+    rng, model = posterior._rng(random_seed), posterior.model
+    drawn, few = (fitted_draws(model, table, posterior._thinned(n)["posterior"]) for n in (draws, _PATHS))
+    completed = filled(family, table, [Estimate.of(family, take(few, 0))], posterior._rng(random_seed))
+    levels = {name: own.names for name, own in table.recipe.levels.items()}
+    groups = [(str(member.family.kind), member.columns) for member in family._members(table.columns)]
+    observed, columns = completed[rows], _Columns(table.columns, groups, levels)
+    kept, associations = columns.checked(observed), columns.associations()
     names = np.array(table.columns)[kept]
-    drawn = fitted_draws(posterior.model, table, posterior._thinned(draws)["posterior"])
     if isinstance(family, Amalgamates) and len(kept) < len(table.columns):
         drawn |= family.amalgamated(drawn, kept)
         observed = np.column_stack([observed[:, kept], np.delete(observed, kept, axis=1).sum(axis=1)])
         kept = np.arange(len(kept))
-    found = simulated_tables(posterior.model, table, drawn, rng)
+    found = simulated_tables(model, table, drawn, rng)
     simulated = ((values[rows], labels[None, rows]) for values, labels in found)
-    if table.positions is None:
-        return _checked((observed, None), simulated, kept, names, kind, family.name)
-    # Drawn labels stand to the rows as a simulated table's own do, where the likeliest would flatter the clusters.
-    paths = fitted_draws(posterior.model, table, posterior._thinned(_PATHS)["posterior"])
-    labels = drawn_labels(Block(family, table), paths, rng)[:, rows]
-    links = table.take(rows)._links
-    return _checked((observed, labels), simulated, kept, names, kind, family.name, links)
+    labels, links = None, None if table.positions is None else table.take(rows)._links
+    if links or associations:
+        # Drawn labels stand to the rows as a simulated table's own do, where the likeliest would flatter the clusters.
+        labels = drawn_labels(Block(family, table._with(values=completed, limits=None)), few, rng)[:, rows]
+    return _checked((observed, labels), simulated, kept, names, columns, family.name, links, associations)
 
 
 def _of_the_prior(tree: "xr.DataTree") -> PredictiveCheck:
@@ -187,16 +216,62 @@ def _of_the_prior(tree: "xr.DataTree") -> PredictiveCheck:
             f"A check of the prior needs {_LEAST_TABLES} draws, and three rows with no gap. Ask prior_predictive for "
             "more draws, or give it an imputed table."
         )
-    observed, kind = np.asarray(rows)[complete], kind_named(tree.attrs["kind"])
-    kept, simulated = _most_varied(kind.embed(observed)), ((one[complete], None) for one in tables)
-    names = np.asarray(rows.coords[str(list(rows.dims)[1])]).astype(str)[kept]
-    check = _checked((observed, None), simulated, kept, names, kind, tree.attrs["family"])
+    names = np.asarray(rows.coords[str(list(rows.dims)[1])]).astype(str)
+    groups = (
+        json.loads(tree.attrs["groups"]) if "groups" in tree.attrs else [(tree.attrs["kind"], tuple(names))]
+    )
+    columns = _Columns(tuple(names.tolist()), groups, json.loads(tree.attrs.get("levels", "{}")))
+    observed, simulated = np.asarray(rows)[complete], ((one[complete], None) for one in tables)
+    kept = columns.checked(observed)
+    check = _checked((observed, None), simulated, kept, names[kept], columns, tree.attrs["family"])
     return replace(check, of_prior=True)
 
 
-def _most_varied(points: Array) -> Array:
-    """The positions of the columns that are checked."""
-    return np.sort(np.argsort(-points.std(axis=0))[:_MOST_COLUMNS])
+@dataclass(frozen=True)
+class _Columns:
+    """A table's columns: their `names`, the kind and the names of each member's, and the names of any `levels`."""
+
+    names: tuple[str, ...]
+    groups: Sequence[Group]
+    levels: Mapping[str, Sequence[str]]
+
+    @cached_property
+    def _placed(self) -> list[tuple[Kind, list[int]]]:
+        places = {name: j for j, name in enumerate(self.names)}
+        return [(kind_named(kind), [places[name] for name in names]) for kind, names in self.groups]
+
+    @cached_property
+    def n_levels(self) -> Array:
+        """Of each column, and 0 for numbers."""
+        return np.array([len(self.levels.get(name, ())) for name in self.names])
+
+    @property
+    def scale(self) -> str:
+        """What a sentence calls one of the embedded values."""
+        return self._placed[0][0].embedded_noun if len(self.groups) == 1 else "value"
+
+    def embedded(self, values: Array) -> Array:
+        """The rows with each kind on its own scale."""
+        if len(self.groups) == 1:
+            return self._placed[0][0].embed(values)
+        points = np.empty(values.shape)
+        for kind, at in self._placed:
+            points[:, at] = kind.embed(values[:, at])
+        return points
+
+    def checked(self, values: Array) -> Array:
+        """The positions of the columns that are checked: all with levels, and the numbers that vary most."""
+        by_spread = np.argsort(-self.embedded(values).std(axis=0))
+        numbers = by_spread[self.n_levels[by_spread] == 0][:_MOST_COLUMNS]
+        return np.union1d(numbers, np.flatnonzero(self.n_levels))
+
+    def associations(self) -> Associations | None:
+        """Those between the members, and between the columns of an independent kind."""
+        blocks = np.arange(len(self.names))
+        for kind, at in self._placed:
+            if not kind.is_independent:
+                blocks[at] = at[0]
+        return (Associations(blocks, self.n_levels) or None) if np.ptp(blocks) else None
 
 
 def _checked(
@@ -204,33 +279,53 @@ def _checked(
     simulated: Iterable[Labelled],
     kept: Array,
     names: Array,
-    kind: Kind,
+    columns: _Columns,
     family: str,
     links: Links | None = None,
+    associations: Associations | None = None,
 ) -> PredictiveCheck:
     """The check of the columns at the `kept` positions, which have these `names`."""
-    first, second = np.triu_indices(len(kept), 1)
-    quantiles, correlations, serial, within = [], [], [], []
+    n_levels = np.array([len(columns.levels.get(name, ())) for name in names])
+    is_number, starts = n_levels == 0, (n_levels.cumsum() - n_levels)[n_levels > 0]
+    first, second = np.triu_indices(is_number.sum(), 1)
+    quantiles, shares, correlations, serial, within, strengths = [], [], [], [], [], []
     for values, paths in chain([observed], simulated):
-        points = kind.embed(values)[:, kept]
-        quantiles.append(quantiles_of(points, _LEVELS).T)
-        ranks = ranked(np.ascontiguousarray(points.T))[1].T / 2 + 1
+        embedded = columns.embedded(values)
+        points, ranked_here = embedded[:, kept], is_number | bool(links)
+        quantiles.append(quantiles_of(points[:, is_number], _LEVELS).T)
+        levels = (points[:, ~is_number] + starts).astype(int).ravel()
+        shares.append(np.bincount(levels, minlength=n_levels.sum()) / len(points))
+        ranks = ranked(np.ascontiguousarray(points.T[ranked_here]))[1].T / 2 + 1
         with np.errstate(all="ignore"):  # a rare taxon may be absent throughout
-            correlations.append(np.nan_to_num(np.atleast_2d(np.corrcoef(ranks.T))[first, second]))
+            of_numbers = np.corrcoef(ranks.T[is_number[ranked_here]])[first, second] if len(first) else first
+            correlations.append(np.nan_to_num(of_numbers))
             if links and paths is not None:
                 serial.append(np.nan_to_num(serial_correlations(ranks, links)))
                 by_path = [within_clusters(ranks, labels, links) for labels in paths]
                 within.append(np.nan_to_num(by_path).mean(axis=0))
-    by_part, by_pair = _strays(np.array(quantiles)).max(axis=2), _strays(np.array(correlations))
+        if associations and paths is not None:
+            strengths.append(associations.strengths(embedded, paths))
+    by_part, by_pair = np.empty((len(quantiles), len(names))), _strays(np.array(correlations))
+    by_part[:, is_number] = _strays(np.array(quantiles)).max(axis=2)
+    by_part[:, ~is_number] = np.maximum.reduceat(_strays(np.array(shares)), starts, axis=1)
+    numbers, each_level = (
+        names[is_number],
+        [(name, level) for name in names for level in columns.levels.get(name, ())],
+    )
     check = PredictiveCheck(
         pd.DataFrame({"p_value": _p_value(by_part)}, pd.Index(names, name="part")),
-        _bands(np.reshape(quantiles, (len(quantiles), -1)), pd.MultiIndex.from_product([names, _LEVELS])),
-        _bands(np.array(correlations), pd.MultiIndex.from_arrays([names[first], names[second]])),
+        _bands(np.reshape(quantiles, (len(quantiles), -1)), pd.MultiIndex.from_product([numbers, _LEVELS])),
+        _bands(np.array(correlations), pd.MultiIndex.from_arrays([numbers[first], numbers[second]])),
         float(_p_value(by_part.max(axis=1))),
         float(_p_value((by_pair**2).sum(axis=1))),
-        kind.embedded_noun,
+        columns.scale,
         family,
+        shares=_bands(np.array(shares), pd.MultiIndex.from_tuples(each_level)) if each_level else None,
     )
+    if associations:
+        check = replace(
+            check, associations=_by_surprise(np.array(strengths), associations.names(columns.names))
+        )
     if not links:
         return check
     return replace(
@@ -241,6 +336,16 @@ def _checked(
         drift=_bands(np.array(within)[:, 1], check.table.index),
         p_serial_within=float(_p_value(_strays(np.array(within)).max(axis=(1, 2)))),
     )
+
+
+def _by_surprise(strengths: Array, names: list[Array]) -> pd.DataFrame:
+    """Each pair's p-value is the share of tables in which any pair is as far above its usual strength."""
+    excess = _strays(strengths) * np.sign(strengths - strengths.mean(axis=0))
+    table = _bands(strengths, pd.MultiIndex.from_arrays(names))
+    table["p_value"] = (excess.max(axis=1)[:, None] >= excess[0]).mean(axis=0)
+    return table.iloc[
+        np.argsort(-(strengths[0] - table["median"]) / np.maximum(strengths[1:].std(axis=0), 1e-9))
+    ]
 
 
 def _strays(statistics: Array) -> Array:

@@ -2,26 +2,45 @@
 
 import pandas as pd
 
+from ..display import count, joined_with_and
 from ..errors import listing
 
+_PAIRS_NAMED = 5
 _WILD = 10  # times the data's range, beyond which nearly all of a prior's tables are absurd
 
 
-def on_the_prior(covers: bool, uncovered: list[str], wildness: float, scale: str) -> str:
+def on_the_prior(covers: bool, uncovered: list[str], wildness: float | None, scale: str) -> str:
     """Say whether the prior could have made the table, and how much more widely its own tables range."""
     opening = "The prior covers the table: it could well have made these columns."
     if not covers:
         opening = f"The prior does not cover the table: it would hardly make {listing(uncovered)}. Widen it."
+    if wildness is None:
+        return opening
     words = f"{opening} Its tables range {wildness:,.1f} times as widely as the rows do, in {scale}s."
     if wildness > _WILD:
         words += " That is vague: it does little harm to estimates, but the evidence charges for it."
     return words
 
 
-def on_a_pass(in_sequence: bool) -> str:
+def on_a_pass(in_sequence: bool, with_associations: bool) -> str:
     """Say that the model passes every check."""
-    alike = "Tables simulated from the model look like this one, in each column and in their correlations."
-    return f"{alike} So does the likeness of neighbouring rows." if in_sequence else alike
+    words = "Tables simulated from the model look like this one, in each column and in their correlations."
+    if in_sequence:
+        words += " So does the likeness of neighbouring rows."
+    if with_associations:
+        words += " No two columns that it takes as independent are clearly associated within a cluster."
+    return words
+
+
+def on_associations(pairs: list[tuple[str, str]]) -> str:
+    """Name the pairs of columns that are associated within a cluster, the most surprising first."""
+    named = [f"{first!r} with {second!r}" for first, second in pairs[:_PAIRS_NAMED]]
+    more = [count(len(pairs) - _PAIRS_NAMED, "more pair")] if len(pairs) > _PAIRS_NAMED else []
+    return (
+        f"Within a cluster the model takes these columns as independent, but they are still associated: "
+        f"{joined_with_and([*named, *more])}. Further clusters may only stand in for such a link. If two columns ask "
+        "the same thing, keep one, or join them into one."
+    )
 
 
 def on_columns(missed: list[str]) -> str:

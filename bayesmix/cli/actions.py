@@ -111,7 +111,7 @@ def predict(saved: Path, source: Source, out: Path | None, force: bool) -> Outpu
     result = bm.load(saved)
 
     def attempt(source: Source, _: Choice) -> LoadedRows:
-        return inputs.new_rows(source, inputs.open_sheet(source, chosen=True), result.table)
+        return inputs.new_rows(source, inputs.open_sheet(source), result.table)
 
     rows = accepted(attempt, source, Choice(None, None, None, None))
     labels, names = result.predict(rows.table), result.component_names

@@ -9,11 +9,12 @@ from pathlib import Path
 import bayesmix as bm
 
 from ..analysis.result import Analysis
-from ..analysis.stages import POINT_METHODS, Families, Request, stages
+from ..analysis.stages import POINT_METHODS, Request, stages
 from ..arrays import Array
 from ..comparison.matching import classes_of
 from ..comparison.result import Comparison
 from ..data.bundled import DATASETS
+from ..data.kinds import ColumnKinds, KindName
 from ..errors import DataError, settle_seed, whole_number
 from ..reading.sheet import Sheet
 from ..report.findings import Finding
@@ -22,6 +23,7 @@ from ..report.order import DOES_ORDER_MATTER
 from ..report.reading import WHAT_THEY_ARE
 from ..results.base import Fit
 from ..second_process import SecondProcess
+from ..selection.families import Families
 from ..selection.words import model_name
 from . import inputs
 from .inputs import LoadedRows
@@ -61,7 +63,9 @@ def compare(
     return _analysed(rows, request, plan, source.file.name, sys.argv[1:], helper)
 
 
-def _request(plan: Plan, kind: str | None, families: Families, k: int | None, truth: Array | None) -> Request:
+def _request(
+    plan: Plan, kind: KindName | None, families: Families, k: int | None, truth: Array | None
+) -> Request:
     return Request(
         kind, families, k, truth, "laplace" if plan.approximate else plan.posterior, plan.workers, plan.seed
     )
@@ -94,11 +98,20 @@ def _again(arguments: list[str], changes: dict[str, object]) -> str:
         if name == "posterior":
             arguments = [word for word in arguments if word not in ("--no-posterior", "--approximate")]
             continue
+        if name == "kind":  # --kind is for the columns that --categorical and --events do not name
+            value = _kind_of_the_rest(value, arguments)
         for flag in [flags[name], *(["--matrix", "--rank"] if name == "family" else [])]:
             arguments = _without(arguments, flag)
         if value is not None:
             arguments = [*arguments, flags[name], str(value)]
     return command_line(arguments)
+
+
+def _kind_of_the_rest(kind: object, arguments: list[str]) -> object:
+    if not isinstance(kind, ColumnKinds):
+        return kind
+    is_declared = [_without(arguments, f"--{name}") != arguments for name, _ in kind]
+    return kind[is_declared.index(False) if False in is_declared else 0][0]
 
 
 def _without(arguments: list[str], flag: str) -> list[str]:

@@ -7,25 +7,21 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
 from ..arrays import Array
-from ..data.cells import MISSING, MISSING_WORDS, numbers_among
+from ..data.cells import MISSING_WORDS
 from ..data.censoring import SMALLEST, Limits
-from ..data.inference import infer_kind
-from ..data.kinds import KINDS, Kind, kind_of
+from ..data.kinds import CATEGORICAL, Kind, kind_of
 from ..data.known import coded
 from ..data.new_rows import like
 from ..data.observations import Observations
 from ..data.recipe import Side
 from ..data.totals import units_of, with_total
 from ..data.zeros import replace_zeros
-from ..errors import DataError, listing, one_of, respelt
-from ..families.base import FAMILIES, Family, names_for
-from ..mixing.choosing import TRANSITIONS
-from ..model.mixture import Mixture, as_family, transitions_for
+from ..errors import DataError, listing
+from ..reading.answers import read_columns, read_words
 from ..reading.long.question import ask_if_long
 from ..reading.numbers import read_numbers
 from ..reading.options import Reading
@@ -35,8 +31,7 @@ from ..reading.taxa.pipelines import add_absent_taxa
 from .options import Choice, Source
 from .output import say
 
-_MAY_BE_A_CLASS = ("none", "None", "NONE", "null", "Null")
-_LISTING_COLUMNS = ("columns", "exclude", "covariates")
+_LISTING_COLUMNS = ("columns", "exclude", "covariates", "categorical", "events")
 _NAMING_COLUMNS = (*_LISTING_COLUMNS, "known_labels", "frequencies", "sampling_weights", "order", "sequences")
 
 
@@ -50,14 +45,6 @@ def listed(items: list[str]) -> str:
 def split(names: str | None) -> list[str]:
     """The items of ``a,b,"c, d"``."""
     return [name.strip() for name in next(csv.reader([names or ""], skipinitialspace=True)) if name.strip()]
-
-
-def _spelt(option: str, value: str, choices: Collection[str]) -> None:
-    """Refuse a value that is not among the `choices`, with the nearest as the remedy."""
-    try:
-        one_of(f"--{option}", value, choices)
-    except DataError as error:
-        raise DataError(str(error), **respelt(option, value, choices)) from None
 
 
 def check_names(source: Source, sheet: Sheet) -> None:
@@ -82,34 +69,6 @@ def check_names(source: Source, sheet: Sheet) -> None:
             )
 
 
-def chosen_families(choice: Choice, table: Observations) -> list[Family]:
-    """Those named, or else all for this kind of data, the simplest first."""
-    if choice.kind is not None:
-        _spelt("kind", choice.kind, KINDS)
-    if choice.transitions is not None:
-        _spelt("transitions", choice.transitions, TRANSITIONS)
-        # This refuses transitions for rows that have no order.
-        transitions_for(Mixture("gaussian", 2, transitions=choice.transitions), table.recipe)
-    for name in split(choice.family):
-        _spelt("family", name, FAMILIES)
-    names = split(choice.family) or names_for(choice.kind or infer_kind(table))
-    families = [as_family(name) for name in names]
-    other = [family for family in families if family.kind != choice.kind]
-    if choice.kind and other:
-        raise DataError(
-            f"{other[0].name} is for {other[0].kind} data, not {choice.kind}. Leave out --family or --kind."
-        )
-    if choice.matrix is None and choice.rank is not None:
-        raise DataError("--rank needs --matrix factor, tied_factor or spherical_factor.")
-    if choice.matrix is None:
-        return families
-    options: dict[str, Any] = {"matrix": choice.matrix, "rank": choice.rank}
-    shaped = [replace(family, **options) for family in families if hasattr(family, "matrix")]
-    if not shaped:
-        raise DataError(f"--matrix does not apply to {families[0].name}, which has no matrix. Leave it out.")
-    return shaped + [family for family in families if not hasattr(family, "matrix")]
-
-
 @dataclass(frozen=True)
 class LoadedRows:
     """A file's table, the part of it that is fitted, and what the user has been told about it."""
@@ -125,8 +84,8 @@ class LoadedRows:
         self.notes.append(message)
 
 
-def open_sheet(source: Source, chosen: bool = False) -> Sheet:
-    """The file. Rows without names are numbered from 1, as their user would count them."""
+def open_sheet(source: Source, choice: Choice | None = None) -> Sheet:
+    """The file, for a `choice` of model or else for a saved fit. Rows without names are numbered from 1."""
     how = Reading(
         exclude=split(source.exclude),
         exclude_rows=split(source.exclude_rows),
@@ -140,14 +99,33 @@ def open_sheet(source: Source, chosen: bool = False) -> Sheet:
         taxon_rank=source.taxon_rank,
         blanks_are_zeros=source.blanks_are_zeros,
         negatives_are_limits=source.negatives_are_limits,
-        chosen=chosen or bool(split(source.columns)),
+        chosen=choice is None or bool(split(source.columns)),
+        is_wide=bool(
+            source.categorical or source.frequencies or (choice and _takes_all_as_levels(source, choice))
+        ),
         first_row=1,
     )
     return read_sheet(source.file, how)
 
 
-def chosen_columns(source: Source, sheet: Sheet, truth: str | None = None) -> list[str]:
-    """The columns of numbers, as far as the options allow."""
+def _takes_all_as_levels(source: Source, choice: Choice) -> bool:
+    """Whether the columns that no option names are categorical."""
+    is_implied = split(choice.family) == [CATEGORICAL.name] and not source.categorical
+    return choice.kind == CATEGORICAL.name or (choice.kind is None and is_implied)
+
+
+def level_columns(source: Source, choice: Choice, sheet: Sheet, columns: list[str]) -> list[str]:
+    """Those of the `columns` that are read as levels. With no kind that is all of them, if none is numbers."""
+    is_open = not (choice.kind or choice.family or source.categorical or source.events)
+    if _takes_all_as_levels(source, choice) or (is_open and not set(columns) & set(sheet.numeric)):
+        return [name for name in columns if name not in sheet.find(split(source.events))]
+    return sheet.find(split(source.categorical))
+
+
+def chosen_columns(
+    source: Source, sheet: Sheet, truth: str | None = None, choice: Choice | None = None
+) -> list[str]:
+    """The columns to fit, as far as the options allow: the numbers, and any text that the `choice` takes as levels."""
     check_names(source, sheet)
     beside = (
         truth,
@@ -158,7 +136,12 @@ def chosen_columns(source: Source, sheet: Sheet, truth: str | None = None) -> li
         source.sequences,
     )
     left_out = sheet.find([*sheet.how.exclude, *split(source.covariates), *filter(None, beside)])
-    wanted = sheet.find(split(source.columns)) or [name for name in sheet.numeric if name not in sheet.aside]
+    declared = sheet.find([*split(source.categorical), *split(source.events)])
+    every = [name for name in sheet.frame if name not in sheet.aside and name not in left_out]
+    numbers = [name for name in sheet.numeric if name not in sheet.aside and name not in left_out]
+    if choice and (words := level_columns(source, choice, sheet, every)):
+        numbers = [name for name in sheet.frame if name in {*numbers, *words, *declared}]
+    wanted = [*(sheet.find(split(source.columns)) or numbers), *declared]
     return [name for name in dict.fromkeys(wanted) if name not in left_out]
 
 
@@ -176,7 +159,8 @@ def matched_columns(source: Source, sheet: Sheet, fitted: Observations) -> list[
             order = listing(fitted.columns, 20)
             raise DataError(f"{error} Name those that stand for {order}, in order (--columns).") from None
     beside = [name.lower() for name in fitted.recipe.beside]
-    given = [name for name in chosen_columns(source, sheet) if name.lower() not in beside]
+    as_fitted = Choice(None, CATEGORICAL.name, None, None) if fitted.recipe.levels else None
+    given = [name for name in chosen_columns(source, sheet, None, as_fitted) if name.lower() not in beside]
     folded = {name.lower(): name for name in given}
     by_name = [name if name in given else folded.get(name.lower(), "") for name in fitted.columns]
     if all(by_name) and len(set(by_name)) == len(by_name):
@@ -196,13 +180,7 @@ def matched_columns(source: Source, sheet: Sheet, fitted: Observations) -> list[
 def known_classes(sheet: Sheet, truth: str) -> Array:
     """The column `truth`, of shape (n_rows,). Among numbered classes, NA is an unknown one."""
     name = sheet.find(truth)[0]
-    column = sheet.column(name)
-    if sheet.cells is not None and name in sheet.positions:  # which covers the cells of --missing
-        column = column.mask(
-            (sheet.cells.kind[sheet.positions[name]] == MISSING) & ~column.isin(_MAY_BE_A_CLASS)
-        )
-    elif sheet.how.missing:
-        column = column.mask(column.isin([*sheet.how.missing, *numbers_among(sheet.how.missing)]))
+    column = read_words(sheet, name)
     if name in sheet.numeric and column.dtype == "str":
         column = column.mask(column.str.fullmatch(MISSING_WORDS))
         if column.dropna().str.fullmatch(r"0|-?[1-9]\d{0,14}").all():
@@ -210,14 +188,19 @@ def known_classes(sheet: Sheet, truth: str) -> Array:
     return column.to_numpy()
 
 
-def numbers_of(sheet: Sheet, columns: list[str]) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """These columns as numbers, and the whole table with them so and all others as typed."""
+def numbers_of(
+    sheet: Sheet, columns: list[str], levels: Collection[str]
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """These columns as numbers or as `levels`, and the whole table with them so and all others as typed."""
     if not columns:
-        raise DataError(f"No column of numbers is left to fit. The file has {listing(sheet.frame, 20)}.")
+        raise DataError(
+            f"No column of numbers is left to fit. The file has {listing(sheet.frame, 20)}. "
+            "For answers or other categories, give --kind categorical."
+        )
     for name in columns:
         if name not in sheet.frame:
             raise DataError(f"Column {name!r} holds the rows' names. Leave it out of --columns.")
-    numbers = read_numbers(sheet, columns)
+    numbers = read_columns(sheet, columns, levels)
     numbers.attrs["kind"] = sheet.kind
     return numbers, pd.concat([numbers, sheet.frame.drop(columns=columns)], axis=1)[list(sheet.frame)]
 
@@ -257,9 +240,9 @@ def limits_of(source: Source, sheet: Sheet) -> Limits:
     return dict(zip(sheet.find([name for name, _, _ in items]), limits)) if items[0][0] else limits[0]
 
 
-def load(source: Source, sheet: Sheet, columns: list[str]) -> LoadedRows:
+def load(source: Source, sheet: Sheet, columns: list[str], levels: Collection[str] = ()) -> LoadedRows:
     """These columns and what else is known of the rows. Says which they are."""
-    numbers, whole = numbers_of(sheet, columns)
+    numbers, whole = numbers_of(sheet, columns, levels)
     weights = {"frequencies": source.frequencies, "sampling_weights": source.sampling_weights}
     covariates = [side_column(sheet, name) for name in split(source.covariates)]
     limits = limits_of(source, sheet)
@@ -303,7 +286,8 @@ def check_kind(rows: LoadedRows, kind: Kind) -> None:
 def new_rows(source: Source, sheet: Sheet, fitted: Observations) -> LoadedRows:
     """A file's rows, read as the `fitted` ones were."""
     columns = matched_columns(source, sheet, fitted)
-    numbers, whole = numbers_of(sheet, columns)
+    levels = [name for name, old in zip(columns, fitted.columns) if old in fitted.recipe.levels]
+    numbers, whole = numbers_of(sheet, columns, levels)
     numbers, limits = numbers.set_axis(list(fitted.columns), axis=1), limits_of(source, sheet)
     if isinstance(limits, dict):
         limits = {

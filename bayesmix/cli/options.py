@@ -20,11 +20,18 @@ FamilyName = Annotated[
     str | None,
     Option(
         "--family",
-        help="dirichlet, logistic_normal, logistic_t, gaussian, student_t or dirichlet_multinomial.",
+        help="dirichlet, logistic_normal, logistic_t, gaussian, student_t, dirichlet_multinomial, categorical, poisson "
+        "or negative_binomial.",
         show_default="with -k, the simplest of the kind",
     ),
 ]
-Kind = Annotated[str | None, Option(help="compositional, continuous or counts, if no family is named.")]
+Kind = Annotated[
+    str | None,
+    Option(
+        help="compositional, continuous, counts, categorical or events: that of all the columns that --categorical and "
+        "--events do not name."
+    ),
+]
 Matrix = Annotated[
     str | None,
     Option(help="full, tied, diagonal, factor, tied_factor, spherical_factor or a code such as VVE."),
@@ -77,6 +84,12 @@ class Source:
     file: Annotated[Path, Argument(help="CSV, TSV, Excel, Parquet, Stata or SPSS.", show_default=False)]
     columns: Annotated[str | None, Option(help="Fit exactly these, as a,b,c.", rich_help_panel=_FILE)] = None
     exclude: Annotated[str | None, Option(help="Leave these out, as a,b.", rich_help_panel=_FILE)] = None
+    categorical: Annotated[
+        str | None, Option(help="Fit these as categories, as a,b.", rich_help_panel=_FILE)
+    ] = None
+    events: Annotated[
+        str | None, Option(help="Fit these as counts of events, as a,b.", rich_help_panel=_FILE)
+    ] = None
     exclude_rows: Annotated[
         str | None,
         Option(help="Leave out these rows, as S3,S7, or valid=0, or 'depth>30'.", rich_help_panel=_FILE),

@@ -9,6 +9,7 @@ from ..errors import DataError, whole_number
 from ..families.base import Family
 from ..model.mixture import MAX_COMPONENTS, Mixture, checked_table
 from . import inputs
+from .families import chosen_families
 from .inputs import LoadedRows
 from .options import Choice, Source
 from .refusal import Checks, accepted
@@ -20,11 +21,14 @@ def rows_and_families(
     """The checked rows and the families. All faults in the file and in the options are refused together."""
 
     def attempt(source: Source, choice: Choice) -> tuple[LoadedRows, list[Family]]:
-        if k is not None and len(inputs.split(choice.family)) > 1:
+        if k is not None and len(inputs.split(choice.family)) > 1 + bool(source.categorical) + bool(
+            source.events
+        ):
             raise DataError("Name one family. To rank several, leave out -k, or use bayesmix select.")
-        sheet = inputs.open_sheet(source)
-        rows = inputs.load(source, sheet, inputs.chosen_columns(source, sheet, truth))
-        families = inputs.chosen_families(choice, rows.table)
+        sheet = inputs.open_sheet(source, choice)
+        columns = inputs.chosen_columns(source, sheet, truth, choice)
+        rows = inputs.load(source, sheet, columns, inputs.level_columns(source, choice, sheet, columns))
+        families = chosen_families(source, choice, rows)
         inputs.check_kind(rows, kind_of(families[0]))
         if k is None or not 1 <= k <= MAX_COMPONENTS:
             return replace(rows, table=check_table(rows.table, families[0].kind)), families

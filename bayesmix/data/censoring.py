@@ -10,7 +10,9 @@ from numpy.typing import ArrayLike
 
 from ..arrays import Array
 from ..errors import DataError, listing
-from .cells import BELOW, BLANK, MISSING, NO_LIMIT, NOT_DETECTED, Cells
+from .cells import BELOW, BLANK, MISSING, NO_LIMIT, NOT_DETECTED, TEXT, Cells
+from .kinds import how_to_declare
+from .known import MAY_BE_A_LEVEL, MOST_CATEGORIES
 from .page import STRING, page_of
 from .row_names import in_order_of
 
@@ -27,41 +29,89 @@ class Read(NamedTuple):
     stated: Array | None = None
     below: Array | None = None  # such as "<LOD"
     undetected: Array | None = None  # "n.d.", which may also mean "not determined"
+    categories: tuple[str, ...] = ()  # the columns that were not read, since they hold categories
 
 
-def read_cells(frame: pd.DataFrame) -> Read:
-    """The numbers and the non-detects of a table. Any other text is refused."""
-    worded = [j for j, dtype in enumerate(frame.dtypes) if dtype.kind not in "fiub"]
-    if not worded:
+def read_cells(frame: pd.DataFrame, skip_categories: bool = False) -> Read:
+    """The numbers and the non-detects of a table. Any other text is refused, unless it may `skip_categories`."""
+    others = [j for j, dtype in enumerate(frame.dtypes) if dtype.kind not in "fiu"]
+    if not others:
         return Read(np.array(frame.to_numpy(dtype=float, na_value=np.nan), order="C"))
-    frame, stated = frame.copy(), np.full(frame.shape, np.nan)
-    below, undetected = np.zeros(frame.shape, bool), np.zeros(frame.shape, bool)
-    for j in worded:
-        name, column = frame.columns[j], frame.iloc[:, j]
+    numbers, marked, categories = frame.copy(deep=False), {}, []
+    for j in others:
+        name, column = str(frame.columns[j]), frame.iloc[:, j]
         if column.dtype.kind in "mMc":
             raise DataError(
                 f"Column {name!r} holds {column.dtype} values, not real numbers. Leave it out.",
-                exclude=[str(name)],
+                exclude=[name],
             )
-        numbers = pd.to_numeric(column.astype(object), errors="coerce").astype(float)
-        rows = np.flatnonzero(numbers.isna() & column.notna())
-        at, words = pd.factorize(column.iloc[rows].map(str))
-        cells = Cells(page_of([pa.array(words.tolist(), STRING)]))
-        kind = cells.kind[at]
-        # With no file around it, nothing shows what a comma or a percent sign means.
-        is_limit = (kind == BELOW) & ~cells.text.str.contains("[,%]").to_numpy()[at]
-        is_text = ~is_limit & ~np.isin(kind, (BLANK, MISSING, NO_LIMIT, NOT_DETECTED))
-        if is_text.any():
-            raise DataError(
-                f"Column {name!r} holds text, such as {cells.texts(at[is_text])[0]!r} in row "
-                f"{listing(column.index[rows[is_text][:1]])}. "
-                "Leave the column out, put numbers in those cells, or make them NaN if they are missing.",
-                exclude=[str(name)],
-            )
-        stated[rows, j] = cells.point[at]
-        below[rows, j], undetected[rows, j] = kind == NO_LIMIT, kind == NOT_DETECTED
-        frame.isetitem(j, numbers)
-    return Read(np.array(frame.to_numpy(dtype=float, na_value=np.nan), order="C"), stated, below, undetected)
+        which, distinct = _distinct_cells(column)
+        if skip_categories and _may_be_categories(column, distinct):
+            categories.append(name)
+        elif distinct["is_text"].any():
+            raise _text_among_numbers(column, distinct["is_text"].to_numpy()[which])
+        elif distinct["is_non_detect"].any():
+            marked[j] = distinct[["stated", "below", "undetected"]].to_numpy(float)[which].T
+        numbers.isetitem(j, distinct["number"].to_numpy()[which])
+    values = np.array(numbers.to_numpy(dtype=float, na_value=np.nan), order="C")
+    if not marked:
+        return Read(values, categories=tuple(categories))
+    stated, below, undetected = np.full(frame.shape, np.nan), *np.zeros((2, *frame.shape), bool)
+    for j, marks in marked.items():
+        stated[:, j], below[:, j], undetected[:, j] = marks
+    return Read(values, stated, below, undetected, tuple(categories))
+
+
+def _distinct_cells(column: pd.Series) -> tuple[Array, pd.DataFrame]:
+    """What each different cell of a column says, and last a blank; and which of them (n_rows,) each row has."""
+    try:
+        which, values = pd.factorize(column)
+    except TypeError:  # lists and the like, which are text here
+        which, values = pd.factorize(column.map(str))
+    typed = np.append(values.astype(object), np.nan)
+    numbers = pd.to_numeric(typed, errors="coerce").astype(float)
+    worded = np.flatnonzero(np.isnan(numbers[:-1]))
+    words = [str(word) for word in typed[worded]]
+    cells = Cells(page_of([pa.array(words, STRING)]))
+    kind, stated, is_limit = (
+        np.full(len(typed), BLANK),
+        np.full(len(typed), np.nan),
+        np.zeros(len(typed), bool),
+    )
+    kind[worded], stated[worded] = cells.kind[: len(words)], cells.point[: len(words)]
+    # With no file around it, nothing shows what a comma or a percent sign means.
+    is_limit[worded] = (kind[worded] == BELOW) & np.array(
+        [not {",", "%"} & set(word) for word in words], bool
+    )
+    is_non_detect = is_limit | (kind == NO_LIMIT) | (kind == NOT_DETECTED)
+    facts = {"typed": typed, "number": numbers, "stated": stated, "is_non_detect": is_non_detect}
+    facts |= {"below": kind == NO_LIMIT, "undetected": kind == NOT_DETECTED, "is_word": kind == TEXT}
+    return which, pd.DataFrame(facts | {"is_text": ~is_non_detect & (kind != BLANK) & (kind != MISSING)})
+
+
+def _may_be_categories(column: pd.Series, distinct: pd.DataFrame) -> bool:
+    """Whether a column has words, booleans, pandas categories, or a level such as "none" or ">5" among few numbers."""
+    typed = distinct["typed"].iloc[:-1]
+    if distinct["is_word"].any():
+        return True
+    if distinct["is_text"].any():  # such as ">10000", which among numbers that do not recur is a measurement
+        return (
+            column.dtype == "category" or distinct["number"].count() < 2 or 2 * len(typed) <= column.count()
+        )
+    if distinct["is_non_detect"].any():
+        return False
+    has_a_level = typed.isin(MAY_BE_A_LEVEL).any() and len(typed) <= MOST_CATEGORIES
+    return bool(has_a_level or column.dtype == "category" or pd.api.types.infer_dtype(typed) == "boolean")
+
+
+def _text_among_numbers(column: pd.Series, is_text: Array) -> DataError:
+    name, first = str(column.name), column[is_text].iloc[:1]
+    return DataError(
+        f"Column {name!r} holds text, such as {str(first.iloc[0]).strip()!r} in row {listing(first.index)}. "
+        "Leave the column out, put numbers in those cells, or make them NaN if they are missing. If it holds "
+        f"categories, {how_to_declare([name])}.",
+        exclude=[name],
+    )
 
 
 def smallest_positive(values: Array) -> Array:
@@ -192,3 +242,12 @@ def roughly_filled(values: Array, limits: Array | None, parts: bool) -> Array:
     least = np.where(missing, np.inf, values).min(axis=0)
     floor = np.where((least > 0) & (least < np.inf), least / 2, -np.inf)  # a positive column stays so
     return np.where(missing, np.exp(filled) if parts else np.maximum(filled, floor), values)
+
+
+def with_commonest(values: Array) -> Array:
+    """Whole numbers (n_rows, n_columns) with each column's commonest in its gaps, for the uses of `roughly_filled`."""
+    commonest = np.zeros(values.shape[1])
+    for j, column in enumerate(values.T):
+        distinct, counts = np.unique(column[~np.isnan(column)], return_counts=True)
+        commonest[j] = distinct[counts.argmax()] if len(distinct) else 0
+    return np.where(np.isnan(values), commonest, values)

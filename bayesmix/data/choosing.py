@@ -1,6 +1,7 @@
 """The first stage of reading a table: choosing which columns are values, and which cells are censored."""
 
 from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,7 @@ from .censoring import (
     wants_smallest,
 )
 from .frames import as_frame, check_shape, with_names
+from .levels import Levels
 from .recipe import Recipe, Side, Sides, by_column, sides_of
 from .units import stated_units
 
@@ -34,11 +36,17 @@ def chosen_fields(
     beside = sides_of(frame, sides, by_name=isinstance(table, pd.DataFrame | pd.Series))
     frame = fitted_columns(frame, columns, named, beside.taken)
     check_shape(frame)
-    read, names = read_cells(frame), list(frame.columns)
+    names, known = list(frame.columns), recipe.levels if recipe else {}
+    read = read_cells(frame.assign(**dict.fromkeys(known, np.nan)), skip_categories=recipe is None)
+    levels = known or {name: Levels.of(frame[name]) for name in read.categories}
+    for name in levels:  # no detection limit may take the first level for a zero
+        read.values[:, names.index(name)] = np.nan
     if recipe is None:
-        recipe = _learn_recipe(frame, read, detection_limits, beside)
+        recipe = replace(_learn_recipe(frame, read, detection_limits, beside), levels=levels)
     limits, inferred = _limits_of_cells(frame, read, detection_limits, recipe)
     values = read.values if limits is None else np.where(np.isnan(limits), read.values, np.nan)
+    for name, own in levels.items():
+        values[:, names.index(name)] = own.codes(frame[name])
     replaced = frame.attrs.get("detection_limit")
     return {
         "values": frozen(values),

@@ -1,6 +1,6 @@
 """What else is known of the rows: their classes, their weights and their covariates."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,20 +12,32 @@ from ..errors import DataError, listing
 # Of a covariate. Lower refuses real factors; higher gives a coefficient to each ID or mistyped number.
 MOST_CATEGORIES = 50
 _NOT_AVAILABLE = ("", "NA", "N/A", "n/a", "#N/A", "<NA>")  # as R and spreadsheets write a missing value
+MAY_BE_A_LEVEL = ("none", "None", "NONE", "null", "Null")  # though among numbers they are missing values
 _MAY_BE_MISSING = ("-1", "nan", "NaN")
 
 
+def word_of(value: object) -> str | None:
+    """A value as text, with 2.0 as "2"; or None for a blank or "NA"."""
+    is_whole = isinstance(value, float | np.floating) and float(value).is_integer()
+    word = str(int(value)) if is_whole else str(value)  # type: ignore[call-overload]
+    return None if word.strip() in _NOT_AVAILABLE else word
+
+
 def as_words(column: pd.Series) -> pd.Series:
-    """Each value as text, with 2.0 as "2" and a blank or "NA" as missing."""
-    text = {value: str(int(value)) if _is_whole(value) else str(value) for value in column.dropna().unique()}
-    words = column.astype(object).map(text)
-    return words.mask(
-        words.map(lambda word: isinstance(word, str) and word.strip() in _NOT_AVAILABLE).astype(bool)
-    )
+    """The `word_of` each value."""
+    return column.astype(object).map({value: word_of(value) for value in column.dropna().unique()})
 
 
-def _is_whole(value: object) -> bool:
-    return isinstance(value, float | np.floating) and float(value).is_integer()
+def refuse_lookalikes(words: Iterable[str], what: str) -> None:
+    """Refuse different `words` that differ only by case or spaces. The message begins with `what` has them."""
+    alike: dict[str, list[str]] = {}
+    for word in words:
+        alike.setdefault("".join(word.split()).casefold(), []).append(word)
+    if spellings := next((each for each in alike.values() if len(each) > 1), None):
+        raise DataError(
+            f"{what} has {listing(spellings)}, which differ only by case or spaces. Write them alike if they are "
+            "one, or rename one if they are not."
+        )
 
 
 def categories_of(distinct: pd.Series, what: str) -> tuple[str, ...]:
@@ -37,28 +49,22 @@ def categories_of(distinct: pd.Series, what: str) -> tuple[str, ...]:
             "(--missing). If it is a class, give it another name.",
             missing=doubtful,
         )
-    folded = words.map(lambda word: "".join(word.split()).casefold())
-    if folded.duplicated().any():
-        alike = words[folded == folded[folded.duplicated()].iloc[0]]
-        raise DataError(
-            f"{what} has {listing(alike)}, which differ only by case or spaces. Write them alike if they are "
-            "one, or rename one if they are not."
-        )
+    refuse_lookalikes(words, what)
     numbers = pd.to_numeric(words, errors="coerce")
     return tuple(words[(numbers if numbers.notna().all() else words).sort_values().index])
 
 
 def coded(column: pd.Series, categories: Sequence[str], what: str) -> Array:
     """Each row's position among the `categories`, (n_rows,); -1 for a blank."""
-    words = as_words(column)
-    codes = pd.Index(categories, dtype=object).get_indexer(words)
-    unseen = (codes < 0) & words.notna().to_numpy()
-    if unseen.any():
+    which, distinct = pd.factorize(column)
+    words, places = list(map(word_of, distinct)), {word: place for place, word in enumerate(categories)}
+    unseen = [at for at, word in enumerate(words) if word is not None and word not in places]
+    if unseen:
         raise DataError(
-            f"{what} has {listing(words[unseen].unique())} in row {listing(column.index[unseen])}, but the fit "
-            f"knows only {listing(categories, 20)}. Correct it, or fit again with such rows."
+            f"{what} has {listing(words[at] for at in unseen)} in row {listing(column.index[np.isin(which, unseen)])}"
+            f", but the fit knows only {listing(categories, 20)}. Correct it, or fit again with such rows."
         )
-    return codes
+    return np.array([*(places.get(word or "", -1) for word in words), -1])[which]
 
 
 def row_weights(column: pd.Series, whole: bool) -> Array:

@@ -1,18 +1,21 @@
 """New rows, read as the fitted ones were."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from ..errors import DataError, listing, positive
+from .categories import in_levels
 from .censoring import Limits, require_limits
 from .checks import checked_rows
 from .codes import FILL, LARGEST_SURE, coded_cells, refuse_codes
 from .conversion import in_units_of
 from .frames import as_frame, refuse_repeated
-from .kinds import kind_of
+from .kinds import CONTINUOUS, kind_of
 from .known import coded
+from .mixed import apart, together
 from .observations import Observations, observed
 from .recipe import Recipe, Side, sides_of
 from .totals import units_of
@@ -37,14 +40,20 @@ def like(
         table = _read(fitted, data, limits, total, sides or {})
         if total is not None:
             positive("total", total)
-    table = in_units_of(fitted, table)
-    kind = kind_of(fitted)
-    if kind.allows_gaps:  # a code stands for a missing cell
+    kind = fitted.kind or CONTINUOUS.name
+    parts = [_as_fitted(old, new) for old, (new, _) in zip(fitted._parts, apart(table, kind))]
+    return checked_rows(together(table, kind, parts), kind)
+
+
+def _as_fitted(fitted: Observations, table: Observations) -> Observations:
+    """New columns of one kind in the units, the total and the limits of the `fitted` ones."""
+    table, kind = in_units_of(fitted, table), kind_of(fitted)
+    if kind.allows_gaps and not kind.has_levels:  # a code stands for a missing cell
         typed = table._in_own_units(table.values)
         if (sure := (typed <= LARGEST_SURE) | (typed >= FILL)).any():
             missing = coded_cells(typed, table._in_own_units(fitted.values)) & sure
             refuse_codes(typed, missing, table.columns)
-    return checked_rows(_in_terms_of(fitted, table), kind.name)
+    return _in_terms_of(fitted, table)
 
 
 def _read(
@@ -52,7 +61,7 @@ def _read(
 ) -> Observations:
     """The fitted columns, covariates and order of a table, and any known labels."""
     if isinstance(data, pd.Series) and len(fitted.columns) > 1:
-        data = data.to_frame().T
+        data = data.to_frame().T.infer_objects()
     frame, recipe = as_frame(data).rename(columns=str), fitted.recipe
     values = frame[list(dict.fromkeys(_matched(fitted, list(frame.columns), hasattr(data, "columns"))))]
     covariates = frame[[covariate.name for covariate in recipe.covariates if covariate.name in frame]]
@@ -91,6 +100,8 @@ def _in_terms_of(fitted: Observations, table: Observations) -> Observations:
     recipe = fitted.recipe
     units = None if recipe.total is None else units_of(table, fitted)
     table = table._with(recipe=recipe, units=units, total=None)
+    if kind_of(fitted).has_levels:  # whose first is no zero
+        return table
     unstated = (table.values == 0) & np.isin(table.columns, list(recipe.limits))
     if table.inferred is not None:
         unstated |= table.inferred
@@ -141,16 +152,19 @@ def _restated(fitted: Observations, table: Observations) -> Observations:
     if labels is not None:
         words = pd.Series(np.array([*table.recipe.classes, None], object)[labels], table.index)
         labels = coded(words, recipe.classes, "The known label") if recipe.classes else None
-    return table._with(
+    old_names = [table.columns[j] for j in order]
+    restated = table._with(
+        recipe=replace(table.recipe, levels=_renamed(table.recipe.levels, old_names, fitted)),
         values=table.values[:, order],
         limits=None if table.limits is None else table.limits[:, order],
         inferred=None if table.inferred is None else table.inferred[:, order],
         columns=fitted.columns,
-        column_units=_renamed(table.column_units, [table.columns[j] for j in order], fitted),
-        scales=_renamed(table.scales or {}, [table.columns[j] for j in order], fitted),
+        column_units=_renamed(table.column_units, old_names, fitted),
+        scales=_renamed(table.scales or {}, old_names, fitted),
         labels=labels,
         design=recipe.design(table.frame().assign(**covariates_of(table))) if recipe.covariates else None,
     )
+    return in_levels(restated, recipe.levels)
 
 
 def covariates_of(table: Observations) -> pd.DataFrame:

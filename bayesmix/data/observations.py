@@ -14,12 +14,13 @@ from ..errors import DataError, listing, positive
 from .censoring import (
     Limits,
     roughly_filled,
+    with_commonest,
 )
 from .choosing import chosen_fields
 from .frames import is_partitioned
-from .kinds import kind_of
+from .kinds import ColumnKinds, KindName, kind_of
 from .order import Links, Order, links_of
-from .recipe import Recipe, Side
+from .recipe import Recipe, Side, only
 from .remainders import adding_up, missing_cells, remainders
 from .units import shifted
 
@@ -45,7 +46,7 @@ class Observations:
     NaN is a missing cell. Text such as ``"<0.5"`` is a value under that limit, and ``"<LOD"`` or ``"bdl"``
     one under its column's limit. Labels, weights, covariates and the order are names of the table's columns, which
     are then not fitted, or have a value for each row. A column's unit is in its name, as in ``Cu_ppm``, or in the
-    table's ``attrs["units"]``, a mapping from column to unit.
+    table's ``attrs["units"]``, a mapping from column to unit. Text, booleans and pandas categories keep their levels.
 
     Parameters
     ----------
@@ -74,7 +75,7 @@ class Observations:
         What a complete row adds up to, such as 100. It gives the unit of new rows that do not show theirs.
     """
 
-    values: Array  # NaN where a cell is missing or censored
+    values: Array  # NaN where a cell is missing or censored; a level is its position among the recipe's
     columns: tuple[str, ...]
     index: pd.Index
     limits: Array | None = None  # of the censored cells, and NaN elsewhere
@@ -83,7 +84,8 @@ class Observations:
     design: Array | None = None
     positions: Array | None = None
     sequences: Array | None = None  # the name of each row's
-    units: Array | None = None  # of new rows of a closed table: each one's total over the recipe's
+    # Of new rows of a closed table: each one's total over the recipe's. A mixed table has that for each cell.
+    units: Array | None = None
     inferred: Array | None = None  # the cells whose limits were taken from other rows
     column_units: dict[str, str] = field(default_factory=dict)  # of the columns that state one
     scales: dict[str, float] | None = None  # by which columns were multiplied, to convert them from those
@@ -91,7 +93,7 @@ class Observations:
     recipe: Recipe = Recipe()  # noqa: RUF009
     named: bool = True  # whether the columns came with names
     chosen: bool = False  # whether the user named the columns
-    kind: str | None = None  # the kind of data whose checks the rows have passed
+    kind: KindName | None = None  # the kind of data whose checks the rows have passed
     format_kind: str | None = None  # the kind that their file's format implies
     notes: tuple[str, ...] = ()  # what those checks have to tell the user
     detection_limit: dict[str, float] | None = None  # what `replace_zeros` used, for new rows
@@ -174,6 +176,58 @@ class Observations:
         by_row = {name: getattr(self, name) for name in _BY_ROW}
         return self._with(**{name: value[rows] for name, value in by_row.items() if value is not None})
 
+    def _positions(self, columns: Sequence[str]) -> list[int]:
+        """Where each of these columns stands."""
+        places = {name: j for j, name in enumerate(self.columns)}
+        return [places[name] for name in columns]
+
+    def _part(self, columns: tuple[str, ...], kind: str) -> "Observations":
+        """Some columns of a mixed table, as a table of their one `kind`. Any other table is its own part."""
+        if columns == self.columns and not isinstance(self.kind, ColumnKinds):
+            return self
+        return self._once(("part", columns, kind), lambda: self._cut_to(columns, kind))
+
+    def _cut_to(self, columns: tuple[str, ...], kind: KindName | None) -> "Observations":
+        at = self._positions(columns)
+        by_cell = {name: vars(self).get(name) for name in ("values", "limits", "inferred")}
+        if "_filled" in vars(self):  # moved copies of rounded rows are given theirs
+            by_cell["_filled"] = self._filled
+        return self._with(
+            **{name: None if cells is None else cells.take(at, axis=1) for name, cells in by_cell.items()},
+            columns=columns,
+            kind=kind,
+            recipe=self.recipe.of_part(columns),
+            units=None
+            if self.units is None
+            else self.units.reshape(len(self), -1)[:, at[0] * (self.units.ndim - 1)],
+            column_units=only(columns, self.column_units),
+            scales=None if self.scales is None else only(columns, self.scales),
+        )
+
+    @property
+    def _parts(self) -> list["Observations"]:
+        """A table for each group of columns of one kind."""
+        if not isinstance(self.kind, ColumnKinds):
+            return [self]
+        return [self._part(columns, kind) for kind, columns in self.kind]
+
+    def _by_parts(self, of_part: Callable[["Observations"], Array]) -> Array:
+        """Put in their places (n_rows, n_columns) the cells that a function makes of each of the `_parts`."""
+        if not isinstance(self.kind, ColumnKinds):
+            return of_part(self)
+        cells = np.empty(self.values.shape)
+        for part in self._parts:
+            cells[:, self._positions(part.columns)] = of_part(part)
+        return cells
+
+    @property
+    def _totals(self) -> Array:
+        """The sums that simulated counts keep: each row's (n_rows,) or, in a mixed table, that of each cell's part."""
+        shape = (-1, 1) if isinstance(self.kind, ColumnKinds) else -1
+        return self._once(
+            "totals", lambda: self._by_parts(lambda part: np.nansum(part.values, axis=1).reshape(shape))
+        )
+
     @property
     def counted(self) -> Array:
         """How many rows each counts for, of shape (n_rows,)."""
@@ -197,9 +251,15 @@ class Observations:
     @cached_property
     def _filled(self) -> Array:
         """The values, with rough numbers in their gaps."""
+        if not self.incomplete.any():
+            return self.values
+        if isinstance(self.kind, ColumnKinds):
+            return self._by_parts(lambda part: part._filled)
+        if kind_of(self).is_discrete:
+            return with_commonest(self.values)
         is_closed = kind_of(self).is_closed
         filled = roughly_filled(self.values, self.limits, is_closed)
-        if not is_closed or not self.incomplete.any():
+        if not is_closed:
             return filled
         missing, (left, scatter) = missing_cells(self.values, self.limits), self._remainders.T
         sums = (filled * missing).sum(axis=1).clip(left - scatter, np.maximum(left, 0) + scatter)
@@ -267,12 +327,14 @@ class Observations:
         return said
 
     def frame(self) -> pd.DataFrame:
-        """The values as a DataFrame of shape (n_rows, n_columns), in their own units and with NaN in gaps."""
+        """The values as a DataFrame of shape (n_rows, n_columns), in their own units or levels, with NaN in gaps."""
         return self._framed(self.values, self.index)
 
     def _framed(self, values: Array, index: pd.Index | None) -> pd.DataFrame:
         """Rows that are in the unit of `values`, as a table in the columns' own units."""
         frame = pd.DataFrame(self._in_own_units(values), index, list(self.columns))
+        for j, levels in zip(self._positions(list(self.recipe.levels)), self.recipe.levels.values()):
+            frame.isetitem(j, levels.decoded(values[:, j]))
         frame.attrs = {"units": dict(self.column_units)} if self.column_units else {}
         return frame
 
@@ -314,8 +376,14 @@ def evenly_spaced(n_rows: int) -> Observations:
     return Observations._of(values=np.empty((n_rows, 0)), positions=np.arange(float(n_rows)), recipe=recipe)
 
 
-def as_observations(data: object) -> Observations:
-    """`data` itself, or a plain table's observations. Either way the rows must be in memory."""
+def as_observations(data: object, kind: KindName | None = None) -> Observations:
+    """`data` itself, or a plain table's observations. Either way the rows must be in memory.
+
+    Of a DataFrame, only the columns that a mixed `kind` names are read.
+    """
+    if isinstance(kind, ColumnKinds) and isinstance(data, pd.DataFrame):
+        is_named = data.columns.map(str).isin(kind.columns)
+        data = data.loc[:, is_named] if is_named.sum() == len(kind.columns) else data
     table = data if isinstance(data, Observations) else Observations(data)
     if table.given:
         raise DataError(

@@ -11,8 +11,11 @@ from numpy.typing import ArrayLike
 from ..arrays import Array
 from ..errors import DataError, listing
 from .known import Covariate, categories_of, coded, covariate_of, row_weights
+from .levels import Levels
 from .order import Order, placed, step_counts, steps_of
 from .row_names import in_order_of
+
+OF_A_WHOLE = ("total", "wobble", "usual_sum")  # the fields of a recipe that each composition has for itself
 
 type Side = str | Sequence[Hashable] | ArrayLike | pd.Series | pd.DataFrame | None
 
@@ -34,6 +37,9 @@ class Recipe:
     scales: dict[str, float] = field(default_factory=dict)  # from each column's unit to the common one
     order: Order | None = None
     transitions: str = "none"  # how the model to which the rows are bound links them
+    levels: dict[str, Levels] = field(default_factory=dict)  # of the columns whose values are codes
+    # In a mixed table: each composition's fields `OF_A_WHOLE`, by the first of its parts in the alphabet.
+    wholes: dict[str, dict[str, float | None]] = field(default_factory=dict)
 
     @property
     def beside(self) -> list[str]:
@@ -62,9 +68,18 @@ class Recipe:
             for saved in record.get("covariates", ())
         )
         order = Order(**record["order"]) if record.get("order") else None
-        return replace(
-            cls(**record), classes=tuple(record.get("classes", ())), covariates=covariates, order=order
-        )
+        levels = {
+            name: Levels(tuple(saved["values"]), saved["ordered"], saved["declared"])
+            for name, saved in record.get("levels", {}).items()
+        }
+        classes = tuple(record.get("classes", ()))
+        return replace(cls(**record), classes=classes, covariates=covariates, order=order, levels=levels)
+
+    def of_part(self, columns: Sequence[str]) -> "Recipe":
+        """That of some columns of one kind in a mixed table."""
+        scales, levels = (only(columns, each) for each in (self.scales, self.levels))
+        whole = self.wholes.get(min(columns), {name: getattr(Recipe, name) for name in OF_A_WHOLE})
+        return replace(self, scales=scales, levels=levels, wholes={}, **whole)  # type: ignore[arg-type]
 
     def design(self, covariates: pd.DataFrame) -> Array | None:
         """A column of ones and each covariate's centred terms, (n_rows, 1 + n_terms)."""
@@ -78,6 +93,11 @@ class Recipe:
             )
         terms = [covariate.columns(covariates[covariate.name]) for covariate in self.covariates]
         return np.hstack([np.ones((len(covariates), 1)), *terms])
+
+
+def only[T](columns: Sequence[str], entries: Mapping[str, T]) -> dict[str, T]:
+    """The `entries` that these `columns` have."""
+    return {name: entries[name] for name in columns if name in entries}
 
 
 def by_column(names: Sequence[str], values: Array) -> dict[str, float]:

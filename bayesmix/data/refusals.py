@@ -8,7 +8,7 @@ import pandas as pd
 
 from ..errors import DataError, listing
 from .codes import FEW_VALUES, FILL, LARGEST_SURE, coded_cells, negative_limits, refuse_codes, slipped_cells
-from .kinds import Kind
+from .kinds import Kind, how_to_declare
 from .observations import Observations
 from .strays import survey
 from .units import is_unit
@@ -36,6 +36,10 @@ def refuse_too_little(table: Observations, kind: Kind) -> None:
 
 def refuse_impossible_cells(table: Observations, kind: Kind) -> None:
     """Refuse cells at which no density of this kind is defined. Each row is judged alone."""
+    if kind.is_discrete and kind.allows_gaps and table.limits is not None:
+        _refuse_limits(table, kind)
+    if kind.has_levels:
+        return
     values = table.values
     largest = max(np.fmax.reduce(values, axis=None), -np.fmin.reduce(values, axis=None))
     if largest > 1e150:  # squares must not overflow
@@ -47,9 +51,19 @@ def refuse_impossible_cells(table: Observations, kind: Kind) -> None:
     if kind.has_parts:
         refuse_empty_rows(table)
     if kind.is_discrete:
-        _refuse_fractions(table)
+        _refuse_fractions(table, kind)
     if kind.is_closed:
         _refuse_zeros(table)
+
+
+def _refuse_limits(table: Observations, kind: Kind) -> None:
+    assert table.limits is not None
+    censored = ~np.isnan(table.limits)
+    if censored.any():
+        raise DataError(
+            f"There is a value under a limit in {table.name_cells(censored)}, and {kind.cell_noun} cannot be "
+            "censored. Give detection limits only to measurements. For a level such as '<5', write 'under 5'."
+        )
 
 
 def _refuse_gaps(table: Observations) -> None:
@@ -68,6 +82,11 @@ def refuse_negatives(table: Observations, kind: Kind) -> None:
     if not is_negative.any():
         return
     negative, columns = table.values[is_negative], table._columns_of(is_negative)
+    if not kind.has_parts:
+        raise DataError(
+            f"Negative values in {table.name_cells(is_negative)}: {kind.cell_noun} cannot be negative. Correct them, "
+            "take them as missing (--missing, or NaN) if they are codes for that, or fit the column as continuous."
+        )
     # Limits recur, where measurements of either sign do not.
     are_limits = kind.allows_gaps and len(np.unique(negative)) <= 3 * len(columns)
     raise DataError(
@@ -88,8 +107,13 @@ def refuse_empty_rows(table: Observations) -> None:
         )
 
 
-def _refuse_fractions(table: Observations) -> None:
-    fractional = table.values != np.round(table.values)
+def _refuse_fractions(table: Observations, kind: Kind) -> None:
+    fractional = abs(table.values - np.round(table.values)) > 0
+    if fractional.any() and not kind.has_parts:
+        raise DataError(
+            f"Event counts must be whole numbers, unlike those in {table.name_cells(fractional)}. Give the counts "
+            "themselves, or fit a rate or an average as continuous."
+        )
     if fractional.any():
         raise DataError(
             f"Counts must be whole numbers, unlike those in {table.name_cells(fractional)}. "
@@ -133,7 +157,7 @@ def check_codes(table: Observations, kind: Kind) -> list[str]:
     values = table._in_own_units(table.values)
     coded = coded_cells(values, values)
     if not kind.allows_negatives:  # a count or a part may be 99 or far above the rest, and -9 is a limit
-        coded &= (values <= LARGEST_SURE) | (values >= (FILL if kind.is_discrete else 999))
+        coded &= (values <= LARGEST_SURE) | (values >= (FILL if kind.has_depth else 999))
     refuse_codes(values, coded & ((values < 0) | (values >= FILL) | (not table.chosen)), table.columns)
     if kind.is_discrete:  # there is no decimal point to slip
         return []
@@ -156,8 +180,8 @@ def check_codes(table: Observations, kind: Kind) -> list[str]:
     return [f"Many times the rest of its column: {'; '.join(cells)}{more}. {advice}"] if cells else []
 
 
-def check_few_valued(table: Observations, kind: Kind) -> list[str]:
-    """Refuse flags and codes among measurements or, if the user named them, say what they may do."""
+def check_few_valued(table: Observations, kind: Kind, are_named: bool) -> list[str]:
+    """Refuse flags and codes among measurements or, if they `are_named`, say what they may do."""
     if kind.has_parts or kind.is_discrete:
         return []
     n_values = pd.DataFrame(survey(table.values)).nunique().to_numpy()
@@ -167,11 +191,14 @@ def check_few_valued(table: Observations, kind: Kind) -> list[str]:
         return []
     names = listing(np.array(table.columns)[few])
     what = f"{names} takes only {n_values[few].max()} values, and is no continuous measurement"
-    if table.chosen:
-        return [f"{what}. It was fitted as asked, and may decide the clusters."]
+    declare = how_to_declare(table._columns_of(few[None]))
+    if are_named:
+        return [
+            f"{what}. It was fitted as asked, and may decide the clusters. If it holds categories, {declare}."
+        ]
     raise DataError(
-        f"{what}: it would decide the clusters by itself. Leave it out (--exclude), or name the columns to "
-        "fit it all the same (--columns, or Observations(columns=)).",
+        f"{what}: it would decide the clusters by itself. If it holds categories, {declare}. Otherwise leave it out "
+        "(--exclude), or name the columns to fit it all the same (--columns, or Observations(columns=)).",
         exclude=table._columns_of(few[None]),
     )
 

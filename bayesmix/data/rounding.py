@@ -20,10 +20,10 @@ from .reopening import reopened
 
 @dataclass(frozen=True, eq=False)
 class Rounding:
-    """The grid of each rounded column, by its position. `parts` says that the rows are compositions."""
+    """The grid of each rounded column, by its position. `wholes` has the positions of each composition's parts."""
 
     grids: dict[int, Grid]
-    parts: bool
+    wholes: tuple[list[int], ...] = ()
 
     @classmethod
     def of(cls, table: Observations) -> "Rounding":
@@ -32,21 +32,18 @@ class Rounding:
 
     @classmethod
     def _found_in(cls, table: Observations) -> "Rounding":
-        kind = kind_of(table)
-        if kind.is_discrete:
-            return cls({}, parts=kind.is_closed)
-        if kind.is_closed and (whole := reopened(table.values, table.counted > 0)) is not None:
-            step = np.nanmedian(table.values.sum(axis=1)) / np.median(whole.sum(axis=1))
-            return cls({j: _before_closing(column, step) for j, column in enumerate(whole.T)}, parts=True)
-        grids = {}
-        frequencies = table.counted if table.recipe.weighting == "frequencies" else table.counted > 0
-        for j, column in enumerate(table.values.T):
-            measured = ~np.isnan(column) & (frequencies > 0)
-            values, position = np.unique(column[measured], return_inverse=True)
-            grid = grid_of(values, np.bincount(position, frequencies[measured]))
-            if grid:
-                grids[j] = grid
-        return cls(grids, parts=kind.is_closed)
+        grids: dict[int, Grid] = {}
+        wholes = []
+        for part in table._parts:
+            at = table._positions(part.columns)
+            grids |= {at[j]: grid for j, grid in _grids_of(part).items()}
+            wholes += [at] if kind_of(part).is_closed else []
+        return cls(grids, tuple(wholes))
+
+    def of_part(self, at: list[int]) -> "Rounding":
+        """That of the table which has only the columns at these positions."""
+        grids = {place: self.grids[j] for place, j in enumerate(at) if j in self.grids}
+        return Rounding(grids, tuple([at.index(j) for j in whole] for whole in self.wholes if whole[0] in at))
 
     @property
     def point_masses(self) -> list[int]:
@@ -80,19 +77,37 @@ class Rounding:
         widths = np.empty(rounded.shape)
         for place, grid in enumerate(self.grids.values()):
             widths[:, place] = grid.widths_at(rounded[:, place])
-        if self.parts:  # no interval reaches below zero
-            widths = np.fmin(widths, 2 * rounded)
+        for whole in self.wholes:  # no interval reaches below zero
+            widths = np.where(np.isin(list(self.grids), whole), np.fmin(widths, 2 * rounded), widths)
         return np.where(np.isnan(rounded), 0, widths / np.sqrt(12))
 
     def shifted(self, values: Array, moves: Array) -> Array:
         """The `values` (n_rows, n_columns), with `moves` (n_rows, n_rounded_columns) added."""
         changes = np.zeros(values.shape)
         changes[:, list(self.grids)] = moves
-        if self.parts:  # the largest part takes up the others' moves, or closure would undo some of them
-            largest = np.arange(len(values)), np.fmax(values, 0).argmax(axis=1)
+        for whole in self.wholes:  # the largest part takes up the others' moves, or closure would undo some
+            largest = np.arange(len(values)), np.take(whole, np.fmax(values[:, whole], 0).argmax(axis=1))
             changes[largest] = 0
-            changes[largest] = np.fmax(-changes.sum(axis=1), -values[largest] / 2)
+            changes[largest] = np.fmax(-changes[:, whole].sum(axis=1), -values[largest] / 2)
         return values + changes
+
+
+def _grids_of(table: Observations) -> dict[int, Grid]:
+    """The grids of a table of one kind."""
+    kind = kind_of(table)
+    if kind.is_discrete:
+        return {}
+    if kind.is_closed and (whole := reopened(table.values, table.counted > 0)) is not None:
+        step = np.nanmedian(table.values.sum(axis=1)) / np.median(whole.sum(axis=1))
+        return {j: _before_closing(column, step) for j, column in enumerate(whole.T)}
+    grids = {}
+    frequencies = table.counted if table.recipe.weighting == "frequencies" else table.counted > 0
+    for j, column in enumerate(table.values.T):
+        measured = ~np.isnan(column) & (frequencies > 0)
+        values, position = np.unique(column[measured], return_inverse=True)
+        if grid := grid_of(values, np.bincount(position, frequencies[measured])):
+            grids[j] = grid
+    return grids
 
 
 def _before_closing(whole_numbers: Array, step: float) -> Grid:

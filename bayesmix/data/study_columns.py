@@ -8,13 +8,14 @@ import pandas as pd
 from ..arrays import Array
 from ..errors import DataError
 from .codes import FEW_VALUES
-from .kinds import Kind
+from .kinds import Kind, how_to_declare
 from .names import ELEMENT, REMAINDER, TAXON, VARIANT, forms_of, is_of_the_study, is_verdict
 from .observations import Observations
 from .strays import WAY_ROUND, survey
 
 # The chance of asking about a rare taxon that was never seen twice. More asks of sound tables; less misses flags.
 _CHANCE = 0.01
+_BINARY = "is only 0 or 1"
 _FLAG_NAME = (
     r"(?i)(is|has)[ _.].*|.*[ _.](flag|status|yn)|flag|status|case|control|treat(ed|ment)|(fe)?male|obese|smok\w+"
     r"|diseased?|healthy|antibiotics?"
@@ -29,8 +30,8 @@ def refuse_study_columns(table: Observations, kind: Kind) -> None:
     if _is_binary(values).all() and _is_binary(table.values).all() and np.nansum(values):
         raise DataError(
             "Every value is 0 or 1, as in a table of symptoms or answers. As parts of a whole they would be compared "
-            "only by their shares of each row's total, which loses how many a row has. No family here fits yes and "
-            f"no. If they are tallies, {WAY_ROUND}."
+            "only by their shares of each row's total, which loses how many a row has. If they are yes and no, fit "
+            f"them as categories (--kind categorical). If they are tallies, {WAY_ROUND}."
         )
     reasons = study_columns(table, kind)
     if not reasons:
@@ -41,6 +42,8 @@ def refuse_study_columns(table: Observations, kind: Kind) -> None:
         f"{shown}, so {'it' if len(reasons) == 1 else 'they'} may not belong among the parts. Leave {them} out "
         f"(--exclude) or, to keep {them}, {WAY_ROUND}."
     )
+    if flags := [name for name, reason in reasons.items() if reason == _BINARY]:
+        message += f" To fit a yes or no beside the parts, {how_to_declare(flags)}."
     failed = [
         f"{name}=0"
         for name in reasons
@@ -74,7 +77,7 @@ def study_columns(table: Observations, kind: Kind) -> dict[str, str]:
     }
     forms = forms_of(pd.Series(names))
     members |= (2 * forms.map(forms.value_counts()) > len(names)).to_numpy() & table.named
-    found |= {names[j]: "is only 0 or 1" for j in _flags(table, values, kind) if not members[j]}
+    found |= {names[j]: _BINARY for j in _flags(table, values, kind) if not members[j]}
     return {name: found[name] for name in names if name in found}
 
 

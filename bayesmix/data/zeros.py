@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from ..arrays import Array
 from ..errors import DataError, listing
+from .categories import in_levels
 from .censoring import SUBSTITUTE
 from .kinds import COMPOSITIONAL
 from .observations import as_observations
@@ -38,7 +39,7 @@ def replace_zeros(
         A copy, of the same type as `data`. A DataFrame has the limits in ``attrs["detection_limit"]``: pass
         them when you replace the zeros of new rows.
     """
-    table = as_observations(data)
+    table = in_levels(as_observations(data), {})
     refuse_negatives(table, COMPOSITIONAL)
     refuse_empty_rows(table)
     if table.incomplete.any():

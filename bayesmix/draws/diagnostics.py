@@ -221,12 +221,16 @@ def _quantities(found: Relabelled, totals: Array, occupied: Array) -> Array:
     """Every scalar that should have converged, (n_chains, n_draws, n_quantities). Constants are left out."""
     table, parameters = found.table, declared(found.model, found.table)
     shares = found.memberships * table.counted
-    of_columns = tuple(found.model.family.coords(table.columns))[:1]
+    of_columns = {}  # the positions of the columns along each member's dimension of them
+    for member in found.model.family._members(table.columns):
+        dim = next(iter(member.prefixed(member.family.coords(member.columns))))
+        of_columns[dim,] = table._positions(member.columns)
     # In a column that none of its rows measures, a component only repeats the tail of its prior.
     absent = absent_and_measured(shares.sum(axis=1), shares @ np.isnan(table.values))[0]
     pieces = [totals.reshape(-1, 1), found.probes.reshape(totals.size, -1)]
     for name, value in found.draws.items():
-        wanted = occupied[:, None] & ~absent if parameters[name].dims == of_columns else occupied
+        at = of_columns.get(parameters[name].dims)  # type: ignore[arg-type]
+        wanted = occupied if at is None else occupied[:, None] & ~absent[:, at]
         pieces.append((value if wanted.all() else value[:, wanted]).reshape(totals.size, -1))
     stacked = np.concatenate(pieces, axis=1)
     sums = np.minimum(stacked, 1e100, out=stacked).sum(axis=0)

@@ -78,11 +78,12 @@ def _row_dims(model: Mixture, table: Observations) -> tuple[str, str]:
 
 
 def observed_group(model: Mixture, table: Observations) -> xr.Dataset:
-    """The rows as the model sees them: compositions are closed."""
-    values = table.values
-    if kind_of(model.family).is_closed:
-        values = values / np.nansum(values, axis=1, keepdims=True).clip(1e-300)
-    return group({OBSERVED: (_row_dims(model, table), values)}, coords_of(model, table))
+    """The rows as the model sees them: compositions are closed, and levels are their positions."""
+
+    def as_seen(part: Observations) -> Array:
+        return part.values / part._totals[:, None].clip(1e-300) if kind_of(part).is_closed else part.values
+
+    return group({OBSERVED: (_row_dims(model, table), table._by_parts(as_seen))}, coords_of(model, table))
 
 
 def simulated_table(
@@ -91,7 +92,7 @@ def simulated_table(
     """Values (n_rows, n_columns) like the table's under these parameters, and their labels (n_rows,)."""
     estimate, unseen = Estimate.of(model.family, params), np.zeros((model.n_components, len(table)))
     labels = mixing_for(table).drawn_labels(unseen, table, estimate.mixing, rng)
-    return model.family.simulate(estimate.components, labels, rng, table.values.sum(axis=1)), labels
+    return model.family.simulate(estimate.components, labels, rng, table._totals), labels
 
 
 def simulated_tables(

@@ -20,7 +20,7 @@ def kernels_to_fit(families: Iterable[Family], table: Observations) -> list[Kern
     of_climbs, of_starts = [climb, step, mixing_for(table).e_step_kernel, one_pass], []
     for terms in (TermList.of(family, table.columns) for family in families):
         if terms.are_compiled:
-            first_row = terms.prepared(table.take(slice(1)), with_gaps=bool(table.incomplete.any()))
+            first_row = terms.prepared(table.take(slice(1)), whole=table)
             of_climbs += [reader.log_density for reader in first_row.readers]
             of_climbs += [reader.accumulate for reader in first_row.readers[1:]]
             of_starts += [

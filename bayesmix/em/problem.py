@@ -158,7 +158,7 @@ class Problem:
 
     def with_copies(self, estimate: Estimate) -> Estimate:
         """The estimate, with each component's count of its commonest row."""
-        if not self.has_copies:
+        if kind_of(self.family).is_discrete or not self.has_copies:  # nothing spikes on a discrete row
             return estimate
         shares = self.block.e_step(estimate)[0] * self.table.counted
         copies = np.array([np.bincount(self.copy_of, row).max() for row in shares])
@@ -181,7 +181,9 @@ class Problem:
         if n_components in self._counts:
             return self._counts[n_components]
         of_mixing = n_free(self.mixing.parameters, estimate.mixing)
-        if type(family).effective_parameters is not Family.effective_parameters:
+        if any(
+            type(term.family).effective_parameters is not Family.effective_parameters for term in self.terms
+        ):
             return of_mixing + family.effective_parameters(
                 self.sums(estimate).family, estimate.components, self.reference
             )

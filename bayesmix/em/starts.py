@@ -14,7 +14,7 @@ from ..data.kinds import kind_of
 from ..data.row_names import in_order_of
 from ..effort import TREE_ROWS
 from ..errors import Collapse, DataError, one_of
-from ..families.protocols import HasMoveScores
+from ..families.protocols import HasMoveScores, Loosens
 from ..mixing.interface import Allocation
 from ..model.estimate import Estimate
 from ..model.mixture import OF_CHAINS, checked_params
@@ -49,11 +49,18 @@ def from_memberships(problem: Problem, memberships: Array, near: Estimate | None
     if problem.table.labels is not None:
         memberships = _with_labels(memberships, problem.table.labels, renumber=near is None)
     estimate = problem.guess(len(memberships))
-    slow = kind_of(problem.family).is_discrete  # their M-step is itself an iteration
+    kinds = [kind_of(term.family) for term in problem.terms]
+    slow = any(
+        kind.is_discrete and not kind.has_levels for kind in kinds
+    )  # their M-step is itself an iteration
     if near is not None:
         estimate = Estimate(estimate.mixing, near.components)
     for _ in range(4 if slow and near is None else 1):
         estimate = stepped(problem, estimate, problem.filled.statistics(memberships, estimate), bold=slow)
+    if isinstance(problem.family, Loosens):
+        estimate = replace(
+            estimate, components=problem.family.loosened(estimate.components, problem.reference)
+        )
     return problem.at_best_time_scale(estimate.mixed_by(problem.mixing.from_weights(estimate.weights)))
 
 

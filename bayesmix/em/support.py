@@ -12,6 +12,7 @@ import numpy as np
 from scipy.special import betaln, xlogy
 
 from ..arrays import Array
+from ..data.kinds import kind_of
 from ..effort import REFIT_STEPS
 from ..errors import Collapse, Unbounded
 from ..families.protocols import HasOptimism
@@ -85,10 +86,19 @@ def _log_odds_against(components: Array, estimate: Estimate, block: Block) -> Ar
     return joint[~components].max(axis=0, initial=-np.inf) - joint[components].max(axis=0)
 
 
+def _with_optimism(problem: Problem) -> HasOptimism | None:
+    """The family, if it has an optimism, and so has each of its terms that could spike."""
+    families = [
+        problem.family,
+        *(term.family for term in problem.terms if not kind_of(term.family).is_discrete),
+    ]
+    return problem.family if all(isinstance(each, HasOptimism) for each in families) else None  # type: ignore[return-value]
+
+
 def log_evidence(problem: Problem, estimate: Estimate) -> float | None:
     """The log-likelihood with every component's parameters averaged over their prior, if the family can."""
-    family = problem.family
-    if not isinstance(family, HasOptimism):
+    family = _with_optimism(problem)
+    if family is None:
         return None
     sums, n_components = problem.distinct.sums(estimate), len(estimate.weights)
     optimism = [
@@ -98,7 +108,7 @@ def log_evidence(problem: Problem, estimate: Estimate) -> float | None:
 
 
 def _supported_loan(problem: Problem, estimate: Estimate, sums: Sums, k: int) -> int:
-    if not isinstance(problem.family, HasOptimism):
+    if _with_optimism(problem) is None:
         return _by_leaving_out(problem, estimate, sums, k)
     evidence, held = _evidence(problem, estimate, sums, k), problem.held_by(estimate)
     if evidence < _without(problem, estimate, k) + STRONG:

@@ -1,7 +1,7 @@
 """What a family must supply, and the registry of their names."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
@@ -9,10 +9,11 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from ..arrays import Array, Params
-from ..data.kinds import kind_of
+from ..data.kinds import KindName, kind_of
+from ..data.levels import Levels
 from ..data.observations import Observations
 from ..display import changed_options
-from ..errors import DataError
+from ..errors import DataError, one_of
 from ..parameters import Declared, Parameter, n_free
 
 FAMILIES: dict[str, type["Family"]] = {}
@@ -76,18 +77,55 @@ class Margins(NamedTuple):
     presence: Array
 
 
+class Member(NamedTuple):
+    """A family on some `columns`. In a product its keyword, `name`, prefixes its parameters."""
+
+    name: str
+    family: "Family"
+    columns: tuple[str, ...]
+
+    def own[T](self, entries: dict[str, T]) -> dict[str, T]:
+        """Pick out its entries, under its family's names."""
+        if not self.name:
+            return entries
+        prefix = f"{self.name}_"
+        return {
+            name.removeprefix(prefix): entry for name, entry in entries.items() if name.startswith(prefix)
+        }
+
+    def prefixed[T](self, entries: Mapping[str, T]) -> dict[str, T]:
+        """Give its entries the names that they have in the mixture."""
+        return (
+            {f"{self.name}_{name}": entry for name, entry in entries.items()} if self.name else dict(entries)
+        )
+
+    def part(self, table: Observations) -> Observations:
+        """Its columns of a table."""
+        return table._part(self.columns, str(self.family.kind)) if self.name else table
+
+
+class Given(NamedTuple):
+    """A user's `params` as their `family` takes them, and any names and levels that they give the columns."""
+
+    family: "Family"
+    params: Mapping[str, Any]
+    columns: tuple[str, ...]
+    levels: dict[str, Levels]
+
+
 @dataclass(frozen=True, repr=False)
 class Family(ABC):
     """A distribution for the components: options and priors, but no data and no fitted values.
 
     Parameters are a dict of arrays with the component axis first. Log densities and memberships are
-    (n_components, n_rows). A subclass sets `name`, `kind` (``"compositional"``, ``"continuous"`` or
-    ``"counts"``) and either `parameters` or, if they are all positive and free, `dims`. Then it writes the
-    five abstract methods. `families.protocols` has what else it may define.
+    (n_components, n_rows). A subclass sets `name`, `kind` (``"compositional"``, ``"continuous"``,
+    ``"counts"``, ``"categorical"`` or ``"events"``) and either `parameters` or, if they are all positive and free,
+    `dims`. Then it writes the five abstract methods. `families.protocols` has what else it may define. A level
+    reaches it as its position among its column's, from 0.
     """
 
     name: ClassVar[str]
-    kind: ClassVar[str]
+    kind: ClassVar[KindName]
     half: ClassVar[Any] = None  # its `Half`, once that is defined
 
     def __init_subclass__(cls) -> None:
@@ -158,6 +196,14 @@ class Family(ABC):
         """The family with whatever it takes from the checked rows that it is about to fit. By default, itself."""
         return self
 
+    def _given(self, params: Mapping[str, Any]) -> Given:
+        """Read the parameters from which rows are to be simulated, where there is no table to be bound to."""
+        return Given(self, params, (), {})
+
+    def _members(self, columns: tuple[str, ...]) -> Sequence[Member]:
+        """The families of a product, each with its columns. Any other is its own only member, and has no keyword."""
+        return [Member("", self, columns)]
+
     def check_range(self, table: Observations) -> None:  # noqa: B027
         """Refuse rows, fitted or new, at which the density is not defined."""
 
@@ -191,6 +237,10 @@ class Family(ABC):
         """Euclidean coordinates (n_rows, n_coordinates) for starts, silhouettes and plots."""
         return values
 
+    def embedded_names(self, columns: tuple[str, ...]) -> list[str]:
+        """What a plot calls those coordinates. By default each is a column."""
+        return list(columns)
+
     def coords(self, columns: tuple[str, ...]) -> dict[str, list[str]]:
         """The labels along each dimension in `dims`. The first entry is the data's columns."""
         return {kind_of(self).column_dim: list(columns)}
@@ -221,6 +271,18 @@ class Family(ABC):
             name: declared.tied(params[name], weights, name, reference)
             for name, declared in self.parameters.items()
         }
+
+
+def as_family(family: Family | str) -> Family:
+    """A family object, from itself or its name."""
+    if isinstance(family, Family):
+        return family
+    one_of("family", family, FAMILIES)
+    if reason := why_unmade(FAMILIES[family]):
+        raise DataError(
+            f"{family!r} makes no family: {reason.rstrip('.')}. Complete its class, or pass an object."
+        )
+    return FAMILIES[family]()
 
 
 def names_for(kind: str) -> list[str]:

@@ -23,6 +23,9 @@ class CompiledFamily(Family):
     maximise_kernel: ClassVar[Kernel]
     gradient_kernel: ClassVar[Kernel]
     log_prior_kernel: ClassVar[Kernel] = no_prior
+    prepares_gaps: ClassVar[bool] = (
+        False  # whether `prepare` takes missing cells, so that one reader serves all rows
+    )
 
     @abstractmethod
     def evaluator(self, rows: Prepared) -> Evaluator:

@@ -104,16 +104,12 @@ class RawGaps(Gaps):
         raise NotImplementedError
 
 
-def gaps_of(
-    family: Family, table: Observations, rows: Array | slice, columns: list[int] | None = None
-) -> Gaps:
-    """Prepare these incomplete `rows` of the table for the family, with all its columns or only some."""
-    chosen = slice(None) if columns is None else columns
-    values = table.values[rows][:, chosen]
-    limits = np.full(values.shape, np.nan) if table.limits is None else table.limits[rows][:, chosen]
-    gaps = family.gaps(values, limits, table._filled[rows][:, chosen])
-    if columns is None:  # the remainders are those of the whole row
-        gaps.use_remainders(table._remainders[rows])
+def gaps_of(family: Family, table: Observations, rows: Array | slice) -> Gaps:
+    """Prepare these incomplete `rows` of the table for a family of one term."""
+    values = table.values[rows]
+    limits = np.full(values.shape, np.nan) if table.limits is None else table.limits[rows]
+    gaps = family.gaps(values, limits, table._filled[rows])
+    gaps.use_remainders(table._remainders[rows])
     return gaps
 
 

@@ -102,3 +102,11 @@ class StatesPriors(Protocol):
 
         Beside it are the degrees of freedom (K,) of that deviance, which are 0 where the user stated no prior.
         """
+
+
+@runtime_checkable
+class Loosens(Protocol):
+    """For a family whose M-step can put a parameter at a bound that EM never leaves."""
+
+    def loosened(self, params: Params, reference: Params) -> Params:
+        """The parameters of a start, moved off that bound."""

@@ -17,7 +17,7 @@ from ..errors import Collapse, Unbounded
 from ..links import Segment
 from ..maximising import Held, Outcome, Solver
 from ..parameters import Shapes, from_vector, size_of, to_vector
-from .base import Family, Gaps, Prepared
+from .base import Family, Gaps, Member, Prepared
 from .compiled import CompiledFamily, runs_compiled
 from .gaps import RawGaps, gaps_of
 from .interface import Evaluator
@@ -40,13 +40,12 @@ class NamedSums(dict):
 
 
 class Term(ABC):
-    """A `family` on the `columns` at these positions, which have these `names`.
+    """A `member` of a mixture's family, whose `columns` stand at these positions in the table."""
 
-    Among the mixture's parameters, the names of the term's own begin with its `prefix`.
-    """
-
-    def __init__(self, family: Family, columns: Sequence[int], names: tuple[str, ...], prefix: str) -> None:
-        self.family, self.columns, self.prefix = family, list(columns), prefix
+    def __init__(self, member: Member, columns: Sequence[int]) -> None:
+        family, names = member.family, member.columns
+        self.family, self.columns = family, list(columns)
+        self.own, self.prefixed, self.part = member.own, member.prefixed, member.part
         self.compiled = family if isinstance(family, CompiledFamily) else None
         self.lender = self.compiled or ByProtocols(family)
         self.parameters = self.compiled.kernel_parameters if self.compiled else family.parameters
@@ -56,17 +55,8 @@ class Term(ABC):
             name: tuple(len(coords[dim]) for dim in parameter.dims)
             for name, parameter in self.parameters.items()
         }
+        self.reads_gaps_apart = True
         self.width = size_of(self.shapes)  # the numbers in one component's parameters
-
-    def own(self, params: Params) -> Params:
-        """Pick out this term's entries, under its family's names."""
-        if not self.prefix:
-            return params
-        return {name[len(self.prefix) :]: x for name, x in params.items() if name.startswith(self.prefix)}
-
-    def prefixed(self, params: Params) -> Params:
-        """Give the term's entries the names that they have in the mixture."""
-        return {self.prefix + name: value for name, value in params.items()} if self.prefix else params
 
     def _in_kernel_coordinates(self, params: Params) -> Params:
         return self.compiled.to_kernel(self.own(params)) if self.compiled else self.own(params)
@@ -108,12 +98,11 @@ class Term(ABC):
 
         `with_gaps` asks for both, even if this table has no gaps. Each run of `n_copies` rows is averaged into one.
         """
-        is_whole = len(self.columns) == len(table.columns) and not self.prefix
-        values = table.values if is_whole else table.values[:, self.columns]
-        incomplete = table.incomplete if is_whole else np.isnan(values).any(axis=1)
-        if not (with_gaps or incomplete.any()):
+        table = self.part(table)
+        values, incomplete = table.values, table.incomplete
+        if not (with_gaps or incomplete.any()) or not self.reads_gaps_apart:
             return [(self._of_complete(values, n_copies), None)]
-        gaps = gaps_of(self.family, table, incomplete, None if is_whole else self.columns)
+        gaps = gaps_of(self.family, table, incomplete)
         return [
             (self._of_complete(values[~incomplete], n_copies), ~incomplete[::n_copies]),
             (self._of_gaps(gaps, n_copies), incomplete[::n_copies]),
@@ -143,10 +132,11 @@ class CompiledTerm(Term):
 
     family: CompiledFamily
 
-    def __init__(self, family: Family, columns: Sequence[int], names: tuple[str, ...], prefix: str) -> None:
-        super().__init__(family, columns, names, prefix)
-        self.statistic_shapes = self.family.statistic_shapes(len(names))
+    def __init__(self, member: Member, columns: Sequence[int]) -> None:
+        super().__init__(member, columns)
+        self.statistic_shapes = self.family.statistic_shapes(len(columns))
         self.n_statistics = size_of(self.statistic_shapes)
+        self.reads_gaps_apart = not self.family.prepares_gaps
 
     def averages_copies(self, with_gaps: bool) -> bool:
         return self.family.averages_copies(with_gaps)
@@ -243,7 +233,10 @@ def _accumulate(
     sums.update(sums + statistics(memberships))
 
 
-def bound_term(family: Family, columns: Sequence[int], names: tuple[str, ...], prefix: str = "") -> Term:
-    """Bind a family to the `columns` at some positions among a table's `names`."""
-    kind = CompiledTerm if runs_compiled(family) else PythonTerm
-    return kind(family, columns, tuple(names[j] for j in columns), prefix)
+def terms_of(family: Family, columns: tuple[str, ...]) -> list[Term]:
+    """The terms of a family on a table that has these `columns`: a product's, or else just itself."""
+    terms: list[Term] = []
+    for member in family._members(columns):
+        at = list(map(columns.index, member.columns)) if member.name else range(len(columns))
+        terms.append((CompiledTerm if runs_compiled(member.family) else PythonTerm)(member, at))
+    return terms

@@ -16,8 +16,9 @@ from ..data.recipe import Recipe
 from ..data.row_names import restored_names, stored_names
 from ..effort import BATCH_VALUES
 from ..errors import DataError
-from ..families.base import FAMILIES
-from ..model.mixture import Mixture
+from ..families.base import FAMILIES, Family
+from ..families.product import Product
+from ..model.mixture import Mixture, bound_to
 from ..tails import nu_priors
 from . import older_formats
 
@@ -39,39 +40,53 @@ def library_versions() -> dict[str, str]:
 
 def describe(model: Mixture) -> Record:
     """The model and its priors, as plain JSON values."""
-    if "name" not in vars(type(model.family)):
+    return _options(model) | _described(model.family)
+
+
+def _described(family: Family) -> Record:
+    if "name" not in vars(type(family)):
         raise DataError(
-            f"{type(model.family).__name__} would be loaded as {model.family.name}, whose name it inherits. "
+            f"{type(family).__name__} would be loaded as {family.name}, whose name it inherits. "
             'Give the class its own, as in name = "my_family", and save again.'
         )
-    options = _options(model.family)
+    if isinstance(family, Product):
+        terms = {name: _described(own) | {"columns": columns} for name, own, columns in family.members}
+        return {"family": family.name, "options": terms}
+    options = _options(family)
     if "nu_prior" in options:
         options["nu_prior"] = {
             "name": type(options["nu_prior"]).__name__,
             "options": _options(options["nu_prior"]),
         }
-    return _options(model) | {"family": model.family.name, "options": options}
+    return {"family": family.name, "options": options}
 
 
 def _options(instance: Any) -> Record:
-    values = {field.name: getattr(instance, field.name) for field in fields(instance)}
+    saved = [field.name for field in fields(instance) if field.metadata.get("saved", True)]
+    values = {name: getattr(instance, name) for name in saved}
     return {name: value.item() if isinstance(value, np.generic) else value for name, value in values.items()}
 
 
-def _rebuild(record: Record) -> Mixture:
+def _family_of(record: Record) -> Family:
     options = dict(record["options"])
     if record["family"] not in FAMILIES:
         raise DataError(
             f"The file uses the family {record['family']!r}. Import the code that defines it first."
         )
+    if FAMILIES[record["family"]] is Product:
+        return Product(**{name: (_family_of(term), term["columns"]) for name, term in options.items()})
     if prior := options.get("nu_prior"):
         if prior["name"] not in nu_priors.PRIORS:
             raise DataError(
                 f"The file uses the prior {prior['name']!r}. Import the code that defines it first."
             )
         options["nu_prior"] = nu_priors.PRIORS[prior["name"]](**prior["options"])
+    return FAMILIES[record["family"]](**options)
+
+
+def _rebuild(record: Record) -> Mixture:
     return Mixture(
-        FAMILIES[record["family"]](**options),
+        _family_of(record),
         record["n_components"],
         record["weight_concentration"],
         names=record.get("names"),
@@ -160,6 +175,8 @@ def read(path: str | PathLike[str]) -> tuple[Mixture, Observations, "xr.DataTree
         chosen=about.get("chosen", False),
         **{name: np.asarray(rows[name]) for name in _BESIDE if name in rows},
     )
+    if table.recipe.levels or isinstance(model.family, Product):  # whose shapes follow from the table
+        model = bound_to(model, table)
     if saved < FORMAT_VERSION:
         model, table = older_formats.updated_fit(saved, model, table, tree, record)
     tree.attrs = {}

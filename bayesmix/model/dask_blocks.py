@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial, reduce
 from itertools import accumulate
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,9 @@ from ..data.censoring import Limits, asked_limits, largest_stated, read_cells, s
 from ..data.checks import checked_rows
 from ..data.choosing import fitted_columns
 from ..data.frames import check_shape, with_names
-from ..data.kinds import kind_of
+from ..data.kinds import ColumnKinds, KindName, columns_with_levels
+from ..data.levels import Levels
+from ..data.mixed import apart, together
 from ..data.new_rows import like
 from ..data.observations import Observations, joined, observed
 from ..data.order import Order, step_counts, steps_of
@@ -100,7 +102,7 @@ class _Call:
 
     function: Callable[[Observations], object]
     read: Callable[[pd.DataFrame], Observations]
-    kind: str
+    kind: KindName
 
 
 def _on_partition(call: _Call, part: Array | pd.DataFrame, offset: int) -> object:
@@ -146,12 +148,26 @@ def _promised(data: object) -> tuple[Collection, dict, float | None]:
     return collection, options, promised.total
 
 
+def holds_only_levels(data: object) -> bool:
+    """Whether the columns to fit hold categories, going by the first rows of a Dask collection."""
+    collection, options, _ = _promised(data)
+    if not hasattr(collection, "columns"):
+        return False
+    head = collection.partitions[0].compute()
+    frame = fitted_columns(
+        with_names(head)[0], options["columns"], True, sides_of(head, options["sides"]).taken
+    )
+    return len(read_cells(frame, skip_categories=True).categories) == frame.shape[1]
+
+
 def for_predicting(family: Family, fitted: Observations, data: object) -> Partitioned:
     """The partitions of a Dask collection or of its observations, read as the `fitted` rows were."""
     collection, options, total = _promised(data)
     limits, sides = options["detection_limits"], options["sides"]
     _refuse_changing_order(collection, "the results would be out of line with the rows")
-    if fitted.recipe.total is None:  # the rows serve only to tell a closed row's unit
+    if (
+        fitted.recipe.total is None and not fitted.recipe.wholes
+    ):  # the rows serve only to tell a closed row's unit
         fitted = fitted.take(slice(1))
     blocks = Partitioned(family, collection, partial(like, fitted, limits=limits, total=total, sides=sides))
     if fitted.recipe.transitions != "none":
@@ -197,15 +213,22 @@ def for_fitting(model: Mixture, data: object, size: int, seed: int) -> tuple[Par
     columns, limits, sides = options["columns"], options["detection_limits"], options["sides"]
     if sides["order"] is True or (sides["sequences"] is not None and not sides["order"]):
         _refuse_changing_order(collection, "no column gives their order")
+    kind = model.family.kind
+    if columns is None and isinstance(kind, ColumnKinds) and hasattr(collection, "columns"):
+        columns = [name for name in collection.columns if str(name) in kind.columns] or None
     read = partial(observed, columns=columns, detection_limits=None, sides=sides)
     blocks = Partitioned(model.family, collection, read)
     recipe, blocks.n_rows = _recipe(blocks, columns, limits, sides)
     recipe = replace(recipe, transitions=transitions_for(model, recipe))
     blocks.read = partial(read, recipe=recipe)
     sample = blocks.subsample(size, seed)._with(kind=None, total=total)
-    if kind_of(model.family).is_closed:
+    groups = apart(sample, kind)
+    if any(own.is_closed for _, own in groups):
         # From now on the partitions know the total, and so their remainders.
-        blocks.read = partial(read, recipe=with_total(sample).recipe)
+        parts = [with_total(part) if own.is_closed else part for part, own in groups]
+        blocks.read = partial(
+            read, recipe=replace(together(sample, kind, parts).recipe, levels=recipe.levels)
+        )
     return blocks, sample
 
 
@@ -213,8 +236,8 @@ def _recipe(
     blocks: Partitioned, columns: Sequence[str] | None, limits: Limits, sides: dict
 ) -> tuple[Recipe, float]:
     """What must be learnt from all the rows, from a digest of each partition; and the rows that they count for."""
-    task = blocks.dask.delayed(partial(_digest, columns, sides))
-    digests, smallest, stated, orders = zip(*blocks.dask.compute(*map(task, blocks.parts)))
+    task = blocks.dask.delayed(partial(_digest, columns, sides, blocks.family.kind))
+    digests, smallest, stated, orders, answers = zip(*blocks.dask.compute(*map(task, blocks.parts)))
     digest, least = pd.concat(digests, ignore_index=True), pd.concat(smallest, axis=1).min(axis=1)
     counts, beside = digest.pop(_COUNT).to_numpy(float), sides_of(digest, _unordered(sides))
     names = list(least.index)
@@ -222,6 +245,7 @@ def _recipe(
         by_column(names, asked_limits(limits, least.to_frame().T, least.to_numpy())[0]),
         by_column(names, np.fmax.reduce(stated)),
         least=by_column(names, least.to_numpy()),
+        levels={name: Levels.of(pd.concat([each[name] for each in answers])) for name in answers[0]},
         **beside.learnt(counts),  # type: ignore[arg-type]
     )
     if orders[0]:
@@ -237,10 +261,19 @@ def _unordered(sides: dict) -> dict:
     return sides | {"order": None, "sequences": None}
 
 
+class _Digest(NamedTuple):
+    """What one partition adds to the recipe."""
+
+    beside: pd.DataFrame  # the different rows of the columns beside the values, counted
+    least: pd.Series
+    stated_limits: Array
+    of_order: tuple[Order, pd.Series, list[str]] | None
+    answers: dict[str, pd.Series]  # the different cells of each categorical column
+
+
 def _digest(
-    columns: Sequence[str] | None, sides: dict, part: Array | pd.DataFrame
-) -> tuple[pd.DataFrame, pd.Series, Array, tuple[Order, pd.Series, list[str]] | None]:
-    """The different rows of the columns beside the values, counted; the values' least and stated limits; any order."""
+    columns: Sequence[str] | None, sides: dict, kind: KindName, part: Array | pd.DataFrame
+) -> _Digest:
     frame, named = with_names(pd.DataFrame(part))
     check_shape(frame)
     beside, taken = sides_of(frame, sides), list(dict.fromkeys(sides_of(frame, _unordered(sides)).taken))
@@ -248,7 +281,17 @@ def _digest(
     if beside.ordered:
         positions, names, order = beside.placed
         of_order = order, step_counts(positions, names), _sequence_names(names)
-    read, rows = read_cells(values), pd.DataFrame({_COUNT: [len(frame)]})
+    wanted = columns_with_levels(kind, list(values))
+    answers = {
+        name: column.drop_duplicates()
+        for name, column in values.items()
+        if name in wanted or (not named and str(name).removeprefix("x") in wanted)
+    }
+    read, rows = (
+        read_cells(values.assign(**dict.fromkeys(answers, np.nan))),
+        pd.DataFrame({_COUNT: [len(frame)]}),
+    )
     if taken:
         rows = frame[taken].value_counts(dropna=False).loc[lambda n: n > 0].rename(_COUNT).reset_index()
-    return rows, pd.Series(smallest_positive(read.values), values.columns), largest_stated(read), of_order
+    least = pd.Series(smallest_positive(read.values), values.columns)
+    return _Digest(rows, least, largest_stated(read), of_order, answers)

@@ -13,28 +13,17 @@ from ..data.checks import check_table
 from ..data.observations import Observations, as_observations, evenly_spaced
 from ..data.recipe import Recipe
 from ..errors import Collapse, DataError, listing, one_of, positive, settle_seed, whole_number
-from ..families.base import FAMILIES, Family, why_unmade
+from ..families.base import Family, as_family
 from ..families.by_component import check_length, frozen, in_component_order
 from ..families.gaps import gaps_of
 from ..mixing.choosing import CHAINS, TRANSITIONS, mixing_for
 from ..mixing.markov import Markov
 from ..parameters import Declared, packed, take
+from .identification import refuse_unidentified
 
 MAX_COMPONENTS = 100
 OF_CHAINS = ("persistence", "initial", "transitions")  # the parameters that only rows in sequence have
 _CONCENTRATION = 4.0
-
-
-def as_family(family: Family | str) -> Family:
-    """A family object, from itself or its name."""
-    if isinstance(family, Family):
-        return family
-    one_of("family", family, FAMILIES)
-    if reason := why_unmade(FAMILIES[family]):
-        raise DataError(
-            f"{family!r} makes no family: {reason.rstrip('.')}. Complete its class, or pass an object."
-        )
-    return FAMILIES[family]()
 
 
 @dataclass(frozen=True, init=False, repr=False)
@@ -45,7 +34,8 @@ class Mixture:
     ----------
     family : Family or str
         An object with options and priors, or one of ``"dirichlet"``, ``"dirichlet_multinomial"``,
-        ``"gaussian"``, ``"student_t"``, ``"logistic_normal"`` and ``"logistic_t"``.
+        ``"gaussian"``, ``"student_t"``, ``"logistic_normal"``, ``"logistic_t"``, ``"categorical"``, ``"poisson"`` and
+        ``"negative_binomial"``. A `Product` puts several on their own columns.
     n_components : int
         From 1 to 100.
     weight_concentration : float or sequence of shape (n_components,)
@@ -137,7 +127,8 @@ class Mixture:
             Only with `return_labels`.
         """
         rng = np.random.default_rng(settle_seed(random_seed))
-        weights, values = checked_params(self, params, extra=OF_CHAINS)
+        family, params, columns, levels = self.family._given(params)
+        weights, values = checked_params(replace(self, family=family), params, columns, OF_CHAINS)
         if chain := self._chain_of(params):
             rows = evenly_spaced(whole_number("n_rows", n_rows))
             labels = chain.drawn_labels(
@@ -150,7 +141,10 @@ class Mixture:
             if len(sizes) != self.n_components:
                 raise DataError(f"Give one size for each of the {self.n_components} components.")
             labels = np.repeat(np.arange(self.n_components), sizes)
-        data = pd.DataFrame(self.family.simulate(values, labels, rng, np.broadcast_to(totals, labels.shape)))
+        drawn = family.simulate(values, labels, rng, np.broadcast_to(totals, labels.shape))
+        data = pd.DataFrame(drawn, columns=list(columns) or None)
+        for name, own in levels.items():
+            data[name] = own.decoded(data[name].to_numpy())
         return (data, labels) if return_labels else data
 
     def _chain_of(self, params: Mapping[str, ArrayLike]) -> Markov | None:
@@ -189,7 +183,7 @@ def checked_table(model: Mixture, data: object) -> Observations:
     """`data` as a Observations that `model` can be fitted to."""
     if not isinstance(model, Mixture):
         raise DataError(f"The first argument must be a Mixture, not a {type(model).__name__}.")
-    table = check_table(as_observations(data), model.family.kind)
+    table = check_table(as_observations(data, model.family.kind), model.family.kind)
     table = table._linked_by(transitions_for(model, table.recipe))
     if model.n_components > len(table):
         raise DataError(f"{model.n_components} components are more than the {len(table)} rows. Use fewer.")
@@ -213,10 +207,12 @@ def checked_table(model: Mixture, data: object) -> Observations:
             "weight_concentration is a prior on the weights, and under transitions='full' those only follow from the "
             "matrix. Leave it out, or use transitions='persistent'."
         )
-    if table.incomplete.any():
-        # This refuses a family that cannot take gaps.
-        gaps_of(model.family, table.take(np.flatnonzero(table.incomplete)[:1]), slice(None))
+    for member in model.family._members(table.columns):
+        part = member.part(table)
+        if part.incomplete.any():  # this refuses a family that cannot take gaps
+            gaps_of(member.family, part.take(np.flatnonzero(part.incomplete)[:1]), slice(None))
     model.family.check(table)
+    refuse_unidentified(model.family, model.n_components, table, table.recipe.transitions)
     return table
 
 
@@ -264,13 +260,15 @@ def gives_density(family: Family, params: Params, n_columns: int) -> bool:
             free = packed(family.parameters, params, take(params, slice(1)))
     except Collapse:
         return False
-    return bool(np.isfinite(log_density).all() and np.isfinite(free).all())
+    add_up = all(parameter.constraint.adds_up(params[name]) for name, parameter in family.parameters.items())
+    return bool(add_up and np.isfinite(log_density).all() and np.isfinite(free).all())
 
 
-def _in_column_order(values: ArrayLike, columns: Sequence[str]) -> ArrayLike:
-    """A DataFrame that has these `columns`, by their names. Anything else goes by position."""
-    if isinstance(values, pd.DataFrame) and sorted(map(str, values.columns)) == sorted(columns):
-        return values.rename(columns=str)[list(columns)]
+def _in_order(values: ArrayLike, coords: Mapping[str, list[str]]) -> ArrayLike:
+    """A DataFrame whose columns are the labels of one of the `coords`, by those. Anything else goes by position."""
+    for labels in coords.values() if isinstance(values, pd.DataFrame) else ():
+        if sorted(map(str, values.columns)) == sorted(labels):  # type: ignore[union-attr]
+            return values.rename(columns=str)[labels]  # type: ignore[union-attr]
     return values
 
 
@@ -281,7 +279,8 @@ def checked_params(
     family = model.family
     if set(given) - {"weights", "coefficients", *extra} != set(family.dims):
         raise DataError(f"The {family.name} family takes {listing(family.dims)}, not {listing(given)}.")
-    arrays = {name: np.array(_in_column_order(given[name], columns), dtype=float) for name in family.dims}
+    coords = family.coords(tuple(columns)) if columns else {}
+    arrays = {name: np.array(_in_order(given[name], coords), dtype=float) for name in family.dims}
     n_columns = len(columns) or np.atleast_2d(next(iter(arrays.values()))).shape[1]
     arrays["weights"] = np.array(given.get("weights", np.ones(model.n_components)), dtype=float)
     for name, shape in parameter_shapes(model, ("",) * n_columns).items():
@@ -293,6 +292,6 @@ def checked_params(
     if not gives_density(family, arrays, n_columns):
         raise DataError(
             f"These values of {listing(arrays)} give no density. All must be numbers in their range, "
-            "and matrices must be positive definite."
+            "matrices must be positive definite, and a column's probabilities must be above 0 and sum to one."
         )
     return weights / weights.sum(), arrays

@@ -9,7 +9,7 @@ from ..arrays import Array, Params
 from ..data.observations import Observations
 from ..data.rounding import Rounding
 from ..families.base import Family
-from ..families.terms import CompiledTerm, Statistics, Term, bound_term
+from ..families.terms import CompiledTerm, Statistics, Term, terms_of
 from ..maximising import Held
 from ..parameters import size_of
 from .estimate import Estimate
@@ -33,15 +33,13 @@ class TermList(list[Term]):
         self.width = sum(term.width for term in terms)  # the numbers in one component's parameters
         self.are_compiled = all(isinstance(term, CompiledTerm) for term in terms)
         self.most_statistics = max(
-            getattr(term, "n_statistics", 0) for term in terms
+            (getattr(term, "n_statistics", 0) for term in terms), default=0
         )  # of a compiled component
 
     @classmethod
     def of(cls, family: Family, columns: tuple[str, ...]) -> "TermList":
-        """The terms of a family on a table with these columns: just itself, unless it defines ``bound_terms``."""
-        if hasattr(family, "bound_terms"):
-            return cls(family.bound_terms(columns))
-        return cls([bound_term(family, range(len(columns)), columns)])
+        """The terms of a family on a table with these columns."""
+        return cls(terms_of(family, columns))
 
     def flat(self, estimate: Estimate) -> Array:
         """The parameters of all the terms as one vector, which must not be changed."""
@@ -66,20 +64,21 @@ class TermList(list[Term]):
         return components
 
     def prepared(
-        self, table: Observations, rounding: Rounding | None = None, with_gaps: bool = False
+        self, table: Observations, rounding: Rounding | None = None, whole: Observations | None = None
     ) -> PreparedRows:
-        """Prepare a table, to be averaged over any `rounding`. `with_gaps` is as for `Term.evaluators`.
+        """Prepare a table, to be averaged over any `rounding`. Some rows of a `whole` get the readers that it has.
 
         Unless every term has a closed form for that average, each row stands as several moved copies.
         """
         n_copies = n_averaged = 1
+        has_gaps = [bool(term.part(whole or table).incomplete.any()) for term in self]
         if rounding is not None:
             table, n_copies = rounding.moved(table), len(rounding.signs)
-            if all(term.averages_copies(with_gaps or bool(table.incomplete.any())) for term in self):
+            if all(term.averages_copies(lacks) for term, lacks in zip(self, has_gaps)):
                 n_copies, n_averaged = 1, n_copies
         readers, evaluators, ranks, start = [], [], [np.empty(0, np.int64)], 0
         for number, (term, params_span) in enumerate(zip(self, spans([term.width for term in self]))):
-            for evaluator, chosen in term.evaluators(table, with_gaps, n_averaged):
+            for evaluator, chosen in term.evaluators(table, has_gaps[number], n_averaged):
                 rows_span, ranks_start = (start, start + evaluator.rows.size), -1
                 if chosen is not None:
                     ranks_start = sum(map(len, ranks))

@@ -1,6 +1,7 @@
 """Pictures of results. Each function returns a Matplotlib figure, and none fits anything."""
 
 from .animation import animate
+from .answers import answers, patterns
 from .chains import predictive, relabelling, similarity
 from .clustering import clusters, pairs
 from .covariates import weights
@@ -13,6 +14,7 @@ from .trees import merge_tree, splits
 
 __all__ = [
     "animate",
+    "answers",
     "clusters",
     "density",
     "forest",
@@ -21,6 +23,7 @@ __all__ = [
     "merge_tree",
     "nu_sensitivity",
     "pairs",
+    "patterns",
     "predictive",
     "profiles",
     "relabelling",

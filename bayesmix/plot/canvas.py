@@ -13,7 +13,7 @@ from mpltern.ternary import TernaryAxes  # importing it registers the projection
 from scipy.special import softmax
 
 from ..arrays import Array, Params
-from ..data.kinds import kind_of
+from ..data.kinds import CONTINUOUS, kind_of
 from ..data.observations import Observations
 from ..data.tally import as_expanded, assigned_weights, copies, members, unassigned
 from ..effort import PLOTTED_ROWS
@@ -21,7 +21,7 @@ from ..families.base import Family
 from ..families.elliptical.family import Elliptical
 from ..partitions.strata import stratified
 from .arrows import draw_arrows
-from .projections import View, principal
+from .projections import JITTERED, View, jittered, principal, two_columns
 from .style import colour, marker, text
 
 # It parts a curve from the rows of its own colour.
@@ -45,7 +45,9 @@ class Canvas(ABC):
         self.masses = times * stands_for * (table.counted / np.maximum(copies(table), 1))[self.shown]
         self.names, self.values = [text(name) for name in table.columns], table._filled
         self.incomplete = table.incomplete
-        self.kind = kind_of(family)
+        self.kind, self.table = kind_of(family), table
+        # Whether the rows are whole numbers in columns of their own, and so fall on one another.
+        self.has_ties = all(kind_of(part).is_independent for part in table._parts)
         self.shares = self.kind.shown(self.values)
         self.points, self.caption = self.shares, ""
         self.lay_out()
@@ -157,6 +159,9 @@ class Line(Canvas):
         # Bins narrower than the step between values would stand empty.
         n_bins = min(1.3 * np.sqrt(self.weights.sum()), len(np.unique(counted)))
         self.edges = np.linspace(*ends, int(np.clip(n_bins, 8, 50)))
+        if self.has_ties:  # each bin has the same number of whole numbers
+            step = np.ceil(self.edges[1] - self.edges[0]) or 1
+            self.edges = np.arange(np.floor(ends[0]) - 0.5, ends[1] + step, step)
         self.points = np.column_stack([x, np.zeros(len(x))])
         if not self.kind.is_discrete:
             self.caption = "Curves: each component's share of the density."
@@ -166,6 +171,8 @@ class Line(Canvas):
         axes.set(
             xlabel=f"share of {self.names[0]}" if self.kind.has_parts else self.names[0], ylabel="density"
         )
+        for levels in self.table.recipe.levels.values():
+            axes.set_xticks(range(len(levels.names)), map(text, levels.names))
         pad = 0.03 * np.ptp(self.edges)
         axes.set_xlim(self.edges[0] - pad, self.edges[-1] + pad)
 
@@ -264,25 +271,33 @@ class Plane(Canvas):
         """Project the family's own embedding."""
         if self.view is None and (self.kind.has_parts or len(self.names) > 2):
             self.view = principal(self.embedding(), self.shown, self.masses)
+        elif self.view is None and any(kind_of(part) is not CONTINUOUS for part in self.table._parts):
+            self.view = two_columns(self.table, self.table.columns)
         if self.view is None:
             self.axis_names, self.caption = self.names, "Contours hold 50% and 90% of each component."
-        else:
-            self.points, self.axis_names, self.caption, projected = self.view
-            if projected and isinstance(self.family, Elliptical) and self.family.powers:
-                self.caption += " Skewed columns were first transformed, as in the model."
+            return
+        self.points, self.axis_names, self.caption, projected, _ = self.view
+        if projected and self.has_ties:
+            self.points = jittered(self.points, 0.02 * np.ptp(self.points, axis=0))
+            self.caption += f" {JITTERED}"
+        if projected and any(getattr(member.family, "powers", None) for member in self.family._members(())):
+            self.caption += " Skewed columns were first transformed, as in the model."
 
     def label(self, axes: Axes) -> None:
-        """Name the axes."""
+        """Name the axes, and any levels along them."""
         axes.set(xlabel=self.axis_names[0], ylabel=self.axis_names[1])
+        for axis, levels in zip((axes.xaxis, axes.yaxis), self.view.levels if self.view else ()):
+            if levels:
+                axis.set_ticks(range(len(levels)), [text(level, 12) for level in levels])
 
     def arrows(self, axes: Axes) -> str:
         """An arrow is a column's covariance with the two axes."""
         if self.view is None or not self.view.projected:
             return ""
-        columns = self.embedding()[self.shown]
-        if columns.shape[1] != len(self.names):  # a user's family may have other coordinates
+        columns, names = self.embedding()[self.shown], self.family.embedded_names(self.table.columns)
+        if columns.shape[1] != len(names):  # a user's family may have other coordinates
             return ""
-        return draw_arrows(axes, self.points[self.shown], columns, self.masses, self.names)
+        return draw_arrows(axes, self.points[self.shown], columns, self.masses, list(map(text, names)))
 
     def components(self, axes: Axes, family: Family, weights: Array, params: Params, numbers: Array) -> None:
         """Contours, unless the plane is a projection."""

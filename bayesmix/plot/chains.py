@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
     from ..results.posterior import PosteriorFit
 
+_MOST_LISTED = 12  # levels or pairs in one panel
+
 
 def _require_posterior(result: object) -> None:
     if not hasattr(result, "idata"):
@@ -82,6 +84,28 @@ def _on_one_scale(quantiles: pd.DataFrame) -> pd.DataFrame:
     return scaled.assign(inside=quantiles["inside"])
 
 
+def _draw_bands(axes: Axes, table: pd.DataFrame, heights: Array, names: list[str]) -> None:
+    """Each simulated range at its height, with the observed value, beside one of the `names` at each whole number."""
+    axes.hlines(heights, table["lower"], table["upper"], color="0.7", lw=2.5)
+    _draw_observed(axes, table, heights)
+    axes.set(yticks=range(len(names)), yticklabels=names, ylim=(len(names) - 0.5, -0.5))
+
+
+def _missed_most(shares: pd.DataFrame | None) -> pd.DataFrame | None:
+    if shares is None:
+        return None
+    misses = (shares["observed"] - shares["median"]).abs() / (shares["upper"] - shares["lower"] + 1e-9)
+    shown = shares.iloc[np.sort(np.argsort(-misses)[:_MOST_LISTED])]
+    return shown.set_axis([f"{name}: {level}" for name, level in shown.index])
+
+
+def _most_associated(associations: pd.DataFrame | None) -> pd.DataFrame | None:
+    if associations is None:
+        return None
+    shown = associations.head(_MOST_LISTED)
+    return shown.set_axis([f"{first}, {second}" for first, second in shown.index])
+
+
 def _draw_observed(axes: Axes, bands: pd.DataFrame, heights: Array | pd.Series) -> None:
     """Mark each observed statistic, coloured by whether it lies inside its simulated range."""
     axes.scatter(bands["observed"], heights, 9, np.where(bands["inside"], colour(0), colour(1)), zorder=3)
@@ -95,39 +119,45 @@ def predictive(check: "PredictiveCheck | xr.DataTree") -> Figure:
     require(check, PredictiveCheck, "predictive_check")
     parts, pairs = check.table.index, check.correlations
     free = (abs(pairs["observed"]) < 1 - 1e-9).any()  # two parts always have correlation -1
-    in_order = {
+    by_name = {
         ("Serial correlation", "with the row before"): check.serial,
         ("Serial correlation within clusters", "with the rows just before"): check.serial_within,
         ("Drift within runs", "standard score"): check.drift,
+        ("Levels' shares, those missed most", "share of the rows"): _missed_most(check.shares),
+        ("Pairs most associated within clusters", "strength (0 to 1)"): _most_associated(check.associations),
     }
-    serials = {words: table for words, table in in_order.items() if table is not None}
-    n_panels, height = 1 + free + len(serials), max(3.4, 1 + 0.22 * len(parts))
+    lists = {words: table for words, table in by_name.items() if table is not None}
+    numbers, quantiles, unit = check.quantiles.index.unique(0), check.quantiles, check.scale
+    n_panels = bool(len(numbers)) + int(free) + len(lists)
+    height = max(3.4, 1 + 0.22 * max([len(numbers), *map(len, lists.values())]))
     figure, all_axes = panels(
         n_panels, (3.7 if n_panels in (3, 5) else 4.6, height), 2 if n_panels == 4 else 3
     )
-    left, quantiles, unit = all_axes[0], check.quantiles, check.scale
-    if check.scale == "value":  # the columns have units of their own
-        quantiles, unit = _on_one_scale(quantiles), "5 to 95% ranges from the median"
-    heights = np.repeat(np.arange(len(parts)), 5) + np.tile(np.linspace(-0.28, 0.28, 5), len(parts))
-    left.hlines(heights, quantiles["lower"], quantiles["upper"], color="0.7", lw=2.5)
-    _draw_observed(left, quantiles, heights)
-    left.set(yticks=range(len(parts)), yticklabels=[text(name, 20) for name in parts], xlabel=unit)
-    left.set(title="5, 25, 50, 75 and 95% quantiles", ylim=(len(parts) - 0.5, -0.5))
-    for last, ((title, label), serial) in zip(all_axes[1 + free :], serials.items()):
-        places = np.arange(len(parts))
-        last.hlines(places, serial["lower"], serial["upper"], color="0.7", lw=2.5)
-        _draw_observed(last, serial, places)
-        last.set(yticks=places, yticklabels=[text(name, 20) for name in parts], ylim=left.get_ylim())
-        last.set(title=title, xlabel=label)
-    for right in all_axes[1 : 1 + free]:
+    left, waiting = all_axes[0], iter(all_axes)
+    if len(numbers):
+        if check.scale == "value":  # the columns have units of their own
+            quantiles, unit = _on_one_scale(quantiles), "5 to 95% ranges from the median"
+        heights = np.repeat(np.arange(len(numbers)), 5) + np.tile(np.linspace(-0.28, 0.28, 5), len(numbers))
+        _draw_bands(next(waiting), quantiles, heights, [text(name, 20) for name in numbers])
+        left.set(title="5, 25, 50, 75 and 95% quantiles", xlabel=unit)
+    if free:
+        right = next(waiting)
         right.axline((0, 0), slope=1, color="0.4", lw=0.6)
         right.vlines(pairs["observed"], pairs["lower"], pairs["upper"], color="0.7", lw=1.2)
         _draw_observed(right, pairs, pairs["observed"])
         right.set(title="Correlations", xlabel="observed", ylabel="simulated")
         right.set_box_aspect(1)
+    for last, ((title, label), table) in zip(waiting, lists.items()):
+        _draw_bands(
+            last,
+            table,
+            np.arange(len(table)),
+            [text(name, 20 if name in parts else 30) for name in table.index],
+        )
+        last.set(title=title, xlabel=label)
     for axes in all_axes:
         axes.xaxis.set_major_locator(MaxNLocator(5))
-    if check.of_prior:  # its tables can reach hundreds of times as far as the rows
+    if check.of_prior and len(numbers):  # its tables can reach hundreds of times as far as the rows
         left.set_xscale("symlog", linthresh=10 ** np.ceil(np.log10(quantiles["observed"].abs().max())))
     key = {
         "simulated, 95% range": Line2D([], [], color="0.7", lw=2.5),

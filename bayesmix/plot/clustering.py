@@ -110,13 +110,16 @@ def pairs(result: Fit | Comparison, columns: Sequence[str] | None = None) -> Fig
     figure = blank((max(2.4 * side, 6), max(2.2 * side, 4.3) + 0.5))
     for column, row in combinations_with_replacement(range(side), 2):
         axes = figure.add_subplot(side, side, row * side + column + 1)
-        canvas.points, canvas.axis_names, *_ = two_columns(fit.table, [names[column], names[row + 1]])
-        canvas.axis_names = [textwrap.fill(name, 24) for name in canvas.axis_names]
+        canvas.view = two_columns(fit.table, [names[column], names[row + 1]])
+        canvas.points, canvas.axis_names = (
+            canvas.view.points,
+            [textwrap.fill(name, 24) for name in canvas.view.axis_names],
+        )
+        for axis in (axes.xaxis, axes.yaxis):
+            axis.set_major_locator(MaxNLocator(4))
         canvas.rows(axes, labels, fit.uncertainty)
         for marks in axes.findobj(PathCollection):
             marks.set_sizes(marks.get_sizes() / 2)
-        for axis in (axes.xaxis, axes.yaxis):
-            axis.set_major_locator(MaxNLocator(4))
         axes.label_outer()
     caption(figure, f"Paler rows are less certain. {canvas.caption.strip()}".strip())
     legend(figure, _key(comparison.names))
@@ -126,7 +129,7 @@ def pairs(result: Fit | Comparison, columns: Sequence[str] | None = None) -> Fig
 def _leading(comparison: Comparison) -> list[str]:
     """The clusters' leading markers, made up with the first columns if they are too few."""
     columns = comparison.fits[comparison.reference].table.columns
-    return list(dict.fromkeys([*comparison.profiles.leading(_PAIRED), *columns]))[:_PAIRED]
+    return list(dict.fromkeys([*comparison.profiles._leading_columns(_PAIRED), *columns]))[:_PAIRED]
 
 
 def _chosen_canvas(

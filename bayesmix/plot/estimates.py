@@ -14,7 +14,6 @@ from ..comparison.aligning import as_comparison
 from ..comparison.result import Comparison
 from ..effort import PROFILE_DRAWS
 from ..errors import DataError, one_of
-from ..families.elliptical.family import Elliptical
 from ..model.mixture import declared
 from ..parameters import Scalar
 from ..results.base import Fit, scalars
@@ -65,7 +64,7 @@ def _panels(
     words, family = [], fit.model.family
     if len(kept) < len(found):
         words.append(f"{len(kept)} of {len(found)} parameters: those that part the clusters most.")
-    if isinstance(family, Elliptical) and family.powers:
+    if any(getattr(member.family, "powers", None) for member in family._members(())):
         words.append(
             "Where a column was transformed for skew, “mean” is its median, and the matrix is on the new scale."
         )

@@ -24,7 +24,7 @@ def _two_lines(name: str, width: int) -> str:
 def profiles(result: Fit | Comparison | Profiles, most: int = 20) -> Figure:
     """A heat map of the leading markers. A cell gives a cluster's centre, and its colour the contrast.
 
-    For parts and counts, both are of the share of the total.
+    For parts and counts, both are of the share of the total. A level's centre is its probability.
 
     Parameters
     ----------
@@ -43,10 +43,18 @@ def profiles(result: Fit | Comparison | Profiles, most: int = 20) -> Figure:
     if n_clusters <= (_MOST_WRITTEN // 2 if phone else _MOST_WRITTEN):
         held = np.flatnonzero(~found.weights.index.isin(found.empty)).tolist()
         for j, row in enumerate(centres[:, held].tolist()):
-            for k, words in zip(held, found.amounts(row)):
+            for k, words in zip(held, found.amounts(row, shown[j])):
                 ink = "white" if abs(contrasts[j, k]) > 0.6 * _DARKEST else "black"
                 size = "x-small" if phone else "small"
-                axes.text(k, j, words.rstrip("%"), ha="center", va="center", color=ink, size=size)
+                axes.text(
+                    k,
+                    j,
+                    words if found.total is None else words.rstrip("%"),
+                    ha="center",
+                    va="center",
+                    color=ink,
+                    size=size,
+                )
     headings = [f"{_two_lines(str(key), 10)}\n({found.share(key)})" for key in found.weights.index]
     axes.set_xticks(range(n_clusters), headings, size="x-small" if phone else "small")
     axes.set_yticks(range(len(shown)), names, size="small")

@@ -9,10 +9,13 @@ from scipy.linalg import eigh
 from ..arrays import Array
 from ..data.compositions import closed
 from ..data.kinds import kind_of
+from ..data.mixed import column_kinds
 from ..data.observations import Observations
 from ..effort import DISCRIMINANT_DIRECTIONS
 from ..errors import DataError, one_of
 from .style import text
+
+JITTERED = "The rows are moved a little, so that identical ones show."
 
 
 class View(NamedTuple):
@@ -22,6 +25,7 @@ class View(NamedTuple):
     axis_names: list[str]
     caption: str
     projected: bool = True  # or else its axes are two of the columns
+    levels: tuple[Sequence[str], Sequence[str]] = ((), ())  # along any axis that is a categorical column
 
 
 def two_columns(table: Observations, columns: Sequence[str]) -> View:
@@ -30,10 +34,25 @@ def two_columns(table: Observations, columns: Sequence[str]) -> View:
         raise DataError(f"columns must be a list of two of the fitted columns, not {columns!r}.")
     for name in columns:
         one_of("A column", name, table.columns)
-    values, names = table._filled, [text(name, 40) for name in columns]
-    if kind_of(table).has_depth:
-        values, names = closed(values), [f"share of {name}" for name in names]
-    return View(values[:, [table.columns.index(name) for name in columns]], names, "", projected=False)
+    at, kinds = table._positions(columns), column_kinds(table)
+    values = table._by_parts(lambda part: closed(part._filled) if kind_of(part).has_depth else part._filled)[
+        :, at
+    ]
+    names = [
+        f"share of {text(name, 40)}" if kinds[j].has_depth else text(name, 40) for name, j in zip(columns, at)
+    ]
+    are_whole = np.array([kinds[j].is_independent for j in at])
+    first, second = (
+        table.recipe.levels[name].names if name in table.recipe.levels else () for name in columns
+    )
+    if not are_whole.any():
+        return View(values, names, "", projected=False)
+    return View(jittered(values, 0.3 * are_whole), names, JITTERED, False, (first, second))
+
+
+def jittered(points: Array, reach: Array | float) -> Array:
+    """The points, each moved at random by up to this `reach` (2,), or identical rows would hide one another."""
+    return points + reach * np.random.default_rng(0).uniform(-1, 1, points.shape)
 
 
 def _centred(points: Array, shown: Array, masses: Array) -> tuple[Array, Array, Array]:

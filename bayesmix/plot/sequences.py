@@ -133,7 +133,7 @@ def _key(comparison: Comparison) -> dict[str, Patch]:
 def _chosen_columns(comparison: Comparison, columns: Sequence[str] | None) -> list[str]:
     every = comparison.fits[comparison.reference].table.columns
     if columns is None:
-        leading = comparison.profiles.leading(_MOST_ON_A_PHONE if narrow.get() else _MOST_COLUMNS)
+        leading = comparison.profiles._leading_columns(_MOST_ON_A_PHONE if narrow.get() else _MOST_COLUMNS)
         return [name for name in every if name in leading]
     chosen = [columns] if isinstance(columns, str) else list(columns)
     for name in chosen or [""]:

@@ -44,9 +44,8 @@ def groups_at(
     (params, log_priors, free), shape = drawn_at(target, points, rng), stats["lp"].shape
     # Angles only map the rotations, whose prior is uniform. Their density differs between copies of one mixture,
     # and would pass for a prior and for slow mixing.
-    of_angles = (
-        np.reshape(log_priors.pop("angles"), shape) if "angles" in target.definition.half.unmatched else 0
-    )
+    angles = [name for name in target.definition.half.unmatched if name.endswith("angles")]
+    of_angles = sum(np.reshape(log_priors.pop(name), shape) for name in angles)
     stats = stats | {"lp": stats["lp"] - of_angles}
     if "energy" in stats:
         stats["energy"] = stats["energy"] + of_angles

@@ -51,8 +51,8 @@ def find_table(cells: Cells, header: bool | None, transpose: bool) -> Table:
     is_value = (kind >= FAULT) & ~limits[:, None]
     words_below = (kind == TEXT) & ~limits[:, None] & np.logical_or.accumulate(is_value)
     numeric = is_value.any(axis=0) & (is_value.sum(axis=0) >= words_below.sum(axis=0))
-    if not numeric.any():
-        raise DataError("There is no column of numbers: the file has only a header, or only text.")
+    if not numeric.any() or _holds_answers(cells, grid[:, numeric]):
+        return _table_of_words(cells, grid, titles, header)
     values = is_value[:, numeric].sum(axis=1)
     is_data = (2 * values > np.median(values[values > 0])) & (kind > FAULT).any(axis=1)
     first = int(is_data.argmax())
@@ -61,6 +61,11 @@ def find_table(cells: Cells, header: bool | None, transpose: bool) -> Table:
     kept[:first] &= heading.stop > 0 or ~(kind[:first] == TEXT).any(axis=1)
     labels = set(forms(cells, grid[is_data, 0][:1000])) - {""}  # a sample may have nothing measured
     kept[~kept] = [form in labels for form in forms(cells, grid[~kept, 0])]
+    if (worded := ~numeric & (kind[is_data] == TEXT).any(axis=0)).sum() > 1 and not kept.all():
+        usual = _are_usual(cells, grid[~kept][:, worded], grid[is_data][:1000, worded])
+        kept[~kept] = (usual.sum(axis=1) > 1) & (
+            2 * usual.sum(axis=1) >= worded.sum()
+        )  # answers, and no numbers
     kept[: heading.stop] = kept[limits] = False
     kept = first_to_last(kept)
     if heading:  # a header is often repeated where tables were pasted together
@@ -89,6 +94,57 @@ def find_table(cells: Cells, header: bool | None, transpose: bool) -> Table:
     skipped = [*titles, *grid[~kept & ~np.isin(np.arange(len(grid)), heading)]]
     names = [name for name, wanted in zip(names, used) if wanted]
     return Table(names, grid[kept][:, used], skipped, grid[~kept][:, used])
+
+
+def _holds_answers(cells: Cells, columns: Array) -> bool:
+    """Whether these columns (n_rows, n) are nearly all words that recur, with their few numbers in a footer."""
+    kind = cells.kind[columns]
+    if ((kind == TEXT).sum(axis=0) < 5 * (kind >= FAULT).sum(axis=0)).any():
+        return False
+    words = cells.texts(columns[kind == TEXT])
+    return 2 * len(set(words)) < len(words)
+
+
+def _are_usual(cells: Cells, rows: Array, others: Array) -> Array:
+    """Mask (n_rows, n_columns) of the words in these `rows` that the `others` have in the same column."""
+    usual = [cells.text.take(own).isin(set(cells.texts(theirs))) for own, theirs in zip(rows.T, others.T)]
+    return np.transpose(usual) & (cells.kind[rows] != BLANK)
+
+
+def _table_of_words(cells: Cells, grid: Array, titles: list[Array], header: bool | None) -> Table:
+    """Find a table that has no numbers. Its rows show themselves by answers that other rows give too."""
+    filled = (cells.kind[grid] != BLANK).sum(axis=1)
+    width = np.quantile(filled, 0.9, method="lower")
+    top = int((filled >= width - (width > 2)).argmax())  # the rows' names need no header
+    titles, grid = [*titles, *grid[:top]], grid[top:]
+    codes = pd.factorize(cells.text)[0][grid]
+    is_repeat = (codes == codes[0]).all(axis=1)
+    if header is None:
+        names = [name for name in cells.texts(grid[0]) if name]
+        header = (
+            len(set(names)) > len(names) / 2 and _are_usual(cells, grid[:1], grid[~is_repeat]).mean() < 0.5
+        )
+        header = header or bool(is_repeat[1:].sum() < len(grid) / 50 and grid.shape[1] == 1)
+    kept = ~is_repeat if header else np.ones(len(grid), bool)
+    recurs = (cells.kind[grid] != BLANK) & np.transpose(
+        [pd.Series(own).duplicated(keep=False) for own in codes.T]
+    )
+    is_whole = ((cells.kind[grid] == TEXT) | (cells.kind[grid] == MISSING)).sum(axis=1) >= width
+    kept &= first_to_last(kept & (recurs.any(axis=1) | is_whole))
+    if not (kept & recurs.any(axis=1)).any():
+        raise DataError(
+            "There is no column of numbers, nor of answers that recur: the file has only a header, or only text."
+        )
+    names = [" ".join(name.split()) if header else "" for name in cells.texts(grid[0])]
+    too_long = grid[kept & (cells.kind[grid][:, grid[0] < 0] != BLANK).any(axis=1)]
+    if len(too_long):
+        raise DataError(
+            f"There are more than the expected {(grid[0] >= 0).sum()} fields in {cells.page.name_rows(too_long[:5])}. "
+            "Quote any field that holds the delimiter."
+        )
+    used = (cells.kind[grid[kept]] != BLANK).any(axis=0) | (np.array(names) != "")
+    skipped = [*titles, *grid[1:][~kept[1:]]]
+    return Table([name for name, wanted in zip(names, used) if wanted], grid[kept][:, used], skipped)
 
 
 def measured(cells: Cells, body: Array) -> Array:

@@ -25,3 +25,4 @@ class Reading:
     chosen: bool = False  # whether the columns to keep were named, which answers some questions
     with_others: bool = True  # whether a long table brings the columns that describe whole samples
     first_row: int = 0  # the number of the first row, if the rows have no names
+    is_wide: bool = False  # columns of text are answers, so none names the analytes of a long table

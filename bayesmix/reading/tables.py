@@ -17,6 +17,7 @@ from ..data.cells import BLANK, Cells
 from ..data.page import Page
 from ..display import count
 from ..errors import DataError, one_of
+from .answers import read_columns
 from .clean import clean_sheet
 from .comments import without_comments
 from .delimited import decoded, text_page
@@ -25,7 +26,6 @@ from .laboratory import read_line
 from .layout import Table, find_table, keep_gaps_of_one_column, measured
 from .long.pivot import pivoted
 from .long.question import ask_if_long
-from .numbers import read_numbers
 from .options import Key, Reading
 from .qualifiers import find_qualifiers
 from .sheet import Sheet, sheet_of, with_row_names
@@ -43,6 +43,7 @@ def read_table(
     columns: Sequence[str] | None = None,
     exclude: Sequence[str] = (),
     exclude_rows: Sequence[str] = (),
+    categorical: Sequence[str] = (),
     long: Sequence[Key] | None = None,
     transpose: bool | None = None,
     sheet: str | None = None,
@@ -63,6 +64,8 @@ def read_table(
         The columns to keep, or to leave out.
     exclude_rows : sequence of str
         The rows to leave out, by their names or by conditions such as ``"valid=0"`` and ``"depth>30"``.
+    categorical : sequence of str
+        Columns whose numbers stand among other levels, such as ``3+`` or ``none``, and so are kept as text.
     long : (sample, analyte, value), optional
         The columns of a table with a line for each sample and analyte. It is pivoted, with its units and qualifiers.
         Several columns may name a sample or an analyte, as in ``(["site", "date"], "parameter", "result")``.
@@ -116,6 +119,7 @@ def read_table(
         blanks_are_zeros=blanks_are_zeros,
         negatives_are_limits=negatives_are_limits,
         chosen=columns is not None,
+        is_wide=bool(categorical),
         with_others=columns is not None or bool(exclude_rows),
     )
     found = read_sheet(path, how)
@@ -124,8 +128,12 @@ def read_table(
     )
     left_out, numeric = set(found.find(found.how.exclude)), set(found.numeric)
     kept = [name for name in dict.fromkeys(wanted) if name not in left_out and name in found.frame]
-    numbers = read_numbers(found, [name for name in kept if name in numeric])
-    frame = pd.concat([numbers, found.frame[[name for name in kept if name not in numeric]]], axis=1)[kept]
+    levels = set(found.find(categorical))
+    numbers = read_columns(found, [name for name in kept if name in numeric], levels)
+    words = found.frame[[name for name in kept if name not in numeric]]
+    if how.missing:
+        words = words.mask(words.isin(how.missing))
+    frame = pd.concat([numbers, words], axis=1)[kept]
     frame.attrs = numbers.attrs | {"notes": found.notes}
     if found.kind:
         frame.attrs["kind"] = found.kind
@@ -215,7 +223,7 @@ def _finished(sheet: Sheet, taxa: Taxa | None = None, doubted: Array | None = No
         sheet.aside = set(sheet.qualifiers)
         sheet.numeric = [name for name in sheet.numeric if name not in sheet.aside]
     if how.long is None and taxa is None:
-        if not how.chosen:
+        if not (how.chosen or how.is_wide):
             ask_if_long(sheet)
         if how.transpose is None:
             ask_if_taxa_in_rows(sheet)

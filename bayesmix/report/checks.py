@@ -99,7 +99,7 @@ def _misdescribed(comparison: Comparison) -> list[str]:
     if errors.empty:
         return []
     cluster, column = errors.idxmax()
-    observed, centre = profiles.amounts(table.loc[(cluster, column), ["observed", "centre"]].tolist())
+    observed, centre = profiles.amounts(table.loc[(cluster, column), ["observed", "centre"]].tolist(), column)
     words = (
         f"The rows of cluster {cluster} average {observed} in {column}, where the model has {centre}, so it may "
         "hold several groups or need another family."

@@ -16,6 +16,8 @@ from ..display import count, joined_with_and
 from ..em.methods import METHODS
 from ..em.remarks import on_rounding
 from ..errors import listing
+from ..families.base import Family
+from ..families.discrete.categorical import Categorical
 from ..families.elliptical.family import Elliptical
 from ..families.elliptical.student_t import StudentT
 from ..io.saved_fits import library_versions
@@ -44,6 +46,8 @@ _WORKS = {
     "Recognition 28, 781-793.",
     "Dempster et al. 1977": "Dempster, A. P., Laird, N. M. and Rubin, D. B. (1977). Maximum likelihood from "
     "incomplete data via the EM algorithm. Journal of the Royal Statistical Society B 39, 1-38.",
+    "Goodman 1974": "Goodman, L. A. (1974). Exploratory latent structure analysis using both identifiable and "
+    "unidentifiable models. Biometrika 61, 215-231.",
     "Hennig 2007": "Hennig, C. (2007). Cluster-wise assessment of cluster stability. Computational Statistics and "
     "Data Analysis 52, 258-271.",
     "Hoffman and Gelman 2014": "Hoffman, M. D. and Gelman, A. (2014). The No-U-Turn sampler: adaptively setting path "
@@ -66,6 +70,9 @@ _COMPONENTS = {
     "student_t": "multivariate t components (Peel and McLachlan 2000)",
     "dirichlet": "Dirichlet components",
     "dirichlet_multinomial": "Dirichlet-multinomial components (Holmes et al. 2012)",
+    "categorical": "latent class components, with independent categorical columns (Goodman 1974)",
+    "poisson": "components with independent Poisson counts",
+    "negative_binomial": "components with independent negative binomial counts",
     "logistic_normal": "components that are Gaussian in isometric log-ratios (Aitchison 1986)",
     "logistic_t": "components that are multivariate t in isometric log-ratios "
     "(Aitchison 1986; Peel and McLachlan 2000)",
@@ -109,23 +116,35 @@ def methods_paragraph(comparison: Comparison, context: Background, subsampled: b
 
 
 def _model(fit: Fit, subsampled: bool) -> Iterator[str]:
-    family, table, n_components = fit.model.family, fit.table, fit.model.n_components
-    n_rows = count(int(copies(table).sum()), "row")
-    components = _COMPONENTS.get(family.label.partition("(")[0], f"{model_name(family.label)} components")
+    table, n_components = fit.table, fit.model.n_components
+    n_rows, members = count(int(copies(table).sum()), "row"), fit.model.family._members(table.columns)
+    components = _components(members[0].family) if len(members) == 1 else "components"
     if n_components == 1:
         components = components.replace("components", "component").replace("that are", "that is")
-    columns = count(len(table.columns), kind_of(family).column_noun)
+    columns = count(len(table.columns), kind_of(table).column_noun)
     yield (
         f"We modelled {'all the rows' if subsampled else n_rows} of {columns} as a mixture of {n_components} "
         f"{components}."
     )
+    if len(members) > 1:
+        each = [f"{listing(member.columns, 30)} had {_components(member.family)}" for member in members]
+        yield f"Given the component, these groups of columns were independent: {'; '.join(each)}."
     if subsampled:
         yield f"The figures and checks are of a subsample of {n_rows}."
+    for member in members:
+        yield from _options(member.family, member.columns)
+
+
+def _components(family: Family) -> str:
+    return _COMPONENTS.get(family.label.partition("(")[0], f"{model_name(family.label)} components")
+
+
+def _options(family: Family, columns: tuple[str, ...]) -> Iterator[str]:
     if isinstance(family, Elliptical):
         source = " (Celeux and Govaert 1995)" if family.structure.rank < 0 else ""
         yield f"The {family.matrix_name} structure{source} was {family.matrix} ({family.structure.words})."
     if isinstance(family, Elliptical) and family.transform:
-        named = zip(family.transform.distance_words(table.columns), family.transform.powers)
+        named = zip(family.transform.distance_words(columns), family.transform.powers)
         powers = [f"{power:g} for {name}" for name, power in named if power is not None]
         yield (
             f"The components were fitted after Box-Cox transformations (Box and Cox 1964), with powers of "
@@ -137,20 +156,24 @@ def _model(fit: Fit, subsampled: bool) -> Iterator[str]:
         if family.shared_nu:
             how = "estimated, and shared by the components"
         yield f"The degrees of freedom were {how if family.nu is None else f'fixed at {family.nu:g}'}."
-    if getattr(family, "shrinkage", False):
+    if isinstance(family, Categorical):
+        if family.shrinkage:
+            yield "For the point estimates, each component was given one more row, which answered as the table does."
+    elif getattr(family, "shrinkage", False):
         yield "Each component's shares were shrunk towards the pooled shares, by an amount estimated from the data."
 
 
 def _values(fit: Fit) -> Iterator[str]:
     """What was done to the values before or while they were fitted."""
     table = fit.table
-    if table.scales:
-        named = ", ".join(f"{name} (in {table.column_units[name]})" for name in table.scales)
-        yield f"The values of {named} were converted to {common_unit(table.column_units)}."
+    for part in table._parts:
+        if part.scales:
+            named = ", ".join(f"{name} (in {part.column_units[name]})" for name in part.scales)
+            yield f"The values of {named} were converted to {common_unit(part.column_units)}."
     if table.detection_limit:
         yield f"Zeros were replaced by {SUBSTITUTE:g} of their detection limits."
-    if kind_of(table).is_closed:
-        yield "Each row was closed to a sum of one."
+    if any(kind_of(part).is_closed for part in table._parts):
+        yield f"Each row{'' if kind_of(table).is_closed else "'s composition"} was closed to a sum of one."
     for remark in on_rounding(table, fit.rounded_columns):
         what = "the interval to which it was rounded"
         if remark.kind == "point mass":

@@ -17,7 +17,6 @@ from ..data.kinds import kind_of
 from ..data.tally import UNASSIGNED
 from ..display import short
 from ..em.methods import METHODS
-from ..families.elliptical.family import Elliptical
 from ..rendering import DESK_DPI, png
 from ..selection.dips import pairs_without_dip
 from ..selection.merging import merge_tree
@@ -60,23 +59,21 @@ def zones(comparison: Comparison) -> Iterator[Exhibit | Drawing]:
 def clusters(comparison: Comparison, rows: pd.DataFrame) -> Iterator[Exhibit | Drawing]:
     """What the clusters are, and where they lie."""
     fit = comparison.fits[comparison.reference]
-    kind = kind_of(fit.model.family)
-    words = "The columns that set the clusters apart."
-    if kind.has_parts:
-        words += " The shares add up to 100%, so when one part grows the others shrink."
-    yield Drawing("profiles", partial(plot.profiles, comparison.profiles), words, "redrawn")
-    if fit.model.n_components > 1:
-        yield _markers(comparison)
-    odd = fit._odd_rows[:10]  # more names would hide the rows
-    named = list(fit.table.index[odd]) if fit.table.index.is_unique else []
-    words = "Each mark is a row of the table, coloured by its cluster."
-    if named:
-        words += " The rings are rows that fit no cluster, which two dimensions may not show."
-    alone = compare({comparison.reference: fit})
-    yield Drawing("clusters", partial(plot.clusters, alone, name_rows=named), words)
-    if kind.n_free_columns(len(fit.table.columns)) > 2:  # fewer are drawn whole above
-        words = "The leading columns, two at a time."
-        yield Drawing("pairs", partial(plot.pairs, comparison), words, "scaled")
+    levels = fit.table.recipe.levels
+    if len(levels) < len(fit.table.columns):
+        words = "The columns that set the clusters apart."
+        if kind_of(fit.table).has_parts:
+            words += " The shares add up to 100%, so when one part grows the others shrink."
+        yield Drawing("profiles", partial(plot.profiles, comparison.profiles), words, "redrawn")
+    if levels:
+        yield Drawing(
+            "answers", partial(plot.answers, comparison.profiles), "How each cluster answers.", "redrawn"
+        )
+        yield _probabilities(comparison)
+    if len(levels) == len(fit.table.columns):
+        yield Drawing("patterns", partial(plot.patterns, comparison), "The rows' own answers.", "redrawn")
+    else:
+        yield from _rows_and_markers(comparison)
     if fit.table.recipe.covariates:
         yield Drawing("weights", partial(plot.weights, comparison), "How the clusters follow the covariates.")
     yield from carried(comparison, rows)
@@ -91,19 +88,53 @@ def clusters(comparison: Comparison, rows: pd.DataFrame) -> Iterator[Exhibit | D
         yield table_exhibit(spelt_out(comparison.rates), words)
 
 
+def _rows_and_markers(comparison: Comparison) -> Iterator[Exhibit | Drawing]:
+    fit = comparison.fits[comparison.reference]
+    if fit.model.n_components > 1:
+        yield _markers(comparison)
+    odd = fit._odd_rows[:10]  # more names would hide the rows
+    named = list(fit.table.index[odd]) if fit.table.index.is_unique else []
+    words = "Each mark is a row of the table, coloured by its cluster."
+    if named:
+        words += " The rings are rows that fit no cluster, which two dimensions may not show."
+    alone = compare({comparison.reference: fit})
+    yield Drawing("clusters", partial(plot.clusters, alone, name_rows=named), words)
+    if kind_of(fit.table).n_free_columns(len(fit.table.columns)) > 2:  # fewer are drawn whole above
+        words = "The leading columns, two at a time."
+        yield Drawing("pairs", partial(plot.pairs, comparison), words, "scaled")
+
+
+def _probabilities(comparison: Comparison) -> Exhibit:
+    table = comparison.profiles.probabilities
+    table = table.set_axis(comparison.names[: table.shape[1]], axis=1).map("{:.0%}".format)
+    return table_exhibit(
+        table, "Each cluster's probability of each level. In one column they add up to 100%."
+    )
+
+
 def leading_figure(comparison: Comparison) -> bytes:
     """The rows by their clusters, as a PNG."""
     alone = compare({comparison.reference: comparison.fits[comparison.reference]})
-    return png(drawn(partial(plot.clusters, alone)), DESK_DPI)
+    table = comparison.fits[comparison.reference].table
+    draw = plot.patterns if len(table.recipe.levels) == len(table.columns) else plot.clusters
+    return png(drawn(partial(draw, alone)), DESK_DPI)
 
 
 def _markers(comparison: Comparison) -> Exhibit:
     profiles = comparison.profiles
     markers = profiles.markers(2)
     compared = ["centre", "observed", "others"]
-    written = [profiles.amounts(row) for row in markers[compared].to_numpy().tolist()]
+    columns = markers.index.get_level_values("column")
+    written = list(map(profiles.amounts, markers[compared].to_numpy().tolist(), columns))
     table = pd.DataFrame(written, markers.index, compared)
-    table.insert(1, "spread", markers["spread"].map(profiles.amount))
+    table.insert(
+        1,
+        "spread",
+        [
+            "" if name in profiles.levels else profiles.amount(spread, column=name)
+            for name, spread in zip(columns, markers["spread"])
+        ],
+    )
     table = table.rename(columns={"observed": "mean of its rows", "others": "other clusters"})
     table["contrast"] = markers["contrast"].map("{:+.1f}".format)
     words = (
@@ -222,7 +253,10 @@ def estimates(comparison: Comparison) -> Iterator[Exhibit | Drawing]:
     meaning = f"The weights are the clusters' estimated shares {of_what}."
     if any("ilr" in name for name in table.index.get_level_values(0)):
         meaning += " The log-ratio ilr1 sets the first part against the second, ilr2 both against the third, and so on."
-    if "alpha" in family.dims:
+    members = family._members(comparison.fits[comparison.reference].table.columns)
+    if any("dispersion" in member.family.dims for member in members):
+        meaning += " A count's variance is its mean, plus its dispersion times the square of that."
+    if any("alpha" in member.family.dims for member in members):
         meaning += (
             " A part's alpha over the sum of its cluster's is its mean share; a larger "
             "sum is a tighter cluster."
@@ -243,8 +277,7 @@ def estimates(comparison: Comparison) -> Iterator[Exhibit | Drawing]:
         words = f"The posterior's median and {interval}. † marks an estimate outside it."
     if comparison.bootstrap is not None:
         words += f" The bootstrap's {interval} is for {METHODS[comparison.bootstrap.fit.method].title}."
-    if isinstance(family, Elliptical) and family.transform:
-        words += " " + family.transform.words(comparison.fits[comparison.reference].table.columns)
+    words = " ".join([words, *family.notes(comparison.fits[comparison.reference].table.columns)])
     yield table_exhibit(table, f"{words} The cluster comes first in the brackets.")
 
 

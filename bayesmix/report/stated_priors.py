@@ -2,8 +2,11 @@
 
 from collections.abc import Iterator
 
+from ..families.base import Family
 from ..families.by_component import ByName
 from ..families.dirichlet.family import PRECISION_LOG_SD, AlphaFamily
+from ..families.discrete.categorical import Categorical
+from ..families.discrete.events import Events, NegativeBinomial
 from ..families.elliptical.family import Elliptical
 from ..families.elliptical.options import MEAN_SD
 from ..families.elliptical.structures import Eigen
@@ -47,7 +50,21 @@ def priors(fit: Fit) -> Iterator[str]:
             f"{', '.join(others)} or {last} median steps, each as likely," if others else "one median step"
         )
         yield f"The chance of keeping a label over {steps} had a uniform prior."
-    family = fit.model.family
+    for member in fit.model.family._members(fit.table.columns):
+        yield from _family_priors(member.family)
+
+
+def _family_priors(family: Family) -> Iterator[str]:
+    if isinstance(family, Categorical):
+        yield f"Each column's probabilities had a {_dirichlet(family.concentration)} prior in each component."
+    if isinstance(family, Events):
+        median = "its column's mean" if family.mean_median is None else f"{family.mean_median:g}"
+        yield f"Each mean count was log-normal about {median}, with {family.mean_log_sd:g} as the sd of its log."
+    if isinstance(family, NegativeBinomial):
+        yield (
+            f"Each dispersion was log-normal about {family.dispersion_median:g}, with {family.dispersion_log_sd:g} as "
+            "the sd of its log."
+        )
     if isinstance(family, Elliptical):
         yield from _elliptical_priors(family)
     if isinstance(family, StudentT) and family.nu is None:

@@ -30,7 +30,8 @@ from ..model.mixture import Mixture, component_keys, declared, labels_of
 from .imputing import as_given, filled
 from .known import doubted_labels, weights_at
 from .predicting import Predicting
-from .profiles import Profiles, profiles_of
+from .profiles import Profiles
+from .profiling import Assignment, profiles_of
 from .refitting import Components, refitted
 from .sequences import InSequence
 from .typicality import Judge, odd_rows
@@ -176,7 +177,8 @@ class Fit(Printable, Predicting, InSequence):
         """The table in its own units, with only its gaps filled in. A censored cell stays under its limit.
 
         A gap gets its mean given the rest of the row: for a composition, in logs. For a t it is the mean
-        under the weights that EM gives the rows, which exists for any nu.
+        under the weights that EM gives the rows, which exists for any nu. A category gets its likeliest level, and an
+        event count its mean to the nearest whole number.
 
         Parameters
         ----------
@@ -194,13 +196,13 @@ class Fit(Printable, Predicting, InSequence):
         """Each cluster's centre and spread, and the columns that set it apart.
 
         Parts and counts are described by their shares of the total, and parts in several units in their own.
-        A posterior adds intervals that hold `ci_prob`.
+        A level is described by its probability. A posterior adds intervals that hold `ci_prob`.
         """
         check_ci_prob(ci_prob)
         family, draws = self.model.family, self._estimates_for(PROFILE_DRAWS)
-        allocation = (self.labels, self.memberships) if self.all_rows else None
+        assignment = Assignment(self.labels, self.memberships) if self.all_rows else None
         return profiles_of(
-            family, self.table, self._clusters, self._empty, self._estimate, draws, ci_prob, allocation
+            family, self.table, self._clusters, self._empty, self._estimate, draws, ci_prob, assignment
         )
 
     @cached_property
@@ -314,11 +316,12 @@ class Fit(Printable, Predicting, InSequence):
             estimate = estimates[rng.integers(len(estimates))]
             unseen = np.zeros((self.model.n_components, n_rows))
             params, chosen = estimate.components, mixing.drawn_labels(unseen, places, estimate.mixing, rng)
-        values = self.model.family.simulate(
-            params, chosen, rng, rng.choice(self.table.values.sum(axis=1)[self.table._typical_rows()], n_rows)
-        )
-        if self.table.scales:  # closed rows would be in no unit
-            values = closed(values) * self.table.recipe.usual_sum
+        totals = rng.choice(self.table._totals[self.table._typical_rows()], n_rows)
+        values = self.model.family.simulate(params, chosen, rng, totals)
+        for part in self.table._parts:
+            if part.scales:  # closed rows would be in no unit
+                at = self.table._positions(part.columns)
+                values[:, at] = closed(values[:, at]) * part.recipe.usual_sum
         data = self.table._framed(values, None)
         return (data, chosen % self.model.n_components) if return_labels else data
 

@@ -177,8 +177,10 @@ def _check_likelihood(model: Mixture, table: Observations, posterior: xr.Dataset
         terms.transpose(*SAMPLE_DIMS, ...).values.reshape(len(ours), -1).sum(axis=1)
         for terms in stated.values()
     ]
-    jacobian = (
-        table.counted @ model.family.log_jacobian(table.values) if isinstance(model.family, Elliptical) else 0
+    jacobian = sum(
+        table.counted @ member.family.log_jacobian(member.part(table).values)
+        for member in model.family._members(table.columns)
+        if isinstance(member.family, Elliptical)
     )
     gaps = [
         abs(theirs + shift - expected).max()

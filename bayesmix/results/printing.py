@@ -3,6 +3,7 @@
 import pandas as pd
 
 from ..display import Section, count
+from ..families.product import TIMES
 from ..model.mixture import declared
 from .base import Fit, scalars
 from .known import n_doubted
@@ -11,7 +12,8 @@ from .known import n_doubted
 def headline(fit: Fit, how: str, n_rows: int) -> str:
     """Say `how` the fit was made, of which model and how many rows, and what was done to those."""
     model = fit.model
-    rows, components = count(n_rows, "row"), count(model.n_components, f"{model.family.name} component")
+    name = TIMES.join(member.family.name for member in model.family._members(fit.table.columns))
+    rows, components = count(n_rows, "row"), count(model.n_components, f"{name} component")
     return " ".join([f"{how}: {components}, {rows}.", *fit.table.notes])
 
 

@@ -1,17 +1,20 @@
 """Whether a row could have come from any of the clusters."""
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
+from scipy.special import gammaincc
 
-from ..arrays import Array
+from ..arrays import Array, Params
 from ..data.kinds import kind_of
 from ..data.observations import Observations
 from ..data.rounding import Rounding
-from ..data.tally import copies
+from ..data.tally import copies, uninformative
 from ..data.totals import told_by_total
 from ..effort import CHECKED_NEW_ROWS, TYPICALITY_FOLDS
 from ..errors import DataWarning, listing, warn
+from ..families.base import Family, Member
 from ..families.gaps import gaps_of
 from ..families.protocols import HasTails
 from ..model.mixture import Mixture
@@ -34,8 +37,25 @@ class Judge:
         self.model, self.table, self.components, self.seed = model, table, components, seed
 
     @cached_property
-    def _simulated(self) -> SimulatedTails:
-        return SimulatedTails(self.model, self.table, self.components, self.seed)
+    def _simulated(self) -> dict[str, SimulatedTails]:
+        """Those of each member of the family."""
+        return {
+            member.name: SimulatedTails(
+                replace(self.model, family=member.family),
+                member.part(self.table),
+                replace(
+                    self.components,
+                    params=member.own(self.components.params),
+                    rounded=self._rounded_in(member),
+                ),
+                self.seed,
+            )
+            for member in self.model.family._members(self.table.columns)
+        }
+
+    def _rounded_in(self, member: Member) -> tuple[int, ...]:
+        at = self.table._positions(member.columns)
+        return tuple(place for place, j in enumerate(at) if j in self.components.rounded)
 
     def of_new(self, table: Observations) -> Array:
         """The typicality (n_rows,) of rows that had no part in the fit."""
@@ -62,32 +82,30 @@ class Judge:
         return result
 
     def _largest_tail(self, table: Observations, components: Components) -> Array:
-        largest, family = np.zeros(len(table)), self.model.family
-        for k, values in enumerate(self._uncensored(table, components)):
+        """The members of a product are independent in each component, so Fisher's method joins their tails."""
+        members = self.model.family._members(table.columns)
+        tails = np.array([self._tails(member, member.part(table), components) for member in members])
+        if len(members) > 1:
+            parts = [member.part(table) for member in members]
+            n_measured = np.sum([~uninformative(part, kind_of(part)) for part in parts], axis=0)
+            with np.errstate(divide="ignore"):
+                tails = gammaincc(
+                    np.maximum(n_measured, 1), -np.log(tails.clip(max=1)).sum(axis=0, keepdims=True)
+                )
+        return np.fmax.reduce(tails[0], axis=0, initial=0)
+
+    def _tails(self, member: Member, table: Observations, components: Components) -> list[Array]:
+        """The tail probabilities (n_rows,) of a member's columns, in each component."""
+        family, params, tails = member.family, member.own(components.params), []
+        for k, values in enumerate(_uncensored(family, table, params, len(components.numbers))):
             with np.errstate(all="ignore"):
                 tail = None
                 if isinstance(family, HasTails):
-                    tail = family.tail_probability(values, components.params, k, components.support)
+                    tail = family.tail_probability(values, params, k, components.support)
                 if tail is None:
-                    tail = self._simulated.tail(values, take(components.params, [k]), components.numbers[k])
-            largest = np.fmax(largest, tail)
-        return largest
-
-    def _uncensored(self, table: Observations, components: Components) -> list[Array]:
-        """The values for each component, with a censored cell or a lone remainder where it would expect them."""
-        n_components, cells = len(components.numbers), told_by_total(table)
-        if table.limits is not None:
-            cells |= ~np.isnan(table.limits)
-        rows = cells.any(axis=1)
-        if not rows.any():
-            return [table.values] * n_components
-        gaps, result = gaps_of(self.model.family, table, rows), []
-        for k in range(n_components):
-            values = table.values.copy()
-            expected = gaps.expected(take(components.params, [k]), np.ones((1, rows.sum())))
-            values[rows] = np.where(cells[rows], expected, values[rows])
-            result.append(values)
-        return result
+                    tail = self._simulated[member.name].tail(values, take(params, [k]), components.numbers[k])
+            tails.append(tail)
+        return tails
 
     def warn_if_alien(self, table: Observations) -> None:
         """Warn if most of these new rows fit no cluster, and name the columns that have moved."""
@@ -102,6 +120,23 @@ class Judge:
             "of the columns.",
             DataWarning,
         )
+
+
+def _uncensored(family: Family, table: Observations, params: Params, n_components: int) -> list[Array]:
+    """The values for each component, with a censored cell or a lone remainder where it would expect them."""
+    cells = told_by_total(table)
+    if table.limits is not None:
+        cells |= ~np.isnan(table.limits)
+    rows = cells.any(axis=1)
+    if not rows.any():
+        return [table.values] * n_components
+    gaps, result = gaps_of(family, table, rows), []
+    for k in range(n_components):
+        values = table.values.copy()
+        expected = gaps.expected(take(params, [k]), np.ones((1, rows.sum())))
+        values[rows] = np.where(cells[rows], expected, values[rows])
+        result.append(values)
+    return result
 
 
 def odd_rows(typicality: Array, frequencies: Array) -> Array:

@@ -1,6 +1,6 @@
 """The models among which the default `select` chooses, each bound to the table once."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import replace
 from functools import cache, lru_cache, partial
 from itertools import takewhile
@@ -20,8 +20,10 @@ from ..families.elliptical.options import FACTOR_MATRICES
 from ..families.elliptical.powers import Spans
 from ..families.elliptical.structures import ALIASES, CODES, Structure
 from ..model.blocks import Block
+from ..model.identification import refuse_unidentified
 from ..model.mixture import Mixture, checked, transitions_for
 from ..numerics.compiling import Kernel
+from .families import classes_of, elliptical_of, structured, structured_columns, with_elliptical
 from .skew import Transform
 
 _MOST_RANK, _MOST_COLUMNS = 6, 200  # of factor matrices, whose M-step costs the cube of both
@@ -37,11 +39,14 @@ def model_of(family: Family, k: int, transitions: str | None) -> Mixture:
 
 def transform_of(family: Family) -> Transform:
     """The family's options for skew."""
-    return (
-        Transform(family.powers, family.origins, family.ceilings)
-        if isinstance(family, Elliptical)
-        else Transform()
-    )
+    own = elliptical_of(family)
+    return Transform(own.powers, own.origins, own.ceilings) if own else Transform()
+
+
+def matrix_of(family: Family) -> Matrix | None:
+    """The family's structure, if it has one."""
+    own = elliptical_of(family)
+    return (own.matrix, own.rank) if own else None
 
 
 def matrix_series(family: Elliptical, n_columns: int) -> list[list[Matrix]]:
@@ -65,48 +70,55 @@ def matrix_series(family: Elliptical, n_columns: int) -> list[list[Matrix]]:
 
 
 class Candidates:
-    """The forms of some families, and their problems on one checked table. `of` gives an allowed model's."""
+    """The forms of some families, and their problems on one checked table. `of` gives an allowed model's.
+
+    `part` has the columns whose structure and powers are searched, or is None if there are none.
+    """
 
     def __init__(self, table: Observations, families: list[Family]) -> None:
-        self.table, self.families = table, families
+        self.table, self.families = table, [family.bound_to(table) for family in families]
+        group = structured_columns(families[0].kind, table.columns)
+        self.part = table._part(group[1], group[0]) if group else None
         self.refused: dict[Mixture, str] = {}
-        self._forms: dict[tuple[type, Matrix, Transform], Elliptical] = {}
+        self._forms: dict[tuple[Hashable, Matrix, Transform], Family] = {}
         self._spans: dict[Transform, Spans | None] = {}
-        self._series: dict[tuple[type, int, str | None], list] = {}
-        self._refusals: dict[Matrix, str] = {}
+        self._series: dict[tuple[Hashable, int, str | None], list] = {}
+        self._refusals: dict[Matrix | None, str] = {}
         self.model = cache(model_of)
         # Each of these holds its own copy of the rows.
         kept = lru_cache(max(PREPARED_CELLS // table.values.size, 2))
-        self._block = kept(partial(_block, table))
+        self._block = kept(partial(_block, self.part))
         self.of = kept(partial(_of_model, table, kept(partial(_problem, table))))
 
-    def form(self, like: Elliptical, matrix: Matrix, transform: Transform) -> Elliptical:
-        """The family of the same class with this structure and this transform."""
-        key = type(like), matrix, transform
+    def form(self, like: Family, matrix: Matrix, transform: Transform) -> Family:
+        """The family of the same classes with this structure and this transform."""
+        key = classes_of(like), matrix, transform
         if key not in self._forms:
-            spans = self._spans.get(transform)
-            form = replace(like, matrix=matrix[0], rank=matrix[1], _spans=spans, **transform._asdict())
-            self._forms[key] = form = form.bound_to(self.table)
-            self._spans[transform] = form._spans
+            own, spans = _elliptical(like), self._spans.get(transform)
+            own = replace(own, matrix=matrix[0], rank=matrix[1], _spans=spans, **transform._asdict())
+            self._forms[key] = form = with_elliptical(like, own).bound_to(self.table)
+            self._spans[transform] = _elliptical(form)._spans
         return self._forms[key]
 
     def restructured(self, model: Mixture, matrix: Matrix) -> Mixture:
         """The model with this structure."""
-        assert isinstance(model.family, Elliptical)
         form = self.form(model.family, matrix, transform_of(model.family))
         return self.model(form, model.n_components, model.transitions)
+
+    def _matrix_series(self, family: Family) -> list[list[Matrix]]:
+        assert self.part is not None
+        return matrix_series(_elliptical(family), len(self.part.columns))
 
     def series(self, model: Mixture) -> list[list[tuple[Matrix, Structure]]]:
         """The `matrix_series` of a model's family, each up to the first that the table refuses at the model's size."""
         family, k, transitions = model.family, model.n_components, model.transitions
-        assert isinstance(family, Elliptical)
-        if (key := (type(family), k, transitions)) not in self._series:
+        if (key := (classes_of(family), k, transitions)) not in self._series:
             self._series[key] = []
-            for matrices in matrix_series(family, len(self.table.columns)):
+            for matrices in self._matrix_series(family):
                 forms = (self.form(family, matrix, Transform()) for matrix in matrices)
                 allowed = takewhile(lambda form: not self.refuses(self.model(form, k, transitions)), forms)
                 self._series[key].append(
-                    [(matrix, form.structure) for matrix, form in zip(matrices, allowed)]
+                    [(matrix, _elliptical(form).structure) for matrix, form in zip(matrices, allowed)]
                 )
         return self._series[key]
 
@@ -114,59 +126,72 @@ class Candidates:
         """The large kernels that searching these families will call, with the last to be needed first."""
         forms: list[Family] = []
         for family in self.families:
-            if isinstance(family, Elliptical):
-                series = matrix_series(family, len(self.table.columns))
-                forms += [self.form(family, matrices[0], Transform()) for matrices in series]
+            if structured(family):
+                forms += [
+                    self.form(family, matrices[0], Transform()) for matrices in self._matrix_series(family)
+                ]
             else:
                 forms.append(family)
         return kernels_to_fit(forms, self.table)
 
     def nearest(self, base: Family, other: Family | None, transform: Transform) -> Family:
         """The form of a `base` family with this transform, and with the `other` family's structure if it has one."""
-        if not isinstance(base, Elliptical):
+        if not structured(base):
             return base
-        if isinstance(other, Elliptical):
-            return self.form(base, (other.matrix, other.rank), transform)
+        if other and (matrix := matrix_of(other)):
+            return self.form(base, matrix, transform)
         tied = self.form(base, ("tied", None), transform)
-        uncorrelated = "VII" if kind_of(base).is_closed else "diagonal"
+        uncorrelated = "VII" if _elliptical(base).of_parts else "diagonal"
         return self.form(base, (uncorrelated, None), transform) if self.refusal(tied) else tied
 
-    def refusal(self, family: Elliptical) -> str:
+    def refusal(self, family: Family) -> str:
         """Why the table cannot have this family's structure, under any transform; empty if it can."""
-        matrix = family.matrix, family.rank
-        if matrix not in self._refusals:
+        matrix = matrix_of(family)
+        if matrix and matrix not in self._refusals:
             try:
                 self.form(family, matrix, Transform()).check(self.table)
                 self._refusals[matrix] = ""
             except DataError as error:
                 self._refusals[matrix] = str(error)
-        return self._refusals[matrix]
+        return self._refusals.get(matrix, "")
 
     def refuses(self, model: Mixture) -> bool:
         """Whether the model is among the `refused`. It joins them if the table cannot have its structure."""
-        family, k = model.family, model.n_components
-        if isinstance(family, Elliptical) and (
-            reason := self.refusal(family) or _too_few_rows(family, k, self.table)
+        own = elliptical_of(model.family)
+        if (
+            own
+            and self.part is not None
+            and (reason := self.refusal(model.family) or _too_few_rows(own, model.n_components, self.part))
         ):
             self.refused.setdefault(model, reason)
         return model in self.refused
 
-    def unstructured(self, family: Elliptical) -> Block:
-        """The rows under the form whose moments serve all of the family's structures that the table allows."""
-        full = self.form(family, ("full", None), transform_of(family))
-        if len(self.table.columns) > _MOST_COLUMNS and self.refusal(full):
-            return self._block(self.form(family, ("diagonal", None), transform_of(family)))
-        return self._block(full)
+    def unstructured(self, family: Family) -> Block:
+        """The `part` under the form whose moments serve all of the family's structures that the table allows."""
+        assert self.part is not None
+        form = self.form(family, ("full", None), transform_of(family))
+        if len(self.part.columns) > _MOST_COLUMNS and self.refusal(form):
+            form = self.form(family, ("diagonal", None), transform_of(family))
+        return self._block(_elliptical(form))
 
     def problem(self, model: Mixture) -> Problem | None:
         """The model on the table, or None if it is `refused`."""
         try:
             if model.n_components > len(self.table):
                 checked(model, self.table)  # which says why not
+            if self.part is None:
+                transitions = transitions_for(model, self.table.recipe)
+                refuse_unidentified(model.family, model.n_components, self.table, transitions)
             return None if self.refuses(model) else self.of(model)
         except DataError as error:
             self.refused[model] = str(error)
             return None
+
+
+def _elliptical(family: Family) -> Elliptical:
+    own = elliptical_of(family)
+    assert own is not None
+    return own
 
 
 def _too_few_rows(family: Elliptical, k: int, table: Observations) -> str:
@@ -188,5 +213,6 @@ def _problem(table: Observations, family: Family, transitions: str) -> Problem:
     return Problem(*checked(Mixture(family, k, transitions=transitions), table))
 
 
-def _block(table: Observations, family: Family) -> Block:
+def _block(table: Observations | None, family: Family) -> Block:
+    assert table is not None
     return Block(family, table._linked_by("none"))

@@ -6,16 +6,15 @@ from functools import partial
 
 from ..arrays import Seed
 from ..data.checks import check_table
-from ..data.inference import infer_kind
-from ..data.kinds import KINDS
-from ..data.observations import Observations, as_observations
+from ..data.kinds import GivenKind
+from ..data.observations import Observations
 from ..display import progress, stage
 from ..effort import FIRST_MOST_COMPONENTS, LAST_MOST_COMPONENTS
 from ..errors import ConvergenceWarning, DataError, FitError, one_of, settle_seed, warn, whole_number
-from ..families.base import Family, names_for
+from ..families.base import Family
 from ..interrupts import interruptible
 from ..mixing.choosing import TRANSITIONS
-from ..model.mixture import MAX_COMPONENTS, Mixture, as_family, transitions_for
+from ..model.mixture import MAX_COMPONENTS, Mixture, transitions_for
 from ..parallel import Client, Pool, cores, one_blas_thread, using_cores
 from ..point_methods import fit
 from ..precompiling import compiling_ahead
@@ -23,6 +22,7 @@ from ..results.base import Fit
 from ..results.point import PointFit
 from ..results.sequences import NO_FORECAST
 from .candidates import Candidates, model_of
+from .families import rows_and_families
 from .finishing import Finisher
 from .model_search import ModelSearch
 from .posterior_ranking import best_of_each_size, evidence_notes, posterior_for
@@ -39,7 +39,7 @@ def select(
     families: Family | str | Iterable[Family | str] | None = None,
     n_components: int | Iterable[int] | None = None,
     *,
-    kind: str | None = None,
+    kind: GivenKind | None = None,
     transitions: str | Iterable[str] | None = None,
     criterion: str | None = None,
     n_init: int | None = None,
@@ -60,8 +60,9 @@ def select(
     n_components : int or sequence of int, optional
         The numbers to try. By default 1 to 5, and on up to 12: until three in a row are clearly worse than the best or,
         with `families`, while the best is the largest.
-    kind : {"compositional", "continuous", "counts"}, optional
-        Needed if `families` is not given, unless the rows have a near-constant sum.
+    kind : {"compositional", "continuous", "counts", "categorical", "events"} or mapping, optional
+        Needed if `families` is not given, unless the rows have a near-constant sum or hold only text, booleans and
+        pandas categories. A mapping from kinds to columns asks for a `Product` on those columns alone.
     transitions : str or sequence of str, optional
         For ordered rows, the kinds to try: by default ``"persistent"``, ``"full"`` and ``"none"``. If `families` is
         not given, the search starts with the first kind, and tries the best model for each K under the others.
@@ -79,8 +80,7 @@ def select(
     """
     criterion = "score" if criterion is None else criterion
     one_of("criterion", criterion, CRITERIA)
-    table, seed = as_observations(data), settle_seed(random_seed)
-    chosen = families_for(table, families, kind)
+    (table, chosen), seed = rows_and_families(data, families, kind), settle_seed(random_seed)
     sizes, further = _sizes(n_components, len(table.recipe.classes), criterion)
     if n_init is not None:
         whole_number("n_init", n_init)
@@ -184,27 +184,6 @@ def _sizes(given: int | Iterable[int] | None, n_classes: int, criterion: str) ->
     if not sizes:
         raise DataError("n_components is empty. Give the numbers of components to try.")
     return sizes, []
-
-
-def families_for(
-    table: Observations, families: Family | str | Iterable[Family | str] | None, kind: str | None
-) -> list[Family]:
-    """Return the families that were given, or else all the families for the kind of data."""
-    if kind is not None:
-        one_of("kind", kind, KINDS)
-    if families is None:
-        kind = kind or infer_kind(table)
-        families = names_for(kind)
-    given = [as_family(f) for f in ([families] if isinstance(families, str | Family) else families)]
-    if not given:
-        raise DataError("families is empty. Name at least one.")
-    kinds = {family.kind for family in given} | ({kind} if kind else set())
-    if len(kinds) > 1:
-        raise DataError(
-            f"Families for {' and '.join(sorted(kinds))} data cannot be ranked together: their densities are "
-            "on different scales. Decide what kind of data this is, and give families of that kind."
-        )
-    return list({family.label: family for family in given}.values())
 
 
 def _fit_model(

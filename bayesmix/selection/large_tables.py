@@ -3,24 +3,27 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
+from ..data.kinds import GivenKind, kind_of
 from ..effort import CHOOSING_ROWS, SETTLED_MODELS
 from ..errors import DataError, FitError
 from ..families.base import Family
-from ..model.dask_blocks import for_fitting
+from ..families.product import Product
+from ..model.dask_blocks import for_fitting, holds_only_levels
 from ..model.mixture import Mixture
 from ..point_methods import fit
 from ..results.base import Fit
-from .choosing import families_for, select
+from .choosing import select
+from .families import Families, families_for
 from .ranking import Outcomes, named_fits, ranked_table
 from .result import Selection
 
 
 def selected_on_all_rows(
     data: object,
-    families: Family | str | Iterable[Family | str] | None,
+    families: Families,
     n_components: int | Iterable[int] | None,
     *,
-    kind: str | None,
+    kind: GivenKind | None,
     transitions: str | None,
     workers: int | None,
     random_seed: int,
@@ -29,9 +32,7 @@ def selected_on_all_rows(
 
     The estimates are of all the rows, and each fit's memberships are of the subsample that it holds.
     """
-    # Any continuous family reads the rows as they stand.
-    sample = for_fitting(Mixture("gaussian", 1), data, CHOOSING_ROWS, random_seed)[1]
-    kind = families_for(sample, families, kind)[0].kind
+    sample = for_fitting(Mixture(_reader(data, families, kind), 1), data, CHOOSING_ROWS, random_seed)[1]
     rough = select(
         sample,
         families,
@@ -56,6 +57,14 @@ def selected_on_all_rows(
     grid = ranked_table(found, "score")
     note = f"The contenders were chosen on {len(sample):,} of the rows, and ranked on all of them."
     return Selection(grid, named_fits(found, grid), "score", (note,))
+
+
+def _reader(data: object, families: Families, kind: GivenKind | None) -> Family | str:
+    """A family that reads the rows as they are meant. For a table of numbers, any continuous one does."""
+    if families is None and kind is None:
+        return "categorical" if holds_only_levels(data) else "gaussian"
+    family = families_for(families, kind)[0]
+    return family if isinstance(family, Product) or kind_of(family).has_levels else "gaussian"
 
 
 def on_its_subsample[F: Fit](result: F) -> F:

@@ -33,6 +33,7 @@ from ..em.starts import Starter, from_known_labels, kmeans_plus_plus, reshuffle,
 from ..families.base import Family
 from ..model.mixture import MAX_COMPONENTS
 from .candidates import Candidates, transform_of
+from .families import classes_of
 from .proposals import Proposer, joins
 from .skew import Transform, first_transforms, transforms_for
 from .standings import CLOSE, SAME_SCORE, Entry, Standings, Start
@@ -44,7 +45,7 @@ _TRIAL = Settings(max_iter=TRIAL_STEPS, accelerate=False)
 
 def _unstructured(family: Family) -> Hashable:
     """All of a family but its structure."""
-    return type(family), transform_of(family)
+    return classes_of(family), transform_of(family)
 
 
 class ModelSearch:
@@ -69,10 +70,11 @@ class ModelSearch:
         self._with_neighbours = not further and max(sizes) > 1
         self.transitions, self.partitions, self.rng = transitions, partitions, np.random.default_rng(seed)
         self.maker = StartMaker(candidates, standings, self.rng)
-        kind = kind_of(self.table)
-        # A power suits neither shares nor whole numbers.
-        self.skewed = not (kind.has_parts or kind.is_discrete)
-        self.transforms = first_transforms(self.table) if self.skewed else [Transform()]
+        # The columns that may have powers, which suit neither shares nor whole numbers.
+        self.skewed = (
+            None if candidates.part is None or kind_of(candidates.part).has_parts else candidates.part
+        )
+        self.transforms = first_transforms(self.skewed) if self.skewed else [Transform()]
         self._proposers: dict[Transform, Proposer] = {}
         self._cut: set[int] = set()  # the sizes at which the trees have been cut
         self._moved_from: dict[tuple[Hashable, int], float] = {}
@@ -107,7 +109,7 @@ class ModelSearch:
     def without_powers(self) -> None:
         """Forget the models with powers, and try no more."""
         self.standings.forget(model for model in self.standings.entries if transform_of(model.family).powers)
-        self.skewed, self.transforms, self._moved_from, self._behind = False, [Transform()], {}, {}
+        self.skewed, self.transforms, self._moved_from, self._behind = None, [Transform()], {}, {}
         self._cut.clear()
 
     def list_plain_models(self) -> None:
@@ -178,7 +180,7 @@ class ModelSearch:
             self._settle(k)
             while self.skewed and self._is_within(CLOSE, k) and self._is_due("powers", leaders[k]):
                 problem, leader = self.candidates.of(leaders[k].model), leaders[k]
-                found = transforms_for(problem, leader.estimate, transform_of(problem.family))
+                found = transforms_for(problem, self.skewed, leader.estimate, transform_of(problem.family))
                 self.transforms += [transform for transform in found if transform not in self.transforms]
                 self._settle(k)
 

@@ -15,6 +15,7 @@ from ..families.elliptical.family import Elliptical
 from ..families.elliptical.screening import Screen, widened
 from ..model.estimate import Estimate
 from .candidates import Candidates, Matrix
+from .families import structured
 from .standings import Standings
 
 
@@ -38,17 +39,19 @@ def screened(
 
     A family without structures has none.
     """
-    family = problem.family
-    if not isinstance(family, Elliptical):
+    member = structured(problem.family)
+    if member is None:
         return []
-    block = candidates.unstructured(family)
+    block = candidates.unstructured(problem.family)
     if problem.averaged_columns:
-        block = block.averaged(problem.rounding.only(problem.averaged_columns))
+        rounding = problem.rounding.only(problem.averaged_columns)
+        if (own := rounding.of_part(problem.table._positions(block.table.columns))).grids:
+            block = block.averaged(own)
     assert isinstance(block.family, Elliptical)
-    params = widened(family, estimate.components, block.family.structure.diagonal)
+    params = widened(member.family, member.own(estimate.components), block.family.structure.diagonal)  # type: ignore[arg-type]
     whole = memberships * standings.n_rows / block.total(memberships).sum()  # a tree may hold only a sample
     statistics = block.statistics(whole, Estimate(estimate.mixing, params)).family
-    screen = Screen(block.family, statistics, params, problem.reference["least_variance"])
+    screen = Screen(block.family, statistics, params, member.own(problem.reference)["least_variance"])
     # Among equals the first stays first, so that one component's matrix is called full, and not VVE.
     return sorted(
         _each(candidates, standings, problem, estimate, screen), key=lambda each: round(each.score, 5)
@@ -58,13 +61,15 @@ def screened(
 def _each(
     candidates: Candidates, standings: Standings, problem: Problem, estimate: Estimate, screen: Screen
 ) -> Iterator[Screened]:
-    family, k = problem.family, problem.model.n_components
-    assert isinstance(family, Elliptical)
-    dim = screen.dim
-    n_others = round(problem.n_parameters(estimate)) - family.structure.count(k, dim)
+    member, k, dim = structured(problem.family), problem.model.n_components, screen.dim
+    assert member is not None
+    assert isinstance(member.family, Elliptical)
+    n_others = round(problem.n_parameters(estimate)) - member.family.structure.count(k, dim)
 
     def estimate_at(found: screening.Screened) -> Estimate:
-        return Estimate(estimate.mixing, screen.components(found))
+        own = member.prefixed(member.own(estimate.components))
+        others = {name: value for name, value in estimate.components.items() if name not in own}
+        return Estimate(estimate.mixing, others | member.prefixed(screen.components(found)))
 
     with_one_noise: dict[int | None, float] = {}
     for series in candidates.series(problem.model):

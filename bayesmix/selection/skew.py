@@ -11,6 +11,7 @@ from ..data.observations import Observations
 from ..effort import PROBED_ROWS
 from ..em.problem import Problem
 from ..em.support import STRONG
+from ..families.base import Member
 from ..families.elliptical.family import Elliptical
 from ..families.elliptical.powers import Powers, checked_powers
 from ..families.elliptical.student_t import StudentT
@@ -18,6 +19,7 @@ from ..model.estimate import Estimate
 from ..numerics.compiling import typed_kernel
 from ..numerics.elementary import expm1
 from ..numerics.signatures import Matrix, Vector
+from .families import structured
 
 _GRID = np.arange(-20, 41) / 20  # other powers are seldom meant
 _ROUND = np.isin(_GRID, (-1, -0.5, 0, 0.25, 0.5, 2))
@@ -73,15 +75,24 @@ def first_transforms(table: Observations) -> list[Transform]:
     return list(dict.fromkeys([Transform(), Transform(logs), for_one_group]))
 
 
-def transforms_for(problem: Problem, estimate: Estimate, own: Transform) -> list[Transform]:
-    """The best for an estimate's clusters, from its `own`. A t's far rows may be skew or outliers, so it has two."""
-    family, shares = problem.family, problem.block.e_step(estimate)[0]
-    pooled, weights = isinstance(family, Elliptical) and family.structure.shared, [shares]
-    if isinstance(family, StudentT) and np.isfinite(estimate.components["nu"]).any():
-        squared = family.squared_distances(problem.filled.rows, estimate.components)
-        inverse_nu = 1 / estimate.components["nu"][:, None]
-        weights.append(shares * (1 + len(problem.table.columns) * inverse_nu) / (1 + squared * inverse_nu))
-    return [fitted_transform(problem.table, Clusters(shares, each, pooled), own) for each in weights]
+def transforms_for(
+    problem: Problem, part: Observations, estimate: Estimate, own: Transform
+) -> list[Transform]:
+    """The best for the continuous `part` under an estimate's clusters, from its `own`.
+
+    A t's far rows may be skew or outliers, so it has two.
+    """
+    member, shares = (
+        structured(problem.family) or Member("", problem.family, ()),
+        problem.block.e_step(estimate)[0],
+    )
+    family, params, weights = member.family, member.own(estimate.components), [shares]
+    pooled = isinstance(family, Elliptical) and family.structure.shared
+    if isinstance(family, StudentT) and np.isfinite(params["nu"]).any():
+        squared = family.squared_distances(family.prepare(part._filled), params)
+        inverse_nu = 1 / params["nu"][:, None]
+        weights.append(shares * (1 + len(part.columns) * inverse_nu) / (1 + squared * inverse_nu))
+    return [fitted_transform(part, Clusters(shares, each, pooled), own) for each in weights]
 
 
 def fitted_transform(table: Observations, clusters: Clusters, start: Transform) -> Transform:

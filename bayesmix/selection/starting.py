@@ -11,10 +11,10 @@ from ..em.problem import Problem
 from ..em.starts import Starter, from_memberships
 from ..errors import Collapse
 from ..families.base import Family
-from ..families.elliptical.family import Elliptical
 from ..model.estimate import Estimate
 from ..model.mixture import Mixture
-from .candidates import Candidates, transform_of
+from .candidates import Candidates, matrix_of, transform_of
+from .families import classes_of, structured
 from .screens import Screened, screened
 from .skew import Transform
 from .standings import Entry, Standings, Start
@@ -57,7 +57,7 @@ class StartMaker:
             self.memberships(leader),
         )
         if not problem or not self.standings.is_new(
-            (type(family), transform_of(family), leader.model.transitions), memberships
+            (classes_of(family), transform_of(family), leader.model.transitions), memberships
         ):
             return []
         averaged = problem.averaged(leader.rounded)
@@ -65,7 +65,7 @@ class StartMaker:
             with suppress(Collapse):
                 log_likelihood = float(averaged.block.total(averaged.block.e_step(estimate)[1]))
                 entry = self.standings.entry(problem, estimate, log_likelihood, averaged.averaged_columns)
-                if not isinstance(family, Elliptical):
+                if not structured(family):
                     return [Start(problem, estimate)]
                 return self.restructured(entry, most, with_own=True)
         return []
@@ -80,7 +80,7 @@ class StartMaker:
         found = [
             each
             for each in self.screened(problem, entry.estimate, memberships)
-            if with_own or each.matrix != (own.matrix, own.rank)  # type: ignore[attr-defined]
+            if with_own or each.matrix != matrix_of(own)
         ]
         starts, leader = self.best_of(entry.model, found, most), self.standings.leaders.get(entry.k, entry)
         if transform_of(own) in (Transform(), leader.transform):  # others are not listed

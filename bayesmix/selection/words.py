@@ -11,9 +11,10 @@ from ..data.tally import assigned_weights
 from ..display import count, joined_with_and
 from ..errors import listing
 from ..families.base import Family
-from ..families.elliptical.family import Elliptical
+from ..families.product import TIMES
 from ..results.base import Fit
 from .dips import pairs_without_dip
+from .families import elliptical_of
 
 NEAR_TIE = 3  # odds under which a lead is barely worth a mention, on Kass and Raftery's scale
 # The share of a cluster's rows that must lie in a cluster of another fit for it to be called a part of that.
@@ -33,7 +34,8 @@ def short_label(label: str) -> str:
 
 def model_name(label: str) -> str:
     """A family's label for a sentence, such as ``gaussian (VVE, Box-Cox)``."""
-    return re.sub(r"matrix='(\w+)'", r"\1", short_label(label)).replace("(", " (", 1)
+    names = re.sub(r"matrix='(\w+)'", r"\1", short_label(label)).split(TIMES)
+    return TIMES.join(name.replace("(", " (", 1) for name in names)
 
 
 def linking(row: pd.Series) -> str:
@@ -88,9 +90,10 @@ def footnotes(table: pd.DataFrame) -> list[str]:
 
 def on_structure(family: Family) -> str:
     """What ``tied`` or ``diagonal`` matrices are. The family's own remarks explain every other code."""
-    if not isinstance(family, Elliptical) or family.matrix not in ("tied", "diagonal"):
+    own = elliptical_of(family)
+    if own is None or own.matrix not in ("tied", "diagonal"):
         return ""
-    return f"The matrices are {family.matrix}: {family.structure.words}."
+    return f"The matrices are {own.matrix}: {own.structure.words}."
 
 
 def on_sizes(best: Fit, rivals: list[Fit], tied: list[int]) -> list[str]:

@@ -1,8 +1,5 @@
 """Terms compose: a family that the package has never seen, times a Gaussian, under every method and mixing."""
 
-from dataclasses import dataclass
-from functools import cached_property
-
 import numpy as np
 import pytest
 from scipy import stats
@@ -14,13 +11,11 @@ from bayesmix.em.methods import METHODS
 from bayesmix.em.problem import Problem
 from bayesmix.em.stepping import is_compiled
 from bayesmix.families import interface
-from bayesmix.families.base import FAMILIES
 from bayesmix.families.compiled import CompiledFamily
-from bayesmix.families.terms import bound_term
 from bayesmix.maximising import Outcome, call_maximise
 from bayesmix.numerics.compiling import implements
 from bayesmix.numerics.flat import flatten, matrix, next_matrix
-from bayesmix.parameters import Constraint, Parameter, Probability
+from bayesmix.parameters import Parameter, Probability
 
 CHANCES = np.array([[0.85, 0.2, 0.75, 0.15], [0.15, 0.8, 0.25, 0.8]])
 MEANS = np.array([[0.0, 0.0], [1.8, 1.2]])
@@ -57,8 +52,8 @@ def maximise(options, statistics, sizes, held, bold, params, state):
 
 
 class YesOrNo:
-    kind = "continuous"
-    parameters = {"chance": Parameter(("feature",), Probability())}  # noqa: RUF012
+    name, kind = "yes_or_no", "categorical"
+    parameters = {"chance": Parameter(("item",), Probability())}  # noqa: RUF012
 
     def guess(self, values):
         return {"chance": values.mean(axis=0, keepdims=True)}
@@ -87,66 +82,9 @@ class BernoulliInNumpy(YesOrNo, bm.Family):
     def maximise(self, statistics, params):
         return {"chance": (statistics["yeses"] / statistics["size"][:, None]).clip(1e-9, 1 - 1e-9)}
 
-    def regularised(self, statistics, params, loans, reference):
-        return statistics, loans
 
-
-@dataclass(frozen=True, repr=False)
-class AnswersAndBody(bm.Family):
-    """The step sees only its `bound_terms`. The other methods serve the starts, the runs and the results."""
-
-    answers: bm.Family = Bernoulli()  # noqa: RUF009
-    name, kind = "answers_and_body", "continuous"
-
-    @cached_property
-    def parts(self):
-        return [(self.answers, ANSWERS, "answer_"), (bm.Gaussian(), BODY, "body_")]
-
-    def bound_terms(self, names):
-        return [bound_term(family, columns, names, prefix) for family, columns, prefix in self.parts]
-
-    def _joined(self, of_part):
-        return {
-            p + name: x for family, columns, p in self.parts for name, x in of_part(family, columns).items()
-        }
-
-    @cached_property
-    def parameters(self):
-        return {
-            "answer_chance": Parameter(("answer",), Probability()),
-            "body_mean": Parameter(("measure",), Constraint()),
-            "body_covariance": Parameter(("measure", "other_measure"), Constraint()),
-        }
-
-    def coords(self, columns):
-        answers, body = ([columns[j] for j in chosen] for chosen in (ANSWERS, BODY))
-        return {"feature": list(columns), "answer": answers, "measure": body, "other_measure": body}
-
-    def guess(self, values):
-        return self._joined(lambda family, columns: family.guess(values[:, columns]))
-
-    def reference(self, table, n_rows):
-        return self._joined(
-            lambda family, columns: family.reference(bm.Observations(table.values[:, columns]), n_rows)
-        )
-
-    def gaps(self, values, limits, filled):
-        return bm.Gaussian().gaps(values[:, BODY], limits[:, BODY], filled[:, BODY])
-
-    def log_density(self, rows, params):
-        return by_scipy(rows.T, params)
-
-    def statistics(self, rows, memberships, params):
-        raise AssertionError("each term has its own")
-
-    def maximise(self, statistics, params):
-        raise AssertionError("each term has its own")
-
-    def simulate(self, params, labels, rng, totals):
-        raise AssertionError("nothing here simulates")
-
-
-del FAMILIES[AnswersAndBody.name]  # or `select` would try it in other tests
+def answers_and_body(answers):
+    return bm.Mixture(bm.Product(answer=(answers, ANSWERS), body=("gaussian", BODY)), 2)
 
 
 def by_scipy(rows, params):
@@ -168,10 +106,6 @@ def table(n_rows=500):
     return rows, labels
 
 
-def observed(rows, **options):
-    return bm.Observations(rows, columns=range(6), **options)  # or the answers would be taken for a mistake
-
-
 def forward_log_likelihood(log_density, fit):
     message = np.log(fit.weights) + log_density[:, 0]
     for of_row in log_density.T[1:]:
@@ -184,7 +118,7 @@ def forward_log_likelihood(log_density, fit):
 @pytest.mark.parametrize("method", METHODS)
 def test_every_method_fits_a_bernoulli_term_times_a_gaussian_term(method, ordered, answers):
     rows, labels = table()
-    model, data = bm.Mixture(AnswersAndBody(answers), 2), observed(rows, order=ordered or None)
+    model, data = answers_and_body(answers), bm.Observations(rows, order=ordered or None)
     fit = bm.fit(model, data, method=method, n_init=2, random_seed=0)
     log_density, order = by_scipy(rows, fit.params), np.argsort(fit.params["body_mean"][:, 0])
     if ordered:
@@ -197,12 +131,12 @@ def test_every_method_fits_a_bernoulli_term_times_a_gaussian_term(method, ordere
     np.testing.assert_allclose(fit.params["body_mean"][order], MEANS, atol=4 / 250**0.5)
     assert adjusted_rand_score(labels, fit.labels) > 0.8
     compiles = isinstance(answers, Bernoulli) and method not in ("sem", "mcem")
-    assert is_compiled(Problem(model, fit.table), METHODS[method]) == compiles
+    assert is_compiled(Problem(fit.model, fit.table), METHODS[method]) == compiles
 
 
 def test_em_ends_where_each_terms_textbook_m_step_stays():
     rows = table(3000)[0]  # more than one tile
-    fit = bm.fit(bm.Mixture(AnswersAndBody(), 2), observed(rows), n_init=1, random_seed=0)
+    fit = bm.fit(answers_and_body(Bernoulli()), rows, n_init=1, random_seed=0)
     memberships = softmax(by_scipy(rows, fit.params) + np.log(fit.weights)[:, None], axis=0)
     means = memberships @ rows / memberships.sum(axis=1, keepdims=True)
     covariances = [np.cov(rows[:, BODY].T, aweights=own, bias=True) for own in memberships]
@@ -214,7 +148,7 @@ def test_em_ends_where_each_terms_textbook_m_step_stays():
 def test_a_gap_in_one_term_leaves_the_other_its_whole_row():
     rows = table(3000)[0]
     rows[::7, BODY[1]] = np.nan
-    fit = bm.fit(bm.Mixture(AnswersAndBody(), 2), observed(rows), n_init=1, random_seed=0)
+    fit = bm.fit(answers_and_body(Bernoulli()), rows, n_init=1, random_seed=0)
     expected = logsumexp(by_scipy(rows, fit.params), axis=0, b=fit.weights[:, None]).sum()
     assert fit.converged
     assert fit.log_likelihood == pytest.approx(expected, abs=1e-6)

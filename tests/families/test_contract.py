@@ -12,8 +12,9 @@ from scipy.special import softmax
 from sklearn.metrics import adjusted_rand_score
 
 import bayesmix as bm
+from bayesmix.families.base import as_family
 from bayesmix.model.blocks import Block
-from bayesmix.model.mixture import as_family, checked_table
+from bayesmix.model.mixture import checked_table
 from bayesmix.parameters import packed
 from bayesmix.posterior.pymc.model import Definition
 from tests.cases import (

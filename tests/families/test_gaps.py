@@ -15,8 +15,8 @@ from scipy.special import gammainc, softmax
 
 import bayesmix as bm
 from bayesmix.data.checks import checked_rows
+from bayesmix.families.base import as_family
 from bayesmix.model.blocks import Block
-from bayesmix.model.mixture import as_family
 from bayesmix.numerics.lanes import LANES, in_lanes
 from bayesmix.numerics.orthants import orthant
 from bayesmix.parameters import packed

@@ -12,8 +12,8 @@ from scipy.special import expit, gammaln, softmax
 import bayesmix as bm
 from bayesmix.data.checks import check_table
 from bayesmix.data.recipe import Recipe
+from bayesmix.families.base import as_family
 from bayesmix.model.blocks import Block
-from bayesmix.model.mixture import as_family
 from tests.cases import UNCOMPILED, estimate_of
 
 PARTS = ["dirichlet", "logistic_normal", "logistic_t"]

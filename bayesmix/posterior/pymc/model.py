@@ -18,12 +18,13 @@ from ...data.observations import Observations, as_observations
 from ...data.rounding import Rounding
 from ...draws.tree import coords_of
 from ...errors import DataError, listing
-from ...families.base import Family
+from ...families.base import Family, as_family
+from ...families.product import Product
 from ...mixing.base import ConstantWeights
 from ...mixing.choosing import mixing_for
 from ...mixing.logit import Logit
 from ...mixing.markov import Full, Persistent
-from ...model.mixture import Mixture, as_family
+from ...model.mixture import Mixture
 from .halves.base import Half, Tensor, Tensors, half_of
 from .markov import FullHalf, PersistentHalf
 from .mixings import ConstantHalf, LogitHalf
@@ -136,7 +137,9 @@ def mixture_logp(
         Give it, or its weighted sum, to ``pm.Potential``.
     """
     family = as_family(family)
-    table = checked_rows(as_observations(data), family.kind)
+    table = checked_rows(as_observations(data, family.kind), family.kind)
+    if table.recipe.levels or isinstance(family, Product):  # whose shapes follow from the table
+        family = family.bound_to(table)
     if set(params) != set(family.parameters):
         raise DataError(
             f"The {family.name} family takes {listing(family.parameters)}, not {listing(params)}."

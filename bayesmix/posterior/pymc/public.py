@@ -4,15 +4,18 @@ PyMC needs a draw of every free variable. Each one that belongs to a component t
 ``component``, along which it is relabelled with the parameters, and none depends on where a search ended.
 """
 
+import json
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
+import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
 import xarray as xr
 
 from ...arrays import Array, Params, Seed
+from ...data.kinds import groups_of, kind_of
 from ...data.observations import Observations
 from ...draws.tree import (
     AUXILIARY,
@@ -113,7 +116,8 @@ def _logp(definition: Definition, ranks: dict[str, int], value: Tensor, *inputs:
     if np.shape(rows)[-1:] != (len(table.columns),):
         raise DataError("The mixture's density needs known rows, not symbolic ones, with the fitted columns.")
     if table._plain:
-        table = Observations(np.atleast_2d(value.data))
+        rows = np.atleast_2d(value.data).astype(float)
+        table = table._with(values=rows, index=pd.RangeIndex(len(rows)))
     elif not np.array_equal(value.data, observed_group(definition.model, table)[OBSERVED], equal_nan=True):
         raise DataError(
             "This model's density is of its own rows only. For others, use a fit's score_samples."
@@ -210,5 +214,8 @@ def prior_predictive(
     prior = full_group(Definition(model, table), drawn, {}, {}, (1, draws))
     groups = {"prior": prior, "prior_predictive": simulated_group(model, table, prior, rng)}
     tree = xr.DataTree.from_dict(groups | {"observed_data": observed_group(model, table)})
-    tree.attrs |= {"family": model.family.name, "kind": model.family.kind}
+    tree.attrs |= {"family": model.family.name, "kind": kind_of(table).name}
+    # An attribute that is no plain value could not be saved.
+    tree.attrs |= {"groups": json.dumps(groups_of(model.family.kind, table.columns))}
+    tree.attrs |= {"levels": json.dumps({name: levels.names for name, levels in table.recipe.levels.items()})}
     return tree

@@ -1,5 +1,5 @@
 """The PyMC half of each family. Importing a half registers it."""
 
-from . import alpha, elliptical
+from . import alpha, discrete, elliptical, product
 
-__all__ = ["alpha", "elliptical"]
+__all__ = ["alpha", "discrete", "elliptical", "product"]

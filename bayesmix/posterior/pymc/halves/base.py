@@ -1,7 +1,7 @@
 """What a family needs in order to be sampled."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from functools import cached_property
 from typing import ClassVar
 
@@ -14,8 +14,7 @@ from ....arrays import Array, Params
 from ....data.observations import Observations
 from ....data.rounding import Rounding
 from ....errors import DataError
-from ....families.base import Discrete, Family
-from ....families.compiled import CompiledFamily
+from ....families.base import Discrete, Family, Member
 from ....families.priors import PRIOR_NU
 from ....families.terms import CompiledTerm
 from ....mixing.base import ConstantWeights
@@ -142,7 +141,7 @@ class Half[F: Family](ABC):
         return log_priors
 
 
-class KernelHalf[F: CompiledFamily](Half[F]):
+class KernelHalf[F: Family](Half[F]):
     """A half whose likelihood is the compiled pass of EM, and whose graph holds no shape."""
 
     @abstractmethod
@@ -154,20 +153,28 @@ class KernelHalf[F: CompiledFamily](Half[F]):
         """The parameter that is summed out, if there is one."""
         return self.family.summed_out(len(self.table.columns))
 
+    @property
+    def compiled_members(self) -> Sequence[Member]:
+        """The members of the family that the pass evaluates."""
+        return self.family._members(self.table.columns)
+
     @cached_property
-    def _term(self) -> CompiledTerm:
-        return CompiledTerm(self.family, range(len(self.table.columns)), self.table.columns, "")
+    def _terms(self) -> TermList:
+        members = self.compiled_members
+        return TermList([CompiledTerm(member, self.table._positions(member.columns)) for member in members])
 
     def _prepared(self, table: Observations, rounding: Rounding | None = None) -> PreparedRows:
         # One graph serves every part of the table, whether or not that part has gaps.
-        return TermList([self._term]).prepared(table, rounding, with_gaps=bool(self.table.incomplete.any()))
+        return self._terms.prepared(table, rounding, whole=self.table)
 
     @cached_property
     def kernels(self) -> tuple[Kernel, ...]:
-        """The log density, the accumulation and the gradient, for complete rows and then for any with gaps."""
-        readers = self._prepared(self.table.take(slice(1))).readers
-        gradient = self.family.gradient_kernel
-        return tuple(each for reader in readers for each in (reader.log_density, reader.accumulate, gradient))
+        """The log density, the accumulation and the gradient of each reader: of complete rows, and of any with gaps."""
+        kernels: list[Kernel] = []
+        for reader in self._prepared(self.table.take(slice(1))).readers:
+            gradient = self._terms[reader.term].family.gradient_kernel  # type: ignore[attr-defined]
+            kernels += reader.log_density, reader.accumulate, gradient
+        return tuple(kernels)
 
     def arrays(self, table: Observations) -> Params:
         return self._arrays(self._prepared(table))
@@ -178,7 +185,7 @@ class KernelHalf[F: CompiledFamily](Half[F]):
     def _arrays(self, rows: PreparedRows) -> Params:
         discrete = self.discrete
         return {
-            "rows": entries.flattened(rows, self._term.n_statistics),
+            "rows": entries.flattened(rows, self._terms.most_statistics),
             "grid": np.array([discrete.support, np.log(discrete.masses)]) if discrete else NO_GRID,
         }
 
@@ -195,7 +202,9 @@ class KernelHalf[F: CompiledFamily](Half[F]):
         params: Tensors,
     ) -> Tensor:
         """Each row's term (n_rows,) of the log-likelihood, by a mixing's E-step with its parameters and its rows."""
-        term_params = pt.concatenate([each.ravel() for each in self.kernel_parameters(params)])
+        term_params = pt.concatenate(
+            [np.empty(0), *(each.ravel() for each in self.kernel_parameters(params))]
+        )
         entry = entries.summed_over_grid if self.discrete else entries.log_likelihood
         data = arrays["row_weights"], arrays["rows"], mixing_rows, arrays["grid"]
         return MixtureLogLikelihood(entry, (e_step, *self.kernels))(

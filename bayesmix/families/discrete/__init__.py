@@ -1,0 +1,1 @@
+"""Independent columns of levels or of event counts."""
