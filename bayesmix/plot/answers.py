@@ -36,10 +36,13 @@ def _shown(profiles: Profiles, most: int) -> Columns:
 
 
 def _shared_levels(profiles: Profiles, columns: Columns) -> list[str]:
-    """The levels of the column that has most, if every other's are among them in the same order; or else none."""
+    """The levels of one scale that all the columns use, but for any one that a column's rows lack; or else none."""
     each = [[profiles.levels[label][1] for label in labels] for labels in columns.values()]
     longest = max(each, key=len)
-    are_shared = all(levels == [level for level in longest if level in levels] for levels in each)
+    are_shared = all(
+        len(levels) + 1 >= len(longest) and levels == [level for level in longest if level in levels]
+        for levels in each
+    )
     return longest if are_shared and len(longest) <= _MOST_IN_A_KEY else []
 
 
@@ -191,7 +194,7 @@ def patterns(result: Fit | Comparison, most: int = 40) -> Figure:
         shades[:, j] = np.append(_shades(profiles, labels, shared), np.nan)[
             np.nan_to_num(codes, nan=-1).astype(int)
         ]
-    figure, (axes,) = panels(1, (3 + 0.2 * len(columns), 5))
+    figure, (axes,) = panels(1, (max(3 + 0.2 * len(columns), 7), 5))
     picture = np.where(np.isnan(shades)[..., None], _NO_ANSWER, _ink(np.nan_to_num(shades)))
     axes.imshow(picture, aspect="auto", interpolation="nearest")
     clusters, firsts, sizes = np.unique(fit.labels[rows], return_index=True, return_counts=True)

@@ -26,6 +26,7 @@ from .style import colour, marker, text
 
 # It parts a curve from the rows of its own colour.
 _HALO: list[AbstractPathEffect] = [withStroke(linewidth=3.2, foreground="white")]
+_MOST_BINS = 50
 
 
 class Canvas(ABC):
@@ -158,12 +159,13 @@ class Line(Canvas):
         ends = max(counted.min(), low - reach), min(counted.max(), high + reach)
         # Bins narrower than the step between values would stand empty.
         n_bins = min(1.3 * np.sqrt(self.weights.sum()), len(np.unique(counted)))
-        self.edges = np.linspace(*ends, int(np.clip(n_bins, 8, 50)))
+        self.edges = np.linspace(*ends, int(np.clip(n_bins, 8, _MOST_BINS)))
         if self.has_ties:  # each bin has the same number of whole numbers
-            step = np.ceil(self.edges[1] - self.edges[0]) or 1
+            step = np.ceil((ends[1] - ends[0] + 1) / _MOST_BINS)
             self.edges = np.arange(np.floor(ends[0]) - 0.5, ends[1] + step, step)
         self.points = np.column_stack([x, np.zeros(len(x))])
-        if not self.kind.is_discrete:
+        self.has_curves = not (self.kind.has_depth or self.table.recipe.levels)
+        if self.has_curves:
             self.caption = "Curves: each component's share of the density."
 
     def label(self, axes: Axes) -> None:
@@ -191,9 +193,10 @@ class Line(Canvas):
 
     def components(self, axes: Axes, family: Family, weights: Array, params: Params, numbers: Array) -> None:
         """Weighted densities, and their sum."""
-        if self.kind.is_discrete:
+        if not self.has_curves:
             return
         x = np.linspace(self.edges[0], self.edges[-1], 400)
+        x = np.unique(x.round().clip(0)) if self.has_ties else x
         grid = np.column_stack([x, 1 - x]).clip(1e-12) if self.kind.has_parts else x[:, None]
         curves = weights[:, None] * np.exp(_densities(family, grid, params))
         axes.plot(x, curves.sum(axis=0), color="0.2", linewidth=1, linestyle="--")

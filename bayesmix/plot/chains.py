@@ -123,8 +123,8 @@ def predictive(check: "PredictiveCheck | xr.DataTree") -> Figure:
         ("Serial correlation", "with the row before"): check.serial,
         ("Serial correlation within clusters", "with the rows just before"): check.serial_within,
         ("Drift within runs", "standard score"): check.drift,
-        ("Levels' shares, those missed most", "share of the rows"): _missed_most(check.shares),
-        ("Pairs most associated within clusters", "strength (0 to 1)"): _most_associated(check.associations),
+        ("Levels missed most", "share of the rows"): _missed_most(check.shares),
+        ("Pairs within clusters", "association (0 to 1)"): _most_associated(check.associations),
     }
     lists = {words: table for words, table in by_name.items() if table is not None}
     numbers, quantiles, unit = check.quantiles.index.unique(0), check.quantiles, check.scale

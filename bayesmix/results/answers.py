@@ -50,8 +50,8 @@ def describe_answers(answers: Sequence[Answer]) -> list[str]:
     for each in answers[_QUOTED:_NAMED]:
         columns.setdefault(each.levels, []).append(each.column)
     if columns:
-        leanings = [f"{_either(levels)} to {joined_with_and(names)}" for levels, names in columns.items()]
-        phrases.append(f"also likelier to answer {', and '.join(leanings)}")
+        leanings = [f"{_either(levels)} ({', '.join(names)})" for levels, names in columns.items()]
+        phrases.append(f"also likelier to answer {joined_with_and(leanings)}")
     if len(answers) > _NAMED:
         phrases.append(f"unlike the rest in {count(len(answers) - _NAMED, 'more column')}")
     return phrases
