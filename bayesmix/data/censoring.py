@@ -95,7 +95,7 @@ def _may_be_categories(column: pd.Series, distinct: pd.DataFrame) -> bool:
     if distinct["is_word"].any():
         return True
     if distinct["is_text"].any():  # such as ">10000", which among numbers that do not recur is a measurement
-        return column.dtype == "category" or 2 * len(typed) <= column.count()
+        return column.dtype == "category" or 1 < len(typed) <= column.count() / 2
     if distinct["is_non_detect"].any():
         return False
     has_a_level = typed.isin(MAY_BE_A_LEVEL).any() and len(typed) <= MOST_CATEGORIES
