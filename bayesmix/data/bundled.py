@@ -17,7 +17,7 @@ def load_dataset(name: str) -> pd.DataFrame:
 
     Parameters
     ----------
-    name : {"arctic_lake", "olive_oil", "twins", "faithful", "eustock_returns"}
+    name : {"arctic_lake", "olive_oil", "twins", "faithful", "eustock_returns", "carcinoma"}
 
     Returns
     -------
