@@ -18,6 +18,11 @@ def frozen(array: Array) -> Array:
     return array
 
 
+def any_in_row(marked: Array) -> Array:
+    """Which rows of a mask (n_rows, n_columns) have a mark. NumPy is slow along short rows, and most have none."""
+    return marked.any(axis=1) if marked.any() else np.zeros(len(marked), bool)
+
+
 def recording_steps(values: Array) -> Array:
     """The least gap between two different values in each column of (n_rows, n_columns); 0 if it has none."""
     gaps = np.diff(np.sort(values, axis=0), axis=0)

@@ -42,21 +42,28 @@ def as_categories(table: Observations) -> Observations:
     own = table.recipe.levels
     if len(own) == len(table.columns):
         return table
-    codes, levels = np.array(table.values.T, order="C"), {}
-    for name, column in zip(table.columns, codes):
+    levels, firsts, recoded = dict(own), np.zeros(len(table.columns)), {}
+    for j, (name, column) in enumerate(zip(table.columns, table.values.T)):
         if name in own:
-            levels[name] = own[name]
             continue
-        which, distinct = pd.factorize(column, sort=True)
+        distinct = np.unique(column)
+        distinct = distinct[~np.isnan(distinct)]
         levels[name] = Levels.among(distinct)
-        column[:] = np.append(np.arange(len(distinct)), np.nan)[which]
-    values = np.ascontiguousarray(codes.T)
+        if distinct.size and (distinct - distinct[0] == np.arange(distinct.size)).all():
+            firsts[j] = distinct[0]  # as with most ratings, which are far quicker to shift than to look up
+        else:
+            recoded[j] = np.where(np.isnan(column), np.nan, distinct.searchsorted(column))
+    values = table.values - firsts if recoded or firsts.any() else table.values
+    levels = {name: levels[name] for name in table.columns}
+    for j, codes in recoded.items():
+        values[:, j] = codes
     return table._with(values=frozen(values), recipe=replace(table.recipe, levels=levels), kind=None)
 
 
 def check_levels(table: Observations) -> list[str]:
     """Refuse columns that are no categories, and levels that are mistakes. Returns the doubts that remain."""
-    n_answers, doubts = copies(table) @ ~np.isnan(table.values), []
+    counts, gaps, doubts = copies(table), table.incomplete, []
+    n_answers = counts.sum() - counts[gaps] @ np.isnan(table.values[gaps])
     for j, name in enumerate(table.columns):
         levels = table.recipe.levels[name]
         n_levels = len(levels.values)

@@ -114,7 +114,9 @@ def _text_among_numbers(column: pd.Series, is_text: Array) -> DataError:
 
 def smallest_positive(values: Array) -> Array:
     """Of each column, (n_columns,); NaN if it has none."""
-    return np.fmin.reduce(np.where(values > 0, values, np.nan), axis=0)
+    # Positive floats sort as their bits do, before all the others but zero, which taking 1 sends to the end.
+    bits = (np.asarray(values, float).view(np.uint64) - np.uint64(1)).min(axis=0) + np.uint64(1)
+    return np.where(bits.view(float) > 0, bits.view(float), np.nan)
 
 
 def largest_stated(read: Read) -> Array:

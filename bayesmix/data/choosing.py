@@ -69,7 +69,7 @@ def fitted_columns(
 ) -> pd.DataFrame:
     """Keep the `columns` that were asked for, or all, less those `taken` for labels, weights and covariates."""
     if columns is None:
-        return frame.drop(columns=[name for name in taken if name in frame])
+        return frame.drop(columns=[name for name in taken if name in frame]) if taken else frame
     listed = [columns] if isinstance(columns, str) else list(columns)
     names = [f"x{name}" if not named and not isinstance(name, str) else str(name) for name in listed]
     lacking = [name for name in names if name not in frame.columns]

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from ..arrays import Array, frozen, spread_evenly
+from ..arrays import Array, any_in_row, frozen, spread_evenly
 from ..display import count
 from ..effort import TYPICAL_ROWS
 from ..errors import DataError, listing, positive
@@ -236,7 +236,7 @@ class Observations:
     @property
     def incomplete(self) -> Array:
         """Which rows have a missing or a censored cell, of shape (n_rows,)."""
-        return self._once("incomplete", lambda: frozen(np.isnan(self.values).any(axis=1)))
+        return self._once("incomplete", lambda: frozen(any_in_row(np.isnan(self.values))))
 
     @property
     def _plain(self) -> bool:

@@ -26,7 +26,9 @@ def refuse_too_little(table: Observations, kind: Kind) -> None:
             "Every sequence has only one row, so no row follows another. Leave out order and sequences, or name a "
             "column of sequences that rows share.",
         )
-    unmeasured = np.isnan(table.values[table.counted > 0]).all(axis=0)
+    counted = table.counted > 0
+    unmeasured = np.isnan(table.values[counted.argmax()])  # only a gap in the first row can be one in all
+    unmeasured[unmeasured] = np.isnan(table.values[:, unmeasured][counted]).all(axis=0)
     if unmeasured.any():
         raise DataError(
             f"Nothing was measured in {listing(np.array(table.columns)[unmeasured])}. Leave it out.",

@@ -19,7 +19,8 @@ def copies(table: Observations) -> Array:
 
 def uninformative(table: Observations, kind: Kind) -> Array:
     """Mark the rows (n_rows,) in which too little was measured to tell a cluster, in data of this kind."""
-    measured = (~np.isnan(table.values)).sum(axis=1)
+    measured = np.full(len(table), len(table.columns))
+    measured[table.incomplete] -= np.isnan(table.values[table.incomplete]).sum(axis=1)
     under = 0 if table.limits is None else (~np.isnan(table.limits)).sum(axis=1)
     if not kind.has_parts:
         return measured + under == 0

@@ -111,9 +111,8 @@ class Categorical(Independent):
 
     def prepare(self, values: Array) -> Evaluator:
         n_levels = self.n_levels
-        slots = np.fmin(values.T, n_levels[:, None], order="C").astype(
-            np.uint32
-        )  # a gap follows the last level
+        slots = np.empty(values.T.shape, np.min_scalar_type(n_levels.max()))
+        np.fmin(values.T, n_levels[:, None], out=slots, casting="unsafe")  # a gap follows the last level
         has_gap = slots.max(axis=1, initial=0) == n_levels
         levels = [
             [*range(span.start, span.stop), *[-1] * gap] for span, gap in zip(self.spans, has_gap.tolist())
@@ -185,7 +184,7 @@ class Categorical(Independent):
         n_levels = self.n_levels.repeat(self.n_levels)[self.telling]
         codes = values.take(np.arange(len(self.spans)).repeat(self.n_levels)[self.telling], axis=1)
         levels = np.concatenate(list(map(np.arange, self.n_levels)))[self.telling]
-        return (codes == levels) * np.where(n_levels == 2, np.sqrt(2), 1)
+        return np.multiply(codes == levels, np.where(n_levels == 2, np.sqrt(2), 1), out=codes)
 
     def embedded_names(self, columns: tuple[str, ...]) -> list[str]:
         return np.array(list(self.level_labels))[self.telling].tolist()

@@ -34,7 +34,7 @@ class Bundles(NamedTuple):
         n_patterns: list[int] = []
         for j, n in enumerate(n_slots.tolist()):
             if codes and n_patterns[-1] * n <= most:
-                codes[-1] += slots[j] * n_patterns[-1]
+                codes[-1] += slots[j] * np.uint32(n_patterns[-1])
                 ends[-1], n_patterns[-1] = j + 1, n_patterns[-1] * n
             else:
                 codes.append(slots[j].astype(np.uint32))
