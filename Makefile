@@ -49,6 +49,7 @@ docs: $(READY)
 bench: $(READY) .peers/.ready
 	$(BIN)/python -m benchmarks.peers
 	$(BIN)/python -m benchmarks.sequences
+	$(BIN)/python -m benchmarks.classes
 
 validate: $(READY)
 	$(BIN)/python -m benchmarks.calibration

@@ -196,6 +196,125 @@ class CensoredCase(OrientationCase):
         return bm.Observations(table)
 
 
+class Columns:
+    """Independent columns, each from a SciPy distribution of one variable."""
+
+    def __init__(self, *columns):
+        self.columns = columns
+
+    def rvs(self, n_rows, random_state):
+        return np.column_stack(
+            [column.rvs(size=n_rows, random_state=random_state) for column in self.columns]
+        )
+
+    def logpdf(self, rows):
+        each = (getattr(column, "logpmf", None) or column.logpdf for column in self.columns)
+        return sum(log_density(cells) for log_density, cells in zip(each, rows.T))
+
+
+class Levels:
+    """A categorical column. It is far quicker to make than SciPy's."""
+
+    def __init__(self, probabilities):
+        self.probabilities = probabilities
+
+    def rvs(self, size, random_state):
+        return random_state.choice(len(self.probabilities), size, p=self.probabilities)
+
+    def logpmf(self, cells):
+        return np.log(self.probabilities[cells.astype(int)])
+
+
+class CategoricalCase(Case):
+    """Five columns of two to four levels. One more row has each level, so that none is lost, and counts for nothing."""
+
+    model, n_levels = bm.Mixture("categorical", 2), (2, 3, 2, 4, 2)
+
+    def prior(self, rng):
+        return {"probabilities": np.hstack([rng.dirichlet(np.ones(n), 2) for n in self.n_levels])}
+
+    def components(self, p):
+        ends = np.cumsum(self.n_levels)[:-1]
+        return [Columns(*map(Levels, np.split(own, ends))) for own in p["probabilities"]]
+
+    def observed(self, rows):
+        every_level = np.arange(4)[:, None] % self.n_levels
+        return bm.Observations(np.vstack([rows, every_level]), frequencies=np.repeat([1, 0], [len(rows), 4]))
+
+    def quantities(self, p, weights):
+        chances = p["probabilities"]
+        return {
+            "share of a middle level": weights @ chances[:, 3],
+            "mean log of a last level": weights @ np.log(chances[:, 10]),
+            "distance between classes": np.linalg.norm(np.diff(chances, axis=0)),
+        }
+
+
+class PoissonCase(Case):
+    model = bm.Mixture(bm.Poisson(mean_median=4, mean_log_sd=0.8), 2)
+
+    def prior(self, rng):
+        return {"mean": rng.lognormal(np.log(4), 0.8, (2, 2))}
+
+    def components(self, p):
+        return [Columns(*map(stats.poisson, means)) for means in p["mean"]]
+
+    def quantities(self, p, weights):
+        return {
+            "mean of first column": weights @ p["mean"][:, 0],
+            "distance between means": np.linalg.norm(np.diff(np.log(p["mean"]), axis=0)),
+        }
+
+
+class NegativeBinomialCase(PoissonCase):
+    family = bm.NegativeBinomial(mean_median=4, mean_log_sd=0.8, dispersion_median=0.2, dispersion_log_sd=1)
+    model = bm.Mixture(family, 2)
+
+    def prior(self, rng):
+        return super().prior(rng) | {"dispersion": rng.lognormal(np.log(0.2), 1, (2, 2))}
+
+    def components(self, p):
+        sizes, chances = 1 / p["dispersion"], 1 / (1 + p["mean"] * p["dispersion"])
+        return [Columns(*map(stats.nbinom, *own)) for own in zip(sizes, chances)]
+
+    def quantities(self, p, weights):
+        return super().quantities(p, weights) | {
+            "mean log dispersion": weights @ np.log(p["dispersion"][:, 0])
+        }
+
+
+class ProductCase(Case):
+    """A measurement, a count and an answer."""
+
+    body = bm.Gaussian("diagonal", centre=0, spread=1, mean_sd=1.5, sd_log_sd=0.4)
+    model = bm.Mixture(
+        bm.Product(x=(body, [0]), n=(PoissonCase.model.family, [1]), a=("categorical", [2])), 2
+    )
+
+    def prior(self, rng):
+        return {
+            "x_mean": rng.normal(0, 1.5, (2, 1)),
+            "x_covariance": rng.lognormal(np.log(0.5), 0.4, (2, 1)) ** 2,
+            "n_mean": rng.lognormal(np.log(4), 0.8, (2, 1)),
+            "a_probabilities": rng.dirichlet(np.ones(2), 2),
+        }
+
+    def components(self, p):
+        params = zip(p["x_mean"][:, 0], p["x_covariance"][:, 0], p["n_mean"][:, 0], p["a_probabilities"])
+        return [Columns(stats.norm(m, v**0.5), stats.poisson(n), Levels(a)) for m, v, n, a in params]
+
+    def observed(self, rows):
+        both_levels = [[0, 0, 0], [0, 0, 1]]
+        return bm.Observations(np.vstack([rows, both_levels]), frequencies=np.repeat([1, 0], [len(rows), 2]))
+
+    def quantities(self, p, weights):
+        return {
+            "mean measurement": weights @ p["x_mean"][:, 0],
+            "mean log variance": weights @ np.log(p["x_covariance"][:, 0]),
+            "count by answer": weights @ (p["n_mean"][:, 0] * p["a_probabilities"][:, 1]),
+        }
+
+
 def ranks(case, copies, number):
     rng = np.random.default_rng([2026, number])
     truth = case.prior(rng) | case.mixing_prior(rng)
@@ -281,6 +400,10 @@ CHECKS = {
     "sequence": partial(uniform_ranks, SequenceCase()),
     "time_scales": partial(uniform_ranks, TimeScalesCase()),
     "orientation": partial(uniform_ranks, OrientationCase()),
+    "categorical": partial(uniform_ranks, CategoricalCase()),
+    "poisson": partial(uniform_ranks, PoissonCase()),
+    "negative_binomial": partial(uniform_ranks, NegativeBinomialCase()),
+    "product": partial(uniform_ranks, ProductCase()),
     "modes": several_modes,
     "sizes": sizes,
 }
