@@ -339,13 +339,13 @@ def _checked(
 
 
 def _by_surprise(strengths: Array, names: list[Array]) -> pd.DataFrame:
-    """Each pair's p-value is the share of tables in which any pair is as far above its usual strength."""
-    excess = _strays(strengths) * np.sign(strengths - strengths.mean(axis=0))
+    """Each pair's p-value is the share of tables in which any pair lies as far out in its own upper tail."""
+    # Standard deviations would favour the pairs with few or rare levels, whose tails are longer.
+    beyond = strengths - np.quantile(strengths, 0.9, axis=0)
+    excess = beyond / np.maximum(beyond.clip(0).mean(axis=0), 1e-9)
     table = _bands(strengths, pd.MultiIndex.from_arrays(names))
     table["p_value"] = (excess.max(axis=1)[:, None] >= excess[0]).mean(axis=0)
-    return table.iloc[
-        np.argsort(-(strengths[0] - table["median"]) / np.maximum(strengths[1:].std(axis=0), 1e-9))
-    ]
+    return table.iloc[np.lexsort((table["median"] - table["observed"], table["p_value"]))]
 
 
 def _strays(statistics: Array) -> Array:

@@ -38,8 +38,8 @@ def on_associations(pairs: list[tuple[str, str]]) -> str:
     more = [count(len(pairs) - _PAIRS_NAMED, "more pair")] if len(pairs) > _PAIRS_NAMED else []
     return (
         f"Within a cluster the model takes these columns as independent, but they are still associated: "
-        f"{joined_with_and([*named, *more])}. Further clusters may only stand in for such a link. If two columns ask "
-        "the same thing, keep one, or join them into one."
+        f"{joined_with_and([*named, *more])}. Such a link counts twice towards a row's cluster, and a further "
+        "cluster may only stand in for it. See whether the clusters hold without one column of each pair."
     )
 
 

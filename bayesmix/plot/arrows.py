@@ -37,5 +37,5 @@ def draw_arrows(axes: Axes, points: Array, columns: Array, masses: Array, names:
             bbox={"facecolor": "white", "alpha": 0.75, "linewidth": 0, "pad": 0.5},
             zorder=6,
         )
-    words = "An arrow points towards the rows that are high in its column."
+    words = "An arrow points towards the rows that have most of what it names."
     return words if len(chosen) == len(names) else f"{words} The {len(chosen)} longest are drawn."

@@ -123,7 +123,7 @@ def predictive(check: "PredictiveCheck | xr.DataTree") -> Figure:
         ("Serial correlation", "with the row before"): check.serial,
         ("Serial correlation within clusters", "with the rows just before"): check.serial_within,
         ("Drift within runs", "standard score"): check.drift,
-        ("Levels missed most", "share of the rows"): _missed_most(check.shares),
+        ("Shares of levels", "share of the rows"): _missed_most(check.shares),
         ("Pairs within clusters", "association (0 to 1)"): _most_associated(check.associations),
     }
     lists = {words: table for words, table in by_name.items() if table is not None}

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from ..comparison.aligning import as_comparison
 from ..comparison.result import Comparison
 from ..results.base import Fit
-from ..results.profiles import Profiles
+from ..results.profiles import TELLING, Profiles
 from .style import caption, narrow, panels, styled, text
 
 _DARKEST = 3  # standard deviations, at which two clusters hardly overlap in a column
@@ -34,6 +34,11 @@ def profiles(result: Fit | Comparison | Profiles, most: int = 20) -> Figure:
     """
     found = result if isinstance(result, Profiles) else as_comparison(result).profiles
     shown = found.leading(most)
+    if len(found.levels) < len(
+        found.columns
+    ):  # beside numbers, the many levels that tell nothing are clutter
+        is_telling = found.contrasts.abs().max(axis=1) > TELLING
+        shown = [name for name in shown if name not in found.levels or is_telling[name]] or shown
     contrasts, centres = found.contrasts.loc[shown].to_numpy(), found.centres.loc[shown].to_numpy()
     n_clusters, phone = len(found.weights), narrow.get()
     names = [_two_lines(name, 18) if phone else text(name, 36) for name in shown]
@@ -65,6 +70,7 @@ def profiles(result: Fit | Comparison | Profiles, most: int = 20) -> Figure:
     what = "centre" if found.total is None else "per cent of the total"
     words = f"Each cluster's {what} in the model: red above the other clusters, and blue below."
     if len(shown) < len(found.columns):
-        words += f" These are the {len(shown)} leading columns of {len(found.columns):,}."
+        noun = "columns and levels" if found.levels else "columns"
+        words += f" These are the {len(shown)} leading {noun} of {len(found.columns):,}."
     caption(figure, words)
     return figure

@@ -70,7 +70,7 @@ def principal(points: Array, shown: Array, masses: Array) -> View:
     centred, singular, axes = _centred(points, shown, masses)
     shares = singular**2 / (singular**2).sum()
     names = [f"principal axis {i + 1} ({shares[i]:.0%} of the variance)" for i in range(2)]
-    caption = f"{points.shape[1]} columns are flattened to two, so separate clusters may overlap."
+    caption = f"{points.shape[1]} dimensions are flattened to two, so separate clusters may overlap."
     return View(centred @ axes[:2].T, names, caption)
 
 

@@ -74,11 +74,11 @@ def drawn(draw: Callable[[], Figure], phone: bool = False) -> Figure:
     return context.run(draw)
 
 
-def table_exhibit(table: pd.DataFrame, words: str) -> Exhibit:
-    """The first rows of a table, whose headings are shown as they are."""
-    if len(table) > _MOST_ROWS:
-        words += f" The first {_MOST_ROWS} of {len(table):,} rows are shown."
-    shown = table.head(_MOST_ROWS)
+def table_exhibit(table: pd.DataFrame, words: str, most: int = _MOST_ROWS) -> Exhibit:
+    """Up to the first `most` rows of a table, whose headings are shown as they are."""
+    if len(table) > most:
+        words += f" The first {most} of {len(table):,} rows are shown."
+    shown = table.head(most)
     return Exhibit(words, shown.rename_axis(index=[None] * shown.index.nlevels, columns=None))
 
 

@@ -146,7 +146,10 @@ def start(comparison: Comparison, starts: StartSensitivity | None) -> Finding:
     answer, sentences = _search(tested[leader], starts)
     for name in others:
         if _search(tested[name], starts)[0] == "Yes":
-            sentences.append(f"For {name}, another start gives a better fit with other clusters.")
+            sentences.append(
+                f"For {_title(name)}, which is only a comparison here, another start gives a better fit with other "
+                "clusters."
+            )
     if answer == "No":
         return Finding(question, answer, sentences)
     seed = tested[leader].random_seed + 1

@@ -22,6 +22,8 @@ FIGURES = (
     "stratigraphy",
     "sequences",
     "profiles",
+    "answers",
+    "patterns",
     "clusters",
     "pairs",
     "splits",

@@ -158,7 +158,10 @@ def _options(family: Family, columns: tuple[str, ...]) -> Iterator[str]:
         yield f"The degrees of freedom were {how if family.nu is None else f'fixed at {family.nu:g}'}."
     if isinstance(family, Categorical):
         if family.shrinkage:
-            yield "For the point estimates, each component was given one more row, which answered as the table does."
+            yield (
+                "The point estimates were regularised by one pseudo-observation in each component, divided among "
+                "each column's levels in their overall proportions."
+            )
     elif getattr(family, "shrinkage", False):
         yield "Each component's shares were shrunk towards the pooled shares, by an amount estimated from the data."
 
@@ -227,7 +230,7 @@ def _search(selection: Selection, fit: Fit) -> Iterator[str]:
     if reported == models[0]:
         yield "The reported model ranked first."
         return
-    place = f"was number {models.index(reported) + 1}" if reported in models else "was not among them"
+    place = f"had rank {models.index(reported) + 1}" if reported in models else "was not among them"
     label, k = models[0][:2]
     first = f"{model_name(label)} with {count(k, 'component')}{linking(ranked.iloc[0])}"
     yield f"The reported model {place}; the first was {first}."

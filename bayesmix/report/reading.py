@@ -92,9 +92,9 @@ def oddities(comparison: Comparison) -> Finding:
     if not len(odd):
         return Finding(question, "None", [f"Among {n_rows}, even the oddest could be chance."])
     names = f"{'Row' if len(odd) == 1 else 'Rows'} {listing(fit.table.index[odd], 8)}"
-    words = f"{names}. Such distances from every cluster {rule}."
+    words = f"{names}. Rows so unlike every cluster {rule}."
     advice = Advice(
-        "Check such rows for errors of measurement or entry, and analyse again without any that are wrong",
+        "They may be rare but real. Check them for errors, and analyse again without any that are wrong",
         expression=f"analysis.best.data.iloc[analysis.best.typicality().argsort()[:{len(odd)}]]",
     )
     return Finding(question, count(int(frequencies[odd].sum()), "row"), [words], True, advice)

@@ -14,6 +14,7 @@ from ..comparison.background import Background
 from ..comparison.estimates import marked
 from ..comparison.result import Comparison
 from ..data.kinds import kind_of
+from ..data.known import word_of
 from ..data.tally import UNASSIGNED
 from ..display import short
 from ..em.methods import METHODS
@@ -25,6 +26,9 @@ from ..selection.standings import PER_COMPONENT
 from ..selection.words import short_label
 from .carried import carried
 from .exhibits import Drawing, Exhibit, drawn, spelt_out, table_exhibit
+
+_MOST_LEVELS = 300  # in the table of probabilities, which is the whole of a latent class model
+_MOST_CELLS = 20  # that are shown of an odd row
 
 
 def zones(comparison: Comparison) -> Iterator[Exhibit | Drawing]:
@@ -67,7 +71,7 @@ def clusters(comparison: Comparison, rows: pd.DataFrame) -> Iterator[Exhibit | D
         yield Drawing("profiles", partial(plot.profiles, comparison.profiles), words, "redrawn")
     if levels:
         yield Drawing(
-            "answers", partial(plot.answers, comparison.profiles), "How each cluster answers.", "redrawn"
+            "answers", partial(plot.answers, comparison.profiles), "The clusters' levels.", "redrawn"
         )
         yield _probabilities(comparison)
     if len(levels) == len(fit.table.columns):
@@ -107,9 +111,8 @@ def _rows_and_markers(comparison: Comparison) -> Iterator[Exhibit | Drawing]:
 def _probabilities(comparison: Comparison) -> Exhibit:
     table = comparison.profiles.probabilities
     table = table.set_axis(comparison.names[: table.shape[1]], axis=1).map("{:.0%}".format)
-    return table_exhibit(
-        table, "Each cluster's probability of each level. In one column they add up to 100%."
-    )
+    words = "Each cluster's probability of each level. In one column they add up to 100%."
+    return table_exhibit(table, words, _MOST_LEVELS)
 
 
 def leading_figure(comparison: Comparison) -> bytes:
@@ -206,7 +209,11 @@ def doubts(comparison: Comparison) -> Iterator[Exhibit]:
         words = (
             "The rows that fit no cluster. Typicality is the chance that a cluster's own row lies as far out."
         )
-        yield table_exhibit(pd.DataFrame(columns, fit.table.index[odd]), words)
+        table = pd.DataFrame(columns, fit.table.index[odd])
+        if fit.table.recipe.levels:  # no figure shows what is odd in a row of levels
+            cells = fit.data.iloc[odd, :_MOST_CELLS].astype(object).fillna("")
+            table = pd.concat([table, cells.set_axis(table.index).map(word_of)], axis=1)
+        yield table_exhibit(table, words)
     if len(fit.doubted_labels):
         words = "The labelled rows that would be put elsewhere if their own label were left out."
         yield table_exhibit(fit.doubted_labels.round(2), words)
@@ -308,6 +315,9 @@ def fit_quality(background: Background) -> Iterator[Exhibit | Drawing]:
     check, selection = background.predictive, background.selection
     if check is not None:
         words = f"If the model is right, tables simulated from it look like the real one. {check.verdict}"
+        words += (
+            " Chance alone puts one mark in 20 outside its range, and that verdict allows for their number."
+        )
         yield Drawing("predictive", partial(plot.predictive, check), words)
     if selection is None:
         return

@@ -9,7 +9,7 @@ from ..arrays import Array
 from ..display import count, joined_with_and
 
 _QUOTED, _NAMED = 3, 15  # columns of a sentence: with their figures, and in all
-_NEARLY_AS_TELLING = 0.9  # of the best contrast, for which fewer levels are preferred
+_NEARLY_AS_TELLING = 0.9  # of the widest gap in probability, for which fewer levels are preferred
 
 
 class Answer(NamedTuple):
@@ -29,17 +29,16 @@ def telling_answer(column: str, levels: Sequence[str], here: Array, there: Array
     """
     order = np.argsort(there - here, kind="stable")
     inside, outside = here[order].cumsum(), there[order].cumsum()
-    variance = (inside * (1 - inside) + outside * (1 - outside)) / 2
-    contrasts = ((inside - outside) / np.sqrt(np.maximum(variance, 1e-12)))[
-        : max(np.count_nonzero(here > there), 1)
-    ]
-    last = int((contrasts >= _NEARLY_AS_TELLING * contrasts.max()).argmax())
+    gaps = inside - outside
+    last = int((gaps >= _NEARLY_AS_TELLING * gaps.max()).argmax())
+    spread = np.sqrt(max((inside * (1 - inside) + outside * (1 - outside))[last] / 2, 1e-12))
     chosen = tuple(levels[at] for at in np.sort(order[: last + 1]))
-    return Answer(column, chosen, inside[last], outside[last], contrasts[last])
+    return Answer(column, chosen, inside[last], outside[last], gaps[last] / spread)
 
 
 def describe_answers(answers: Sequence[Answer]) -> list[str]:
-    """Phrases that follow "It is": the first `answers` with their figures, and the rest by their levels."""
+    """Phrases that follow "It is": the strongest `answers` with their figures, and the rest by their levels."""
+    in_order, answers = answers, sorted(answers, key=lambda each: -each.contrast)
     quoted = [
         f"{each.column} ({each.here:.0%} answer {_either(each.levels)}, against {each.there:.0%}"
         f"{' in the others' if each is answers[0] else ''})"
@@ -47,11 +46,10 @@ def describe_answers(answers: Sequence[Answer]) -> list[str]:
     ]
     phrases = [f"marked by {joined_with_and(quoted)}"] if quoted else []
     columns: dict[tuple[str, ...], list[str]] = {}
-    for each in answers[_QUOTED:_NAMED]:
+    for each in sorted(answers[_QUOTED:_NAMED], key=in_order.index):
         columns.setdefault(each.levels, []).append(each.column)
-    if columns:
-        leanings = [f"{_either(levels)} ({', '.join(names)})" for levels, names in columns.items()]
-        phrases.append(f"also likelier to answer {joined_with_and(leanings)}")
+    leanings = [f"{_either(levels)} on {joined_with_and(names)}" for levels, names in columns.items()]
+    phrases += [f"also likelier to answer {first}" for first in leanings[:1]] + leanings[1:]
     if len(answers) > _NAMED:
         phrases.append(f"unlike the rest in {count(len(answers) - _NAMED, 'more column')}")
     return phrases

@@ -198,7 +198,7 @@ class Profiles(Printable):
         return rows.loc[highest.append(rows.index.drop(highest))[:3]]
 
     def _telling_answers(self, cluster: int | str) -> list[Answer]:
-        """The answers that mark a cluster out, the strongest first."""
+        """The answers that mark a cluster out, in the order of the columns."""
         rows, answers = self.table.loc[cluster], []
         measures = ["centre", "others", "contrast" if self.ci_prob is None else "contrast_lower"]
         by_label = dict(zip(rows.index, rows[measures].to_numpy()))
@@ -208,7 +208,7 @@ class Profiles(Printable):
                 answers.append(
                     telling_answer(column, [self.levels[label][1] for label in labels], here, there)
                 )
-        return sorted((each for each in answers if each.contrast > TELLING), key=lambda each: -each.contrast)
+        return [each for each in answers if each.contrast > TELLING]
 
     @property
     def sentences(self) -> list[str]:

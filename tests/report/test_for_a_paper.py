@@ -38,7 +38,7 @@ def test_the_paragraph_says_what_was_done_and_lists_what_it_cites(searched):
 def test_a_model_that_lost_is_not_called_the_winner(searched):
     comparison, context = searched
     loser = context.selection.fits[comparison.fits["em"].model.family.label, 1]
-    assert "was number 2" in methods_paragraph(bm.compare({"em": loser}), context).words
+    assert "had rank 2" in methods_paragraph(bm.compare({"em": loser}), context).words
 
 
 def test_the_paragraph_gives_the_models_own_priors():
