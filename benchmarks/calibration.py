@@ -251,7 +251,7 @@ class CategoricalCase(Case):
 
 
 class PoissonCase(Case):
-    model = bm.Mixture(bm.Poisson(mean_median=4, mean_log_sd=0.8), 2)
+    model, replicates = bm.Mixture(bm.Poisson(mean_median=4, mean_log_sd=0.8), 2), 400
 
     def prior(self, rng):
         return {"mean": rng.lognormal(np.log(4), 0.8, (2, 2))}

@@ -16,6 +16,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import digamma
 
 import bayesmix as bm
+from tests.studies import study
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesmix.DataWarning")
 
@@ -30,10 +31,12 @@ class Case:
 
     family: str
     folder: Path
-    rng: np.random.Generator
+    rng: np.random.Generator = field(default_factory=lambda: np.random.default_rng(0))
+    columns: list[str] = field(default_factory=PARTS.copy)
     sizes: tuple[int, ...] = (120, 80)
     total_sd: float = 5  # too wide for a constant total, yet narrow enough that rounded shares bunch
     options: dict = field(default_factory=dict)
+    terms: dict = field(default_factory=dict)
 
     def draw(self):
         self.groups = self.rng.permutation(np.repeat(range(len(self.sizes)), self.sizes))
@@ -50,7 +53,7 @@ class Case:
 
     def fitted(self, rows, without=None):
         options = {name: value for name, value in self.options.items() if name != without}
-        return bm.fit(self.model, bm.Observations(rows, columns=PARTS, **options), random_seed=0)
+        return bm.fit(self.model, bm.Observations(rows, columns=self.columns, **options), random_seed=0)
 
     def shares(self, rows=slice(None)):
         return np.bincount(self.groups[rows], self.weights[rows], len(self.sizes)) / self.weights[rows].sum()
@@ -102,6 +105,22 @@ def add_a_site(case):
     case.add("covariates", np.where(case.some_rows(np.array([0.3, 0.7, 0.5])[case.groups]), "north", "south"))
 
 
+def add_beside(case, name, family, columns):
+    """Make the model a product, with a family for these columns of a study of people."""
+    case.table[columns] = study(groups=case.groups)[0][columns]
+    case.terms = (case.terms or {"parts": (case.family, PARTS)}) | {name: (family, columns)}
+    case.columns, case.model = case.columns + columns, bm.Mixture(bm.Product(**case.terms), len(case.sizes))
+
+
+def add_answers(case):
+    add_beside(case, "answers", bm.Categorical(shrinkage=False), ["smoker", "pain"])
+
+
+def add_events(case):
+    add_beside(case, "few", "poisson", ["visits"])
+    add_beside(case, "wide", "negative_binomial", ["wide_calls"])
+
+
 def fit_on_dask(case):
     case.fit = case.fitted(dd.from_pandas(case.table, 2))
 
@@ -128,7 +147,7 @@ def missing_parts_add_up_to_the_remainder(case):
     allowed = 5 * scatter + LIMIT / 2 * (recorded["d"] == 0)
     assert (abs(filled.sum(axis=1) - 100) < allowed).all()
     # These rows have one ratio, so only their remainders, of 20 and 48, tell the groups apart.
-    rows = case.table[:2].assign(a=[40, 26], b=[40, 26], c=np.nan, d=np.nan)
+    rows = case.table[:2].assign(**dict.fromkeys(case.columns, np.nan) | {"a": [40, 26], "b": [40, 26]})
     assert_array_equal(case.fit.predict_proba(rows).argmax(axis=1), case.components()[:2])
 
 
@@ -174,6 +193,23 @@ def each_site_has_its_own_shares(case):
         assert_allclose(found, case.shares(rows), atol=1 / rows.sum())
 
 
+def has_each_groups_mean(case, name, values):
+    means = np.bincount(case.groups, case.weights * values) / np.bincount(case.groups, case.weights)
+    assert_allclose(
+        case.fit.profiles().centres.loc[name].iloc[case.components()], means, rtol=2e-3, atol=2e-3
+    )
+
+
+def levels_have_their_shares(case):
+    has_each_groups_mean(case, "smoker: yes", case.table["smoker"] == "yes")
+    has_each_groups_mean(case, "pain: mild", case.table["pain"] == "mild")
+
+
+def events_have_their_means(case):
+    for name in ("visits", "wide_calls"):
+        has_each_groups_mean(case, name, case.table[name])
+
+
 def memory_gives_the_same_fit(case):
     assert_same_fit(case.fit, case.fitted(case.table), case.table)
     lazy = case.fit.score_samples(dd.from_pandas(case.table, 3))
@@ -202,6 +238,8 @@ FEATURES = {  # in the order in which they are applied
     "frequencies": Feature("table", repeat, expanded_rows_give_the_same_fit),
     "sampling weights": Feature("table", weigh, weights_have_no_unit),
     "covariates": Feature("table", add_a_site, each_site_has_its_own_shares),
+    "categories": Feature("table", add_answers, levels_have_their_shares),
+    "events": Feature("table", add_events, events_have_their_means),
     "dask": Feature("fit", fit_on_dask, memory_gives_the_same_fit),
     "save": Feature("fit", save_and_load, the_file_gives_the_same_answers),
 }
@@ -209,13 +247,11 @@ REFUSED = ("frequencies", "sampling weights")
 PAIRS = [pair for pair in combinations(FEATURES, 2) if pair != REFUSED]
 
 
-def crossed(pair, family, folder):
-    case = Case(family, folder, np.random.default_rng(0))
-
+def crossed(features, case):
     def apply(stage):
-        for name in pair:
-            if FEATURES[name].stage == stage:
-                FEATURES[name].change(case)
+        for feature in features:
+            if feature.stage == stage:
+                feature.change(case)
 
     apply("design")
     case.draw()
@@ -228,7 +264,10 @@ def crossed(pair, family, folder):
 def answers(fit, rows):
     """All that a fit says of each new row, side by side."""
     of_rows = fit.predict, fit.predict_proba, fit.score_samples, fit.typicality
-    return np.column_stack([*(method(rows) for method in of_rows), fit.impute(rows)[PARTS]])
+    filled = fit.impute(rows)[list(fit.table.columns)]
+    for name, levels in fit.table.recipe.levels.items():
+        filled[name] = levels.codes(filled[name])
+    return np.column_stack([*(method(rows) for method in of_rows), filled])
 
 
 def centred(logs):
@@ -236,7 +275,8 @@ def centred(logs):
 
 
 def the_groups_are_found(case):
-    components, params = case.components(), case.fit.params
+    components = case.components()
+    params = {name.removeprefix("parts_"): value for name, value in case.fit.params.items()}
     assert_array_equal(case.fit.predict(case.table), components[case.groups])
     assert_allclose(case.fit.weights[components], case.shares(), atol=1e-3)
     centres = centred(digamma(params["alpha"]) if case.family == "dirichlet" else np.log(params["mean"]))
@@ -259,13 +299,14 @@ def a_row_alone_has_its_answer_in_the_batch(case):
     batch = pd.concat([rows, case.table[-10:]], ignore_index=True)
     alone = np.vstack([answers(case.fit, rows[i : i + 1]) for i in range(len(rows))])
     assert_allclose(alone, answers(case.fit, batch)[: len(rows)], rtol=1e-7, atol=1e-12)
-    wrapped = bm.Observations(batch, columns=PARTS, covariates=case.options.get("covariates"))
+    wrapped = bm.Observations(batch, columns=case.columns, covariates=case.options.get("covariates"))
     assert_allclose(case.fit.score_samples(wrapped), case.fit.score_samples(batch), rtol=1e-9)
 
 
 @pytest.mark.parametrize("pair", PAIRS, ids=" with ".join)
 def test_two_features_together(pair, tmp_path):
-    case = crossed(pair, ("dirichlet", "logistic_normal")[PAIRS.index(pair) % 2], tmp_path)
+    family = ("dirichlet", "logistic_normal")[PAIRS.index(pair) % 2]
+    case = crossed([FEATURES[name] for name in pair], Case(family, tmp_path))
     the_groups_are_found(case)
     a_row_alone_has_its_answer_in_the_batch(case)
     for name in pair:
@@ -274,4 +315,4 @@ def test_two_features_together(pair, tmp_path):
 
 def test_both_kinds_of_weight_are_refused(tmp_path):
     with pytest.raises(bm.DataError, match="frequencies or sampling_weights"):
-        crossed(REFUSED, "dirichlet", tmp_path)
+        crossed([FEATURES[name] for name in REFUSED], Case("dirichlet", tmp_path))

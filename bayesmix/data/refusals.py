@@ -192,7 +192,8 @@ def check_few_valued(table: Observations, kind: Kind, are_named: bool) -> list[s
     if not few.any():
         return []
     names = listing(np.array(table.columns)[few])
-    what = f"{names} takes only {n_values[few].max()} values, and is no continuous measurement"
+    subject = names if few.sum() == 1 else f"Each of {names}"
+    what = f"{subject} takes only {n_values[few].max()} values, and is no continuous measurement"
     declare = how_to_declare(table._columns_of(few[None]))
     if are_named:
         return [

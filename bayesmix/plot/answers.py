@@ -64,6 +64,12 @@ def _key(levels: list[str]) -> dict[str, object]:
     }
 
 
+def _span(profiles: Profiles, labels: list[str]) -> str:
+    """A column's first and last levels, to follow its name."""
+    first, last = (text(profiles.levels[labels[end]][1], 12) for end in (0, -1))
+    return f" ({first}, {last})" if len(labels) == 2 else f" ({first} to {last})"
+
+
 def _on_the_choice(profiles: Profiles, columns: Columns) -> str:
     n_columns = len(profiles._labels_by_column)
     return (
@@ -201,9 +207,8 @@ def patterns(result: Fit | Comparison, most: int = 40) -> Figure:
     axes.hlines(firsts[1:] - 0.5, -0.5, len(columns) - 0.5, color="black", lw=1.5)
     names = [f"{text(comparison.names[k], 14)}\n({fit._sizes[k]:,.0f} rows)" for k in clusters]
     axes.set_yticks(firsts + sizes / 2, names, size="small")
-    axes.set_xticks(
-        range(len(columns)), map(text, columns), rotation=45, ha="right", rotation_mode="anchor", size="small"
-    )
+    ticks = [text(name) + ("" if shared else _span(profiles, labels)) for name, labels in columns.items()]
+    axes.set_xticks(range(len(columns)), ticks, rotation=45, ha="right", rotation_mode="anchor", size="small")
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)
     key = _key(shared or ["first level", "last level"])

@@ -130,7 +130,7 @@ class Selection(Printable):
                 enough = max(4, 2 * second["dse"])
             elif self.criterion == "evidence":
                 enough = np.log(say.NEAR_TIE)  # a probability follows, so only a near tie is called one
-            words.append(say.on_a_lead(second, lead, decisive=lead >= enough))
+            words.append(say.on_a_lead(first, second, lead, decisive=lead >= enough))
         return words
 
     @cached_property

@@ -56,10 +56,11 @@ def on_the_winner(row: pd.Series, criterion: str) -> str:
     return f"By {name} the best model is {_described(row)}."
 
 
-def on_a_lead(row: pd.Series, lead: float, decisive: bool) -> str:
-    """Say how far the winner leads the model in this `row` of the table."""
+def on_a_lead(winner: pd.Series, row: pd.Series, lead: float, decisive: bool) -> str:
+    """Say how far the `winner` leads the model in another `row` of the table."""
+    rival = "the same with other powers" if _described(row) == _described(winner) else _described(row)
     ending = "." if decisive else ", which is too little to decide between the two models."
-    return f"It leads {_described(row)} by {lead:,.1f}{ending}"
+    return f"It leads {rival} by {lead:,.1f}{ending}"
 
 
 def on_an_unranked(row: pd.Series) -> str:
