@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from . import point_methods
 from .arrays import Array
-from .data.kinds import kind_of
+from .data.kinds import Kind, groups_of, kind_named
 from .data.observations import Observations
 from .em.methods import METHODS
 from .errors import one_of
@@ -50,18 +50,27 @@ class MixtureEstimator(DensityMixin, BaseEstimator):
         self.random_state = random_state
 
     def __sklearn_tags__(self) -> Tags:
-        tags, kind = super().__sklearn_tags__(), kind_of(as_family(self.family))
-        tags.input_tags.allow_nan = kind.allows_gaps
-        tags.input_tags.positive_only = not kind.allows_negatives
+        tags, kinds = super().__sklearn_tags__(), self._kinds()
+        tags.input_tags.allow_nan = any(kind.allows_gaps for kind in kinds)
+        tags.input_tags.positive_only = not any(kind.allows_negatives for kind in kinds)
+        tags.input_tags.string = any(kind.has_levels for kind in kinds)
         return tags
 
+    def _kinds(self) -> list[Kind]:
+        return [kind_named(name) for name, _ in groups_of(as_family(self.family).kind, ())]
+
     def _frame(self, X: ArrayLike, fitting: bool = False) -> pd.DataFrame:
-        least = 2 if fitting else 1
         values = validate_data(
-            self, X, reset=fitting, dtype=float, ensure_all_finite="allow-nan", ensure_min_samples=least
+            self,
+            X,
+            reset=fitting,
+            skip_check_array=any(kind.has_levels for kind in self._kinds()),  # which would lose their types
+            dtype=float,
+            ensure_all_finite="allow-nan",
+            ensure_min_samples=2 if fitting else 1,
         )
-        names = getattr(self, "feature_names_in_", [f"x{j}" for j in range(values.shape[1])])
-        return pd.DataFrame(values, columns=names)
+        names = getattr(self, "feature_names_in_", [f"x{j}" for j in range(self.n_features_in_)])
+        return pd.DataFrame(values).set_axis(names, axis=1).reset_index(drop=True)
 
     def fit(self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
         """Fit to `X` (n_rows, n_columns). `y` is ignored.

@@ -255,8 +255,11 @@ class Observations:
             return self.values
         if isinstance(self.kind, ColumnKinds):
             return self._by_parts(lambda part: part._filled)
-        if kind_of(self).is_discrete:
+        if kind_of(self).has_levels:
             return with_commonest(self.values)
+        if kind_of(self).is_discrete:
+            guesses = roughly_filled(np.sqrt(self.values), None, False).clip(0) ** 2
+            return np.where(np.isnan(self.values), guesses.round(), self.values)
         is_closed = kind_of(self).is_closed
         filled = roughly_filled(self.values, self.limits, is_closed)
         if not is_closed:

@@ -7,6 +7,7 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
@@ -75,6 +76,8 @@ def stratigraphy(
     figure, all_axes = _strips(np.append(sizes, 0.6 if down else 1), down)
     for axes, name, column in zip(all_axes, shown, values.T):
         _curve(axes, table.positions[thinned], column, down, shares, text(name, 16))
+        if name in table.recipe.levels:
+            _name_the_ends(axes.xaxis if down else axes.yaxis, table.recipe.levels[name].names)
         for first, end in pairwise(ends if len(zones) <= _MOST_NUMBERED else []):
             shade = axes.axhspan if down else axes.axvspan
             shade(edges[first], edges[end], color=colour(fit.labels[rows[first]]), alpha=0.16, lw=0, zorder=0)
@@ -184,6 +187,10 @@ def _curve(axes: Axes, positions: Array, column: Array, down: bool, filled: bool
     (axes.xaxis if down else axes.yaxis).set_major_locator(
         MaxNLocator(2, min_n_ticks=1, prune="lower" if filled else None)
     )
+
+
+def _name_the_ends(axis: Axis, levels: Sequence[str]) -> None:
+    axis.set_ticks([0, len(levels) - 1], [text(levels[0], 8), text(levels[-1], 8)])
 
 
 def _label(axes: Axes, name: str, down: bool) -> None:

@@ -3,7 +3,7 @@
 import time
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -13,6 +13,8 @@ from numpy.typing import ArrayLike
 from scipy.optimize import linear_sum_assignment
 
 from ..arrays import Array, Params, Seed
+from ..data.categories import in_levels
+from ..data.levels import Levels
 from ..data.observations import Observations
 from ..display import Printable, Section, count, progress
 from ..em.exploring import explore
@@ -187,8 +189,10 @@ def simulation_study(
         raise DataError(
             f"Give at least one method, and a size for each of the {model.n_components} components."
         )
-    weights, truth = checked_params(model, {**params, "weights": [whole_number("A size", n) for n in sizes]})
-    design = _Design(model, weights, truth, list(sizes), totals, chosen, settle_seed(random_seed))
+    family, given, names, levels = model.family._given(params)
+    model, shares = replace(model, family=family), [whole_number("A size", n) for n in sizes]
+    weights, truth = checked_params(model, {**given, "weights": shares}, names)
+    design = _Design(model, weights, truth, levels, list(sizes), totals, chosen, settle_seed(random_seed))
     with progress("Samples", whole_number("n_replicates", n_replicates)) as bar:
         found = Pool(workers, client).map(partial(_replicate, design), range(n_replicates), bar)
     table = pd.DataFrame([row for rows in found for row in rows])
@@ -202,6 +206,7 @@ class _Design:
     model: Mixture
     weights: Array
     params: Params
+    levels: Mapping[str, Levels]
     sizes: list[int]
     totals: ArrayLike
     methods: dict[str, dict[str, Any]]
@@ -211,10 +216,11 @@ class _Design:
 def _replicate(design: _Design, number: int) -> list[dict[str, object]]:
     model, family = design.model, design.model.family
     rng = np.random.default_rng([design.seed, number])
-    data, groups = model.simulate(
+    drawn, groups = model.simulate(
         design.params, design.sizes, totals=design.totals, return_labels=True, random_seed=rng
     )
-    prepared, seed, rows = Block(family, Observations(data)), int(rng.integers(2**32)), []
+    data = in_levels(Observations(drawn), design.levels)  # even those that this sample lacks
+    prepared, seed, rows = Block(family, data), int(rng.integers(2**32)), []
     ceiling = (
         prepared.e_step(Estimate({"weights": design.weights}, design.params))[0].argmax(axis=0) == groups
     ).mean()
@@ -241,7 +247,7 @@ def _replicate(design: _Design, number: int) -> list[dict[str, object]]:
 def _by_point_method(
     method: str,
     design: _Design,
-    data: pd.DataFrame,
+    data: Observations,
     prepared: Block,
     seed: int,
     init: Init = None,
@@ -262,7 +268,7 @@ def _by_point_method(
 
 
 def _by_posterior(
-    design: _Design, data: pd.DataFrame, prepared: Block, seed: int, **options: Any
+    design: _Design, data: Observations, prepared: Block, seed: int, **options: Any
 ) -> tuple[Array, dict[str, object]]:
     from ..posterior.samplers.sampling import sample
 

@@ -11,6 +11,7 @@ from scipy.special import logsumexp
 
 import bayesmix as bm
 from benchmarks.classes import OPTIMA, PLAIN, problem_of
+from tests.cases import UNCOMPILED
 from tests.studies import ANSWERS, FAMILIES, MIXED, scipy_log_densities, study, with_gaps
 
 
@@ -166,3 +167,30 @@ def test_the_typicality_of_new_rows_is_a_p_value(name):
     found = fit.typicality(with_gaps(study(4000, seed=1)[0][columns]))
     for level in (0.01, 0.1):  # a discrete p-value errs on the safe side
         assert level / 4 < (found <= level).mean() < level + 4 * np.sqrt(level * (1 / 4000 + 1 / 3000))
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_the_estimator_and_a_users_own_model_have_the_fits_likelihood(name):
+    family, columns = FAMILIES[name]
+    table = with_gaps(study()[0][columns])
+    fit = bm.fit(bm.Mixture(family, 2), table, random_seed=0)
+    estimator = bm.MixtureEstimator(family, 2, random_state=0).fit(table)
+    assert_allclose(estimator.score_samples(table[50:60]), fit.score_samples(table)[50:60])
+    pointwise = bm.mixture_logp(family, fit.params, np.log(fit.weights), table)
+    assert_allclose(pointwise.eval(mode=UNCOMPILED), fit.score_samples(table))
+
+
+def test_a_simulation_study_survives_samples_that_lack_a_level():
+    chances = {name: {"a": [0.9, 0.09], "b": [0.09, 0.9], "rare": [0.01, 0.01]} for name in "uvwxy"}
+    found = bm.simulation_study(
+        bm.Mixture("categorical", 2), {"probabilities": chances}, [30, 30], ["em"], 20, random_seed=0
+    )
+    assert found.table["start_distance"].notna().all()
+    # A majority of five answers is wrong for under 1% of the rows.
+    assert min(found.ceiling, found.table["accuracy"].mean()) > 0.99 - 4 * np.sqrt(0.01 / 1200)
+
+
+def test_a_simulation_study_takes_a_products_fit():
+    fit = bm.fit(bm.Mixture(MIXED, 2), study()[0], random_seed=0)
+    found = bm.simulation_study(fit.model, fit.params, [60, 40], ["cem"], 3, random_seed=0)
+    assert found.ceiling == found.table["accuracy"].min() == 1
