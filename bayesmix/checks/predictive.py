@@ -125,7 +125,9 @@ class PredictiveCheck(Printable):
             wildness = None if self.quantiles.empty else self.wildness
             return say.on_the_prior(self.p_parts > _SURPRISING, self._uncovered, wildness, self.scale)
         if self.ok:
-            return say.on_a_pass(self.serial is not None, self.associations is not None)
+            return say.on_a_pass(
+                not self.correlations.empty, self.serial is not None, self.associations is not None
+            )
         words = [say.on_associations(self.associated_pairs)] if self.associated_pairs else []
         if self.p_parts <= _SURPRISING:
             words.append(say.on_columns(self._uncovered))

@@ -22,9 +22,10 @@ def on_the_prior(covers: bool, uncovered: list[str], wildness: float | None, sca
     return words
 
 
-def on_a_pass(in_sequence: bool, with_associations: bool) -> str:
+def on_a_pass(with_correlations: bool, in_sequence: bool, with_associations: bool) -> str:
     """Say that the model passes every check."""
-    words = "Tables simulated from the model look like this one, in each column and in their correlations."
+    words = "Tables simulated from the model look like this one, in each column"
+    words += " and in their correlations." if with_correlations else "."
     if in_sequence:
         words += " So does the likeness of neighbouring rows."
     if with_associations:

@@ -13,6 +13,7 @@ from ..display import count
 from ..errors import listing
 from ..maximising import Loan
 from ..model.estimate import Estimate
+from ..model.identification import n_undetermined
 from .problem import Problem
 
 _MANY_COPIES = 5
@@ -26,6 +27,8 @@ SENTENCES = {
     "copies apart": "Component {components} is {detail}.",
     "copies among others": "There are {detail}, which lie among the others of component {components}.",
     "rejections": "This fit is the best that survived: {detail}.",
+    "undetermined": "The patterns of these columns leave {detail} undetermined, so other estimates fit exactly as "
+    "well. Use fewer classes, or add columns.",
     "rounding": "A component is about as narrow as the rounding of {detail}, so the fit takes each value there "
     "as an interval.",
     "point mass": "Many rows share one value of {detail}. A component that holds them borrows its spread there from "
@@ -62,7 +65,7 @@ def on_rounding(table: Observations, columns: Sequence[str]) -> list[Remark]:
 
 
 def remarks_on(problem: Problem, estimate: Estimate) -> list[Remark]:
-    """On the components that borrow a shape, and on rows that are copies of one another."""
+    """On components that borrow a shape or are not identified, and on rows that are copies of one another."""
     remarks, loans = [], estimate.loans
     for loan, what in ((Loan.SHAPE, "shape"), (Loan.ALL, "shape and spread")):
         borrowers = tuple(np.flatnonzero(loans == loan).tolist())
@@ -71,6 +74,8 @@ def remarks_on(problem: Problem, estimate: Estimate) -> list[Remark]:
     for k, absent in enumerate(problem.held_by(estimate).absent):
         if absent.any():
             remarks.append(Remark("absent", (k,), listing(np.array(problem.table.columns)[absent])))
+    if n_free := n_undetermined(problem.family, len(loans), problem.table):
+        remarks.append(Remark("undetermined", (), count(n_free, "parameter")))
     return remarks + _copies(problem, problem.block.e_step(estimate)[0].argmax(axis=0))
 
 

@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from ..data.kinds import kind_of
 from ..display import count, progress
 from ..effort import FIRST_STARTS, MOST_STARTS, START_BATCH, TREE_ROWS, USUAL_STARTS
 from ..errors import DataError, FitError, whole_number
@@ -184,7 +185,7 @@ def all_collapsed(problem: Problem, method: str, runs: Sequence[Run]) -> FitErro
         f"{what} of {METHODS[method].title} with K = {n_components} on {len(table)} rows collapsed: {reason}."
     ]
     copies = np.bincount(problem.copy_of)
-    if copies.max() > 2:
+    if copies.max() > 2 and not kind_of(problem.family).is_discrete:
         message.append(f"These are identical: {table.name_rows(problem.copy_of == copies.argmax())}.")
     remedies = ["fewer components"] if n_components > 1 else []
     if len(runs) < USUAL_STARTS.independent:

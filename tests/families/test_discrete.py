@@ -1,5 +1,6 @@
 """Categorical, Poisson and negative binomial columns and their products, against SciPy and other programs."""
 
+import re
 from itertools import product
 
 import numpy as np
@@ -194,3 +195,21 @@ def test_a_simulation_study_takes_a_products_fit():
     fit = bm.fit(bm.Mixture(MIXED, 2), study()[0], random_seed=0)
     found = bm.simulation_study(fit.model, fit.params, [60, 40], ["cem"], 3, random_seed=0)
     assert found.ceiling == found.table["accuracy"].min() == 1
+
+
+@pytest.mark.parametrize(
+    ("n_levels", "k", "n_free"),
+    # Goodman's case; and two-way tables, in which rank k leaves k(k - 1) free.
+    [
+        ((2, 2, 2, 2), 3, 1),
+        ((4, 4), 2, 2),
+        ((6, 7), 3, 6),
+        ((2, 2, 2), 2, 0),
+        ((2,) * 5, 5, 0),
+        ((5,), 1, 0),
+    ],
+)
+def test_a_fit_says_if_it_passes_the_count_and_is_still_not_identified(n_levels, k, n_free):
+    rows = np.random.default_rng(0).integers(n_levels, size=(600, len(n_levels)))
+    said = re.findall(r"leave (\d+) param", repr(bm.fit(bm.Mixture(PLAIN, k), rows, random_seed=0)))
+    assert sum(map(int, said)) == n_free
