@@ -117,9 +117,14 @@ def _takes_all_as_levels(source: Source, choice: Choice) -> bool:
 def level_columns(source: Source, choice: Choice, sheet: Sheet, columns: list[str]) -> list[str]:
     """Those of the `columns` that are read as levels. With no kind that is all of them, if none is numbers."""
     is_open = not (choice.kind or choice.family or source.categorical or source.events)
-    if _takes_all_as_levels(source, choice) or (is_open and not set(columns) & set(sheet.numeric)):
+    numbers = (name for name in set(columns) & set(sheet.numeric) if not _is_blank(sheet, name))
+    if _takes_all_as_levels(source, choice) or (is_open and next(numbers, None) is None):
         return [name for name in columns if name not in sheet.find(split(source.events))]
     return sheet.find(split(source.categorical))
+
+
+def _is_blank(sheet: Sheet, name: str) -> bool:
+    return bool(read_words(sheet, name).isna().all())
 
 
 def chosen_columns(

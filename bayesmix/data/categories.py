@@ -1,5 +1,6 @@
 """Between numbers and levels, as the kind of data asks; and what a categorical column must satisfy."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -8,6 +9,7 @@ import pandas as pd
 
 from ..arrays import Array, frozen
 from ..errors import DataError, listing
+from .cells import SPREADSHEET_ERROR
 from .censoring import read_cells
 from .codes import FEW_VALUES, FILL, coded_cells, refuse_codes
 from .known import refuse_lookalikes
@@ -72,6 +74,8 @@ def check_levels(table: Observations) -> list[str]:
         refuse_lookalikes(levels.names, f"Column {name!r}")
         if levels.are_numbers:
             _refuse_codes(table, j, levels)
+        else:
+            _refuse_slips(name, levels)
         if levels.are_numbers and n_levels > _MANY_NUMBERS and not table.chosen:
             doubts.append(
                 f"Column {name!r} was fitted as {n_levels} categories, but looks like a measurement. Give it "
@@ -94,6 +98,21 @@ def _too_many_levels(name: str, levels: Levels, n_answers: float) -> DataError:
         "ID or free text (--exclude), fit a measurement as continuous, or join the rare levels.",
         exclude=[name],
     )
+
+
+def _refuse_slips(name: str, levels: Levels) -> None:
+    """Refuse a spreadsheet's errors, and a level that is another with a stop after it."""
+    if errors := [word for word in levels.names if re.fullmatch(SPREADSHEET_ERROR, word)]:
+        raise DataError(
+            f"Column {name!r} has {listing(errors)}, a spreadsheet's error. Correct it, or take it as missing.",
+            missing=errors,
+        )
+    for word in levels.names:
+        if word.endswith((".", ",", ";")) and word[:-1] in levels.names:
+            raise DataError(
+                f"Column {name!r} has both {word[:-1]!r} and {word!r}. Write them alike if they are one, or rename "
+                "one if they are not."
+            )
 
 
 def _refuse_codes(table: Observations, j: int, levels: Levels) -> None:

@@ -13,6 +13,7 @@ from ..parallel import side_by_side
 from .page import Page, check_size
 
 BLANK, MISSING, TEXT, FAULT, NO_LIMIT, NOT_DETECTED, BELOW, NUMBER = range(8)  # from FAULT on, a value
+SPREADSHEET_ERROR = r"#[A-Z/0_]+[!?]|#{3,}"
 
 _BLOCK = 2**16  # cells that are read at a time, so that they stay in the cache
 _PLAIN = r"^-?\d+(?:\.\d+)?(?:[eE][+-]?\d+)?$"
@@ -21,7 +22,7 @@ _NUMBER = (
 )
 MISSING_WORDS = r"na|NA|<NA>|(?i:nan|#?n/a|n\.a\.?|null|none)"
 _WORDS = {
-    FAULT: r"(?i)[>≥~≈]=? ?[\d.,]+%?|[+-]?inf(inity)?|#[A-Z/0_]+[!?]|#{3,}"
+    FAULT: rf"(?i)[>≥~≈]=? ?[\d.,]+%?|[+-]?inf(inity)?|{SPREADSHEET_ERROR}"
     r"|[$€£¥] ?[+-]?[\d.,]+|[+-]?[\d.,]+ [^\d\s]\S*|[+-]?\d+[.,]\d+[^\d\s.,]\S*",
     NO_LIMIT: r"(?i)b\.?d\.?l\.?|b\.?d\.?|bl[oq]?[dq]|lo[dq]|(<|≤|below) ?(l?lo[dqr]|[mi]?d\.?l\.?|m?rl|pql)",
     NOT_DETECTED: r"nd|ND|(?i:n\. ?d\.?|n/d|not detected)",  # Na and Nd are elements, so case counts

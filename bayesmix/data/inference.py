@@ -17,7 +17,10 @@ from .units import is_unit
 
 def infer_kind(table: Observations) -> str:
     """Name the table's kind, or refuse to guess. Only levels, its file's format or a constant sum show it."""
-    if len(table.recipe.levels) == len(table.columns):
+    if table.recipe.levels and all(
+        name in table.recipe.levels or np.isnan(column).all()
+        for name, column in zip(table.columns, table.values.T)
+    ):
         return CATEGORICAL.name
     table = in_levels(table, {})
     if table.format_kind and not (table.values < 0).any():  # pandas keeps attrs when counts become shares

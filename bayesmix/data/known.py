@@ -1,5 +1,6 @@
 """What else is known of the rows: their classes, their weights and their covariates."""
 
+import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -13,13 +14,15 @@ from ..errors import DataError, listing
 MOST_CATEGORIES = 50
 _NOT_AVAILABLE = ("", "NA", "N/A", "n/a", "#N/A", "<NA>")  # as R and spreadsheets write a missing value
 MAY_BE_A_LEVEL = ("none", "None", "NONE", "null", "Null")  # though among numbers they are missing values
+_SPELLINGS = ("True", "TRUE", "true"), ("False", "FALSE", "false")  # pandas', a spreadsheet's and JSON's
+_TRUTHS = {word: spellings for spellings in _SPELLINGS for word in spellings}
 _MAY_BE_MISSING = ("-1", "nan", "NaN")
 
 
 def word_of(value: object) -> str | None:
     """A value as text, with 2.0 as "2"; or None for a blank or "NA"."""
     is_whole = isinstance(value, float | np.floating) and float(value).is_integer()
-    word = str(int(value)) if is_whole else str(value)  # type: ignore[call-overload]
+    word = str(int(value)) if is_whole else unicodedata.normalize("NFC", str(value))  # type: ignore[call-overload]
     return None if word.strip() in _NOT_AVAILABLE else word
 
 
@@ -32,7 +35,8 @@ def refuse_lookalikes(words: Iterable[str], what: str) -> None:
     """Refuse different `words` that differ only by case or spaces. The message begins with `what` has them."""
     alike: dict[str, list[str]] = {}
     for word in words:
-        alike.setdefault("".join(word.split()).casefold(), []).append(word)
+        letters = filter(str.isprintable, "".join(unicodedata.normalize("NFKC", word).split()))
+        alike.setdefault("".join(letters).casefold(), []).append(word)
     if spellings := next((each for each in alike.values() if len(each) > 1), None):
         raise DataError(
             f"{what} has {listing(spellings)}, which differ only by case or spaces. Write them alike if they are "
@@ -57,7 +61,13 @@ def categories_of(distinct: pd.Series, what: str) -> tuple[str, ...]:
 def coded(column: pd.Series, categories: Sequence[str], what: str) -> Array:
     """Each row's position among the `categories`, (n_rows,); -1 for a blank."""
     which, distinct = pd.factorize(column)
-    words, places = list(map(word_of, distinct)), {word: place for place, word in enumerate(categories)}
+    words, places = (
+        list(map(word_of, distinct)),
+        {word_of(word): place for place, word in enumerate(categories)},
+    )
+    places = {
+        spelling: places[word] for word in _TRUTHS if word in places for spelling in _TRUTHS[word]
+    } | places
     unseen = [at for at, word in enumerate(words) if word is not None and word not in places]
     if unseen:
         raise DataError(

@@ -63,3 +63,8 @@ def test_the_search_of_counts_names_their_family(run):
     TABLE[[f"wide_{name}" for name in EVENTS]].to_csv("counts.csv", index=False)
     status, output, _ = run("select counts.csv --kind events")
     assert (status, "best model is negative_binomial with 2 components" in output) == (0, True)
+
+
+def test_an_empty_column_is_the_one_fault_of_a_file_of_words(run, offered):
+    TABLE[ANSWERS[:3]].assign(notes="").to_csv("words.csv", index=False)
+    assert offered(run("fit words.csv -k 2")[0]) == "fit words.csv -k 2 --exclude notes"

@@ -139,3 +139,23 @@ def test_the_smallest_positive_value_ignores_all_others():
     values = np.random.default_rng(0).choice(cells, (3, 400))
     expected = [min((value for value in column if value > 0), default=np.nan) for column in values.T]
     assert_array_equal(smallest_positive(values), expected)
+
+
+def test_one_level_is_known_however_a_program_writes_it():
+    table = WORDS.assign(smoker=WORDS["smoker"].replace("yes", "s\u00ed"))
+    fit = bm.fit(MODEL, table, random_seed=0)
+    table.loc[::2, "smoker"] = table["smoker"].str.normalize("NFD")
+    assert bm.fit(MODEL, table, random_seed=0).log_likelihood == pytest.approx(fit.log_likelihood)
+    resaved = table.assign(insured=table["insured"].astype("str").str.upper())
+    assert_allclose(fit.predict_proba(resaved), fit.memberships)
+
+
+@pytest.mark.parametrize("slip", ["yes.", "yes\0", "\uff59\uff45\uff53", "#REF!"])
+def test_a_slip_is_no_level(slip):
+    with pytest.raises(bm.DataError, match="'smoker' has"):
+        bm.fit(MODEL, WORDS.assign(smoker=[slip, *WORDS["smoker"][1:]]))
+
+
+def test_an_empty_column_among_words_is_named():
+    with pytest.raises(bm.DataError, match="Nothing was measured in 'notes'"):
+        bm.select(WORDS.assign(notes=np.nan))
