@@ -159,8 +159,8 @@ def _options(family: Family, columns: tuple[str, ...]) -> Iterator[str]:
     if isinstance(family, Categorical):
         if family.shrinkage:
             yield (
-                "The point estimates were regularised by one pseudo-observation in each component, divided among "
-                "each column's levels in their overall proportions."
+                "The point estimates were regularised by one pseudo-observation, divided equally among the components "
+                "and among each column's levels in their overall proportions."
             )
     elif getattr(family, "shrinkage", False):
         yield "Each component's shares were shrunk towards the pooled shares, by an amount estimated from the data."

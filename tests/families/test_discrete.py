@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize, stats
-from scipy.special import logsumexp
+from scipy.special import logsumexp, rel_entr
 
 import bayesmix as bm
 from benchmarks.classes import OPTIMA, PLAIN, problem_of
@@ -110,10 +110,27 @@ def test_by_default_one_answer_cannot_veto_a_class():
     table = table[ANSWERS].assign(only=np.where(groups == 1, "yes", "no"))
     shrunk, plain = (bm.fit(bm.Mixture(each, 2), table, random_seed=0) for each in ("categorical", PLAIN))
     assert plain.profiles().probabilities.loc["only", "yes"][0] < 1e-9
-    # One row more, which says yes as often as the table does.
-    expected = groups.mean() / ((groups == 0).sum() + 1)
+    # Half a row more, which says yes as often as the table does.
+    expected = 0.5 * groups.mean() / ((groups == 0).sum() + 0.5)
     assert shrunk.profiles().probabilities.loc["only", "yes"][0] == pytest.approx(expected, rel=1e-3)
     assert shrunk.predict(table[groups == 0].assign(only="yes")).max() == 0
+
+
+def test_the_shrinkage_keeps_the_small_classes_of_maximum_likelihood():
+    slides = bm.load_dataset("carcinoma")
+    shrunk, plain = (bm.fit(bm.Mixture(each, 4), slides, random_seed=0) for each in ("categorical", PLAIN))
+    assert_allclose(shrunk.weights, plain.weights, atol=0.05)
+    assert shrunk.weights.min() * len(slides) > 5
+    assert len(bm.select(slides, kind="categorical", random_seed=0).best.weights) == 3  # as by poLCA's BIC
+
+
+@pytest.mark.parametrize("k", [1, 3])
+def test_the_prior_costs_one_row_of_divergence_from_the_tables_shares(k):
+    slides = bm.load_dataset("carcinoma")
+    fit = bm.fit(bm.Mixture("categorical", k), slides, random_seed=0)
+    pooled = np.concatenate([slides[name].value_counts(normalize=True).sort_index() for name in slides])
+    divergences = rel_entr(pooled, fit.params["probabilities"]).sum(axis=1)
+    assert fit.log_likelihood - fit.starts["objective"].max() == pytest.approx(divergences.mean(), abs=1e-6)
 
 
 @pytest.mark.parametrize(("n_levels", "most"), [((2,), 1), ((2, 2), 1), ((2, 2, 2), 2), ((3, 3, 3), 3)])

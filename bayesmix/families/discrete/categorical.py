@@ -36,8 +36,8 @@ class Categorical(Independent):
     Parameters
     ----------
     shrinkage : bool
-        In the point methods, add to each component one row that answers as the whole table does. No probability is
-        then 0, so one answer cannot veto a class for a new row. False gives plain maximum likelihood.
+        In the point methods, add one row that answers as the whole table does, with an equal part in each component. No
+        probability is then 0, so one answer cannot veto a class for a new row. False gives plain maximum likelihood.
     concentration : float
         In `sample`, each column's probabilities have a symmetric Dirichlet prior with this concentration. 1 is uniform.
     """
@@ -130,9 +130,9 @@ class Categorical(Independent):
         self, reference: Params, n_components: int, n_columns: int, with_absent: bool
     ) -> Array:
         is_shrunk = self.shrinkage and reference
-        return flatten(
-            self.n_levels, reference["probabilities"][0] if is_shrunk else np.zeros(self.n_levels.sum())
-        )
+        answers = reference["probabilities"][0] if is_shrunk else np.zeros(self.n_levels.sum())
+        # A whole row for each component would cost a small class more than it gains, and empty it.
+        return flatten(self.n_levels, answers / n_components)
 
     def guess(self, values: Array) -> Params:
         return self._pooled(values, np.ones(len(values)))

@@ -1,7 +1,7 @@
 """The kernels of categorical columns. Parameters and statistics are (K, n_levels), for all the columns in turn.
 
 After their `Bundles`, the rows have each slot's level, which is -1 for a gap. The options are each column's number
-of levels, and each level's share of the rows that the prior adds to every component.
+of levels, and the answers at each level that the prior adds to every component.
 """
 
 import math
@@ -74,10 +74,11 @@ def maximise(
 
 @implements(call_log_prior)
 def log_prior(options: Array, params: Array) -> float:
-    """The log-likelihood of the prior's rows in every component, less the most that it could be."""
+    """The log-likelihood of the prior's answers in every component, less the most that it could be."""
     prior, total = vector(options, 1), 0.0
+    n_rows = prior.sum() / vector(options, 0).size
     for at in range(params.size):
-        share = prior[at % prior.size]
-        if share:
-            total += share * math.log(params[at] / share)
+        answers = prior[at % prior.size]
+        if answers:
+            total += answers * math.log(params[at] * n_rows / answers)
     return total
