@@ -12,6 +12,7 @@ from ..data.kinds import kind_of
 from ..display import count, progress
 from ..effort import FIRST_STARTS, MOST_STARTS, START_BATCH, TREE_ROWS, USUAL_STARTS
 from ..errors import DataError, FitError, whole_number
+from ..families.protocols import Loosens
 from ..model.estimate import Estimate
 from ..parallel import Pool
 from ..precompiling import compiling_ahead
@@ -114,7 +115,7 @@ def search(
             add([])
         if n_init:
             return runs
-        agreed = found_best(runs).all() and len(distinct(runs)) == 1
+        agreed = found_best(runs).all() and len(distinct(runs)) == 1 and not _is_at_bound(problem, runs[0])
         if agreed and init is None and len(problem.table) > TREE_ROWS:  # all may have missed a rare group
             add([(len(runs), "worst_fitted", partial(MOVES["worst_fitted"], runs[0]))])
             agreed = found_best(runs)[0]
@@ -130,6 +131,12 @@ def search(
             if add([_derived(parents, number) for number in numbers] if parents else fresh(START_BATCH)):
                 break
     return runs
+
+
+def _is_at_bound(problem: Problem, run: Run) -> bool:
+    """Each choice of the parameters that are at their bounds can have a peak of its own, close beside the others."""
+    family = problem.family
+    return isinstance(family, Loosens) and family.is_at_bound(run.estimate.components, problem.reference)
 
 
 def _independent(problem: Problem, init: Init, number: int) -> Task:

@@ -207,6 +207,13 @@ class Product(Family):
                 )
         return params
 
+    def is_at_bound(self, params: Params, reference: Params) -> bool:
+        return any(
+            isinstance(each.family, Loosens)
+            and each.family.is_at_bound(each.own(params), each.own(reference))
+            for each in self.members
+        )
+
     def n_parameters(self, params: Params) -> int:
         return sum(member.family.n_parameters(member.own(params)) for member in self.members)
 

@@ -110,3 +110,6 @@ class Loosens(Protocol):
 
     def loosened(self, params: Params, reference: Params) -> Params:
         """The parameters of a start, moved off that bound."""
+
+    def is_at_bound(self, params: Params, reference: Params) -> bool:
+        """Whether an estimate has such a parameter. Its search then goes on, even if the first starts agree."""

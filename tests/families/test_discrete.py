@@ -11,6 +11,7 @@ from scipy import optimize, stats
 from scipy.special import logsumexp, rel_entr
 
 import bayesmix as bm
+from bayesmix.effort import FIRST_STARTS
 from benchmarks.classes import OPTIMA, PLAIN, problem_of
 from tests.cases import UNCOMPILED
 from tests.studies import ANSWERS, FAMILIES, MIXED, scipy_log_densities, study, with_gaps
@@ -24,6 +25,23 @@ def test_the_default_search_reaches_the_optima_of_other_programs(optimum):
     priors = 0.04 if optimum["order"] else 0  # what those on a chain's transitions cost
     assert -0.01 - priors < fit.log_likelihood - optimum["log_likelihood"] < 0.01
     assert fit.n_parameters == optimum["n_parameters"]
+
+
+@pytest.mark.parametrize(
+    ("family", "is_at_bound"),
+    [
+        (PLAIN, True),
+        ("categorical", False),
+        ("poisson", True),
+        (bm.Product(first=(PLAIN, ["a", "b"]), second=("categorical", ["c", "d"])), True),
+    ],
+)
+def test_the_first_starts_end_the_search_only_if_no_parameter_is_at_zero(family, is_at_bound):
+    first = np.diag([0, 1, 1, 1]).repeat([70, 10, 10, 10], axis=0)
+    table = pd.DataFrame(np.vstack([first, 1 - first]) * [20, 1, 1, 1], columns=list("abcd"))
+    fit = bm.fit(bm.Mixture(family, 2), table, random_seed=0)  # in one class, "a" is always 0
+    assert np.ptp(fit.starts["objective"][:FIRST_STARTS]) < 1e-3
+    assert (len(fit.starts) > FIRST_STARTS) == is_at_bound
 
 
 @pytest.mark.parametrize("n_rows", [40, 5000])  # without and with bundles of columns, and in several tiles

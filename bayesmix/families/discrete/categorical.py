@@ -24,6 +24,7 @@ from .lookups import Bundles
 from .tails import tail_probability
 
 _HALF_A_ROW = 0.5  # Jeffreys' prior, which stands in for a level that no row has
+_NEXT_TO_NEVER = 1e-6  # a run may stop on its way to a probability of 0
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -153,6 +154,9 @@ class Categorical(Independent):
     def loosened(self, params: Params, reference: Params) -> Params:
         least = LEAST_AT_A_START * reference["probabilities"]
         return {"probabilities": self._closed(np.maximum(params["probabilities"], least))}
+
+    def is_at_bound(self, params: Params, reference: Params) -> bool:
+        return not self.shrinkage and bool(params["probabilities"].min() < _NEXT_TO_NEVER)
 
     def conformed(self, params: Params, weights: Array, reference: Params) -> Params:
         return {"probabilities": self._closed(np.maximum(params["probabilities"], kernels.LEAST_PROBABILITY))}

@@ -94,6 +94,9 @@ class Events(Independent):
     def loosened(self, params: Params, reference: Params) -> Params:
         return params | {"mean": np.maximum(params["mean"], LEAST_AT_A_START * reference["mean"])}
 
+    def is_at_bound(self, params: Params, reference: Params) -> bool:
+        return bool(params["mean"].min() * reference["n_rows"] < 2 * _FEWEST_EVENTS)
+
     def simulate(self, params: Params, labels: Array, rng: np.random.Generator, totals: Array) -> Array:
         rates = params["mean"][labels]
         if "dispersion" in params:
