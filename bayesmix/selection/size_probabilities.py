@@ -22,6 +22,8 @@ SUPPORTED = 0.95  # the probability of the numbers of clusters that are named as
 
 def resampled_probabilities(fits: Sequence[Fit], log_odds: Array) -> Array:
     """The probability (n_fits,) of each fit of one table, given its `log_odds` (n_fits,) by the criterion."""
+    if len(fits) == 1:
+        return np.ones(1)
     table, rng = fits[0].table, np.random.default_rng(0)
     by_row = np.array([fit._assess(fit.table)[2] for fit in fits]).T
     unit_of, repeats = _units(table)
