@@ -54,9 +54,9 @@ def changed_options(instance: Any) -> dict[str, object]:
     }
 
 
-def table_html(table: pd.DataFrame) -> str:
+def table_html(table: pd.DataFrame, max_rows: int | None = None) -> str:
     """A table as HTML, with all text escaped."""
-    return table.to_html(float_format=number, max_rows=MOST_ROWS, na_rep="", border=0, escape=True)
+    return table.to_html(float_format=number, max_rows=max_rows, na_rep="", border=0, escape=True)
 
 
 class Printable(ABC):
@@ -76,7 +76,7 @@ class Printable(ABC):
 
     def _repr_html_(self) -> str:
         body = "".join(
-            f"<p>{html.escape(part)}</p>" if isinstance(part, str) else table_html(part)
+            f"<p>{html.escape(part)}</p>" if isinstance(part, str) else table_html(part, MOST_ROWS)
             for part in self.sections()
         )
         return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'

@@ -8,6 +8,7 @@ from scipy import stats
 
 import bayesmix as bm
 from bayesmix.checks.associations import Associations
+from bayesmix.display import MOST_ROWS
 from bayesmix.report.folder import FIGURES
 from benchmarks.classes import PLAIN
 from tests.studies import ANSWERS, BODY, study, with_gaps
@@ -78,10 +79,14 @@ def test_the_check_seldom_names_a_pair_of_a_true_model():
 
 def test_the_report_has_every_probability_and_knows_its_own_figures(tmp_path):
     table = study()[0][ANSWERS].assign(smoker=lambda rows: rows["smoker"].replace("yes", "<b>yes</b>"))
+    table["town"] = np.random.default_rng(0).integers(
+        25, size=len(table)
+    )  # more levels than a printed table has rows
     analysis = bm.analyse(table, kind="categorical", n_components=2, random_seed=0)
     analysis.write_report(tmp_path)
     page = (tmp_path / "report.html").read_text()
     assert "&lt;b&gt;yes&lt;/b&gt;</th>" in page
     assert "<b>yes" not in page
-    assert "q9</th>" in page.split("Each cluster&#39;s probability of each level")[1].split("</table>")[0]
+    probabilities = page.split("Each cluster&#39;s probability of each level")[1].split("</table>")[0]
+    assert probabilities.count("%</td>") == 2 * table.nunique().sum() > 2 * MOST_ROWS
     assert {"answers", "patterns"} <= {path.stem for path in tmp_path.glob("figures/*.png")} <= set(FIGURES)
