@@ -19,6 +19,7 @@ from ..io.writing import check_fit_name, check_target
 from ..model.mixture import MAX_COMPONENTS, Mixture
 from ..report.spreadsheet import as_csv, beside, delimiter_for, write_csv
 from ..results.base import Fit
+from ..results.profiles import Profiles
 from ..selection.choosing import CRITERIA
 from ..selection.result import Selection
 from . import inputs
@@ -37,11 +38,11 @@ def _selected(
     return bm.select(rows.table, None if choice.open else families, sizes, **options)
 
 
-def _reading(result: Fit) -> str:
+def _reading(result: Fit, profiles: Profiles) -> str:
     """A sentence on each cluster, and one on the rows that fit none."""
     odd = result.table.index[result._odd_rows]
     oddities = f"Rows that fit no cluster: {listing(odd, 20) or 'none'}."
-    return "\n".join(textwrap.fill(line, 100) for line in [*result.profiles().sentences, oddities])
+    return "\n".join(textwrap.fill(line, 100) for line in [*profiles.sentences, oddities])
 
 
 def fit(
@@ -84,11 +85,12 @@ def fit(
         )
     if out is not None:
         result.save(out, overwrite=force)
+    profiles = result.profiles()
     record = (
         run_record(rows, seed)
         | {"method": method, "selection": selection.verdict if selection else None}
         | fit_record(result)
-        | reading_record(result, result.profiles())
+        | reading_record(result, profiles)
     )
     zones = (
         [result.zones().to_string(max_rows=30, float_format="{:.2f}".format)]
@@ -96,7 +98,7 @@ def fit(
         else []
     )
     return Output(
-        "\n\n".join([repr(result), _reading(result), *zones]),
+        "\n\n".join([repr(result), _reading(result, profiles), *zones]),
         record,
         f"Saved the fit as {out}." if out else "",
     )
