@@ -107,7 +107,9 @@ def _holds_answers(cells: Cells, columns: Array) -> bool:
 
 def _are_usual(cells: Cells, rows: Array, others: Array) -> Array:
     """Mask (n_rows, n_columns) of the words in these `rows` that the `others` have in the same column."""
-    usual = [cells.text.take(own).isin(set(cells.texts(theirs))) for own, theirs in zip(rows.T, others.T)]
+    usual = [
+        cells.text.take(own).isin(cells.text.take(theirs).unique()) for own, theirs in zip(rows.T, others.T)
+    ]
     return np.transpose(usual) & (cells.kind[rows] != BLANK)
 
 
@@ -121,8 +123,9 @@ def _table_of_words(cells: Cells, grid: Array, titles: list[Array], header: bool
     is_repeat = (codes == codes[0]).all(axis=1)
     if header is None:
         names = [name for name in cells.texts(grid[0]) if name]
-        are_answers = (codes[~is_repeat] == codes[0]).any(axis=0) & (cells.kind[grid[0]] != BLANK)
-        header = len(set(names)) > len(names) / 2 and bool(are_answers.mean() < 0.5)
+        header = (
+            len(set(names)) > len(names) / 2 and _are_usual(cells, grid[:1], grid[~is_repeat]).mean() < 0.5
+        )
         header = header or bool(is_repeat[1:].sum() < len(grid) / 50 and grid.shape[1] == 1)
     kept = ~is_repeat if header else np.ones(len(grid), bool)
     recurs = (cells.kind[grid] != BLANK) & np.transpose(
