@@ -21,7 +21,6 @@ from ..report.spreadsheet import as_csv, beside, delimiter_for, write_csv
 from ..results.base import Fit
 from ..results.profiles import Profiles
 from ..selection.choosing import CRITERIA
-from ..selection.families import structured
 from ..selection.result import Selection
 from . import inputs
 from .inputs import LoadedRows
@@ -71,8 +70,7 @@ def fit(
 
     rows, families = rows_and_families(source, choice, k, checks=[check_method, check_out])
     selection, by_em = None, None
-    has_forms = structured(families[0]) is not None or bool(rows.table.recipe.order)
-    if k is None or len(families) > 1 or (choice.open and has_forms):
+    if k is None or choice.open or len(families) > 1:
         with stage("Choosing the model"):
             selection = _selected(rows, choice, families, None if k is None else [k], random_seed=seed)
         say(selection.verdict)

@@ -1,7 +1,5 @@
 """Files of answers, of counts of events and of mixed columns, through the command."""
 
-import json
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -45,21 +43,6 @@ def test_the_options_make_a_product(run):
         "events": tuple(EVENTS),
     }
     assert fit.log_likelihood == pytest.approx(python_fit(fit.model.family, columns).log_likelihood)
-
-
-@pytest.mark.parametrize(
-    ("options", "is_searched"),
-    [
-        ("--kind categorical --exclude {body}", False),
-        ("--kind continuous --categorical {answers}", True),
-        ("--kind categorical --exclude {body} --in-order", True),
-    ],
-)
-def test_a_given_k_is_searched_only_if_it_leaves_a_choice(run, options, is_searched):
-    TABLE[[*BODY, *ANSWERS[:3]]].to_csv("mixed.csv", index=False)
-    options = options.format(body=",".join(BODY), answers=",".join(ANSWERS[:3]))
-    status, output, _ = run(f"fit mixed.csv -k 2 {options} --json")
-    assert (status, json.loads(output)["selection"] is not None) == (0, is_searched)
 
 
 def test_a_refusal_of_zeros_and_ones_offers_the_option(run):
