@@ -52,7 +52,7 @@ def binary_table(n_rows, seed):
 
 
 def speed(n_starts=7):
-    """The median time of one start, and of the whole call that checks a plain array and makes that start."""
+    """The median time of each package's whole call, which checks a plain array and makes one start."""
     tables = {"The election table, K = 3": (table_named("election").to_numpy() - 1, "categorical_nan", 3)}
     tables |= {
         f"20,000 x 20 binary ({seed}), K = 4": (binary_table(20_000, seed), "binary", 4)
@@ -70,10 +70,8 @@ def speed(n_starts=7):
         one_start = partial(bm.fit, bm.Mixture(PLAIN, k), x, n_init=1, workers=1)
         one_start()  # which loads the kernels
         runs = [timed(partial(one_start, random_seed=seed)) for seed in range(n_starts)]
-        whole = [(seconds, fit.log_likelihood) for seconds, fit in runs]
-        alone = [(fit.starts["seconds"][0], fit.log_likelihood) for _, fit in runs]
-        for work, ours in (("One start", alone), ("Its whole call", whole)):
-            show(f"{work}, {name}", "StepMix", np.median(theirs, axis=0), np.median(ours, axis=0), 10)
+        ours = [(seconds, fit.log_likelihood) for seconds, fit in runs]
+        show(f"One start, {name}", "StepMix", np.median(theirs, axis=0), np.median(ours, axis=0), 10)
 
 
 def memory():
